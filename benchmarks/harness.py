@@ -1,0 +1,94 @@
+"""Times the product and a peer side by side, and holds the workloads that several benchmarks share."""
+
+import gzip
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    """The folder of public data sets."""
+    fashion: Path
+    """The folder of Fashion-MNIST's four files."""
+    repeats: int
+
+
+@dataclass(frozen=True)
+class Timing:
+    cold: float
+    warm: float
+    result: Any
+
+
+def timed(work: Callable[[], Any], repeats: int, warm_up: Callable[[], Any] | None = None) -> Timing:
+    """One cold call, of `warm_up` if the work itself is too long to spare, then the median of `repeats` calls."""
+    seconds = []
+    for call in [warm_up or work] + [work] * repeats:
+        started = time.perf_counter()
+        result = call()
+        seconds.append(time.perf_counter() - started)
+    return Timing(float("nan") if warm_up else seconds[0], statistics.median(seconds[1:]), result)
+
+
+def report(work: str, ours: Timing, peer_name: str, peer: Timing, quality: str) -> None:
+    """Print a row of the table in docs/benchmarks.md."""
+
+    def seconds(timing: Timing) -> str:
+        return f"{timing.warm:.3g}" + ("" if np.isnan(timing.cold) else f" ({timing.cold:.3g})")
+
+    cells = [work, seconds(ours), peer_name, seconds(peer), f"{peer.warm / ours.warm:.1f}x", quality]
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def fashion(settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """All 70,000 Fashion-MNIST images on their first 64 principal axes, and their classes."""
+
+    def read(kind: str, header: int) -> np.ndarray:
+        files = [settings.fashion / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k")]
+        return np.concatenate([np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=header) for f in files])
+
+    pixels = read("images-idx3", 16).reshape(-1, 784) / 255
+    pixels -= pixels.mean(axis=0)
+    axes = np.linalg.eigh(pixels.T @ pixels)[1][:, :-65:-1]
+    return (pixels @ axes).astype(np.float32), read("labels-idx1", 8).astype(np.int64)
+
+
+def blobs(rows: int = 1_000_000, width: int = 32, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Unit noise around ten standard-normal centres: the features, a class (centre mod 2) and a linear target."""
+    random = np.random.default_rng(seed)
+    centre = random.integers(10, size=rows)
+    features = random.standard_normal((10, width))[centre] + random.standard_normal((rows, width))
+    return features, centre % 2, features @ random.standard_normal(width) + random.standard_normal(rows)
+
+
+def table(features: np.ndarray, **columns: Any) -> pa.Table:
+    """An Arrow table with the vector column `features`."""
+    offsets = pa.array(np.arange(0, features.size + 1, features.shape[1]), pa.int32())
+    return pa.table({"features": pa.ListArray.from_arrays(offsets, features.ravel()), **columns})
+
+
+def spark_session() -> Any:
+    from fewlabel_spark.session import quiet_builder
+
+    builder = quiet_builder().master("local[2]").config("spark.driver.memory", "8g")
+    return builder.config("spark.driver.host", "127.0.0.1").config("spark.sql.shuffle.partitions", 2).getOrCreate()
+
+
+def cached_frame(spark: Any, rows: pa.Table, folder: Path) -> Any:
+    """The table as a cached DataFrame of two partitions, with `features` as Spark vectors."""
+    import pyarrow.parquet as pq
+    from pyspark.ml.functions import array_to_vector
+
+    pq.write_table(rows, folder / "frame.parquet", row_group_size=50_000)
+    frame = spark.read.parquet(str(folder / "frame.parquet")).repartition(2)
+    frame = frame.withColumn("features", array_to_vector("features")).cache()
+    frame.count()
+    return frame

@@ -1,0 +1,130 @@
+"""What all engines share: side data, the record of jobs, resuming, and errors that reach the user intact."""
+
+import itertools
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from fewlabel.blocks.scratch import Scratch
+from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
+from fewlabel.progress import Advance, Progress
+
+S = TypeVar("S")
+Phase = Literal["read", "prepare", "fit", "write"]
+
+TASK_BYTES = 1 << 30
+"""The memory that one task may plan to use. It is the same on every engine, so that they all make the same plan."""
+
+_MOST_BLOCKS_PER_TASK = 16
+_JOURNAL = "journal"
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    name: str
+    phase: Phase
+    seconds: float
+    shuffled_bytes: int
+    resumed: bool
+
+
+@dataclass(frozen=True)
+class Shared(Generic[S]):
+    """A handle on side data. Tasks carry the handle, and each worker fetches the value."""
+
+    scratch: Scratch
+    group: str
+
+    @property
+    def value(self) -> S:
+        value: S = self.scratch.get(self.group, 0)
+        return value
+
+    def release(self) -> None:
+        self.scratch.drop(self.group)
+
+
+class Engine(ABC):
+    """Runs MapReduce jobs. A subclass supplies `run` alone.
+
+    With `resumable`, each finished job's outcome is saved in scratch. A driver decides from those outcomes and nothing
+    else, so they are the state of any loop: the same program, run again on the same scratch, gets them back without
+    running the jobs, and goes on from where it was stopped.
+    """
+
+    def __init__(self, scratch: Scratch, partitions: int) -> None:
+        self.scratch = scratch
+        self.partitions = partitions
+        """How many tasks should run side by side."""
+        self.resumable = False
+        self.progress = Progress()
+        self.phase: Phase = "fit"
+        self.remark = ""
+        """Shown beside the progress of the next jobs."""
+        self.jobs: list[JobRecord] = []
+        self._groups = itertools.count()
+
+    @abstractmethod
+    def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
+        """Run every mapper and, for a shuffle, every reducer, and merge their outcomes."""
+
+    def close(self) -> None:  # noqa: B027
+        """Give back what the engine started."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def new_group(self) -> str:
+        """A fresh name in scratch, the same each time that a program is run."""
+        return f"blocks-{next(self._groups)}"
+
+    def share(self, value: S) -> Shared[S]:
+        shared: Shared[S] = Shared(self.scratch, self.new_group())
+        self.scratch.put(shared.group, 0, value)
+        return shared
+
+    def task_count(self, blocks: int) -> int:
+        """How many cluster tasks take this many blocks: few, since each costs a launch, but none of them long."""
+        return max(1, min(blocks, self.partitions), -(-blocks // _MOST_BLOCKS_PER_TASK))
+
+    def aggregate(self, name: str, keys: Sequence[int], mapper: Callable[[int], S], merge: Callable[[S, S], S]) -> S:
+        statistic: S = self._finish(AggregateJob(name, keys, merge, mapper)).statistic
+        return statistic
+
+    def shuffle(
+        self,
+        name: str,
+        keys: Sequence[int],
+        send: Callable[[int], Any],
+        receive: Callable[[int, Iterator[Any]], S],
+        merge: Callable[[S, S], S],
+        required_keys: Sequence[int],
+    ) -> tuple[list[int], S]:
+        outcome = self._finish(ShuffleJob(name, keys, merge, send, receive, required_keys))
+        return sorted(outcome.keys), outcome.statistic
+
+    def _finish(self, job: AggregateJob | ShuffleJob) -> Outcome:
+        if not job.keys:
+            raise ValueError(f"the job {job.name!r} has no blocks")
+        number, started = len(self.jobs), time.perf_counter()
+        resumed = self.resumable and self.scratch.has(_JOURNAL, number)
+        outcome: Outcome
+        if resumed:
+            name, outcome = self.scratch.get(_JOURNAL, number)
+            if name != job.name:
+                raise RuntimeError(f"cannot resume: job {number + 1} was {name!r} and is now {job.name!r}")
+        else:
+            with self.progress.job(number + 1, job.name, self.remark) as advance:
+                outcome = self.run(job, advance)
+            if outcome.error is not None:
+                raise outcome.error[1]
+            if self.resumable:
+                self.scratch.put(_JOURNAL, number, (job.name, outcome))
+        seconds = time.perf_counter() - started
+        self.jobs.append(JobRecord(job.name, self.phase, seconds, outcome.shuffled_bytes, resumed))
+        return outcome

@@ -1,0 +1,111 @@
+"""The in-process engine: a thread for each core."""
+
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import reduce
+from operator import itemgetter
+from typing import Any, TypeVar
+
+from fewlabel.blocks.engine import Engine
+from fewlabel.blocks.scratch import FolderScratch, MemoryScratch
+from fewlabel.blocks.serialization import size_of
+from fewlabel.blocks.tasks import AggregateJob, Envelope, Outcome, ShuffleJob, SortKey
+from fewlabel.blocks.threads import cores, single_threaded_blas
+from fewlabel.progress import Advance
+from fewlabel.storage import Location
+
+S = TypeVar("S")
+
+_MESSAGE_BYTES_IN_MEMORY = 512 << 20
+_SPILL_FILE_BYTES = 64 << 20
+_TASKS_AHEAD_PER_THREAD = 8
+
+
+@dataclass(frozen=True)
+class _Spilled:
+    """A message that waits on disk."""
+
+    group: str
+    file: int
+    index: int
+
+
+class LocalEngine(Engine):
+    """Blocks are memory-mapped from `folder`, or without one, held in memory."""
+
+    def __init__(self, folder: Location | None = None, partitions: int | None = None) -> None:
+        super().__init__(FolderScratch(folder) if folder else MemoryScratch(), partitions or cores())
+        self._threads = min(self.partitions, cores())
+
+    def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
+        with single_threaded_blas():
+            if isinstance(job, AggregateJob):
+                return reduce(job.merge, self._each(job.map, job.keys, advance))
+            spills = f"spills-{len(self.jobs)}"
+            try:
+                return self._shuffle(job, spills, advance)
+            finally:
+                self.scratch.drop(spills)
+
+    def _shuffle(self, job: ShuffleJob, spills: str, advance: Advance) -> Outcome:
+        files = itertools.count()
+        inboxes: dict[int, list[tuple[SortKey, Any]]] = defaultdict(list)
+        for sent in self._each(lambda key: self._send(job, key, spills, files), job.keys, lambda s: advance(s / 2)):
+            for destination, order, message in sent:
+                inboxes[destination].append((order, message))
+
+        def receive(key: int) -> Outcome:
+            return job.reduce(key, (self._fetch(message) for _, message in sorted(inboxes.pop(key), key=itemgetter(0))))
+
+        return reduce(job.merge, self._each(receive, sorted(inboxes), lambda s: advance(0.5 + s / 2)), Outcome())
+
+    def _send(self, job: ShuffleJob, key: int, spills: str, files: Iterator[int]) -> list[Envelope]:
+        """A mapper's messages: in memory while they fit its share, the rest on disk."""
+        if isinstance(self.scratch, MemoryScratch):
+            return list(job.map(key))
+        sent: list[Envelope] = []
+        pending: list[Envelope] = []
+        pending_bytes = 0
+
+        def spill() -> None:
+            file = next(files)
+            self.scratch.put(spills, file, [message for _, _, message in pending])
+            sent.extend((to, order, _Spilled(spills, file, index)) for index, (to, order, _) in enumerate(pending))
+            pending.clear()
+
+        share = _MESSAGE_BYTES_IN_MEMORY // len(job.keys)
+        for envelope in job.map(key):
+            pending.append(envelope)
+            pending_bytes += size_of(envelope[2])
+            if pending_bytes > max(share, _SPILL_FILE_BYTES):
+                spill()
+                pending_bytes = 0
+        if pending_bytes > share:
+            spill()
+        return sent + pending
+
+    def _fetch(self, message: Any) -> Any:
+        return self.scratch.get(message.group, message.file)[message.index] if type(message) is _Spilled else message
+
+    def _each(self, task: Callable[[int], S], keys: Sequence[int], advance: Advance) -> Iterator[S]:
+        """The tasks' results in key order, so that sums do not depend on timing."""
+        results = map(task, keys) if min(len(keys), self._threads) <= 1 else self._in_threads(task, keys)
+        for done, result in enumerate(results, 1):
+            advance(done / len(keys))
+            yield result
+
+    def _in_threads(self, task: Callable[[int], S], keys: Sequence[int]) -> Iterator[S]:
+        pool = ThreadPoolExecutor(self._threads)
+        running: deque[Future[S]] = deque()
+        try:
+            for key in keys:
+                running.append(pool.submit(task, key))
+                if len(running) > _TASKS_AHEAD_PER_THREAD * self._threads:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

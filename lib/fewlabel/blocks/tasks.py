@@ -1,0 +1,95 @@
+"""A job as an engine sees it: mappers, perhaps reducers, and outcomes that merge."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from traceback import format_exception
+from typing import Any
+
+from fewlabel.blocks.serialization import size_of
+from fewlabel.errors import InputError
+
+SortKey = tuple[int, int, int]
+"""The sender's sort key, its own key, and the message's number: a total order, so that every engine agrees."""
+Envelope = tuple[int, SortKey, Any]
+
+_ERRORS_KEY = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What tasks tell the driver. Bad input is an outcome too: a cluster would retry an exception and bury it."""
+
+    keys: tuple[int, ...] = ()
+    statistic: Any = None
+    shuffled_bytes: int = 0
+    error: tuple[int, Exception] | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    keys: Sequence[int]
+    merge_statistics: Callable[[Any, Any], Any]
+
+    def merge(self, a: Outcome, b: Outcome) -> Outcome:
+        if errors := [outcome.error for outcome in (a, b) if outcome.error]:
+            return Outcome(error=min(errors, key=lambda error: error[0]))
+        if not (a.keys and b.keys):
+            return a if a.keys else b
+        statistic = self.merge_statistics(a.statistic, b.statistic)
+        return Outcome(a.keys + b.keys, statistic, a.shuffled_bytes + b.shuffled_bytes)
+
+
+@dataclass(frozen=True)
+class AggregateJob(Job):
+    mapper: Callable[[int], Any]
+
+    def map(self, key: int) -> Outcome:
+        try:
+            return Outcome((key,), self.mapper(key))
+        except InputError as error:
+            return Outcome(error=(key, error))
+
+
+@dataclass(frozen=True)
+class _Summons:
+    """Makes a reducer run, though no message may come for it."""
+
+
+@dataclass(frozen=True)
+class ShuffleJob(Job):
+    send: Callable[[int], Iterable[tuple[int, int, Any]]]
+    receive: Callable[[int, Iterator[Any]], Any]
+    required_keys: Sequence[int]
+
+    def map(self, key: int) -> Iterator[Envelope]:
+        if key == self.keys[0]:
+            yield from ((required, (0, key, -1), _Summons()) for required in self.required_keys)
+        try:
+            for number, (destination, order, message) in enumerate(self.send(key)):
+                yield int(destination), (int(order), key, number), message
+        except InputError as error:
+            # A sender's error is the cause of any that its receivers meet, so it ranks before them.
+            yield _ERRORS_KEY, (0, key, 0), (key - _ERRORS_KEY, error)
+
+    def reduce(self, key: int, messages: Iterator[Any]) -> Outcome:
+        """`messages` are those sent to `key`, in the order of their sort keys."""
+        if key == _ERRORS_KEY:
+            return Outcome(error=next(messages))
+        sizes = []
+
+        def weighed() -> Iterator[Any]:
+            for message in messages:
+                if not isinstance(message, _Summons):
+                    sizes.append(size_of(message))
+                    yield message
+
+        try:
+            statistic = self.receive(key, weighed())
+        except InputError as error:
+            return Outcome(error=(key, error))
+        except (LookupError, ValueError, StopIteration) as error:
+            # Perhaps for want of a failed sender's messages, in which case that sender's error is the one to show.
+            failure = RuntimeError(f"a reducer of {self.name!r} failed:\n{''.join(format_exception(error))}")
+            return Outcome(error=(_ERRORS_KEY, failure))
+        return Outcome((key,), statistic, sum(sizes))

@@ -1,0 +1,29 @@
+"""The error that users can put right, and the wording that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Wrong input or options. The message names the place, the cause and the remedy."""
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    """Values for a message.
+
+    >>> listed(["a", "b", 3], most=2)
+    "'a', 'b' and 1 more"
+    """
+    shown = [repr(value) for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """What the user may have meant by an unknown name.
+
+    >>> suggestion("knid", ["id", "kind"])
+    "Did you mean 'kind'?"
+    """
+    by_folded = {name.casefold(): name for name in known}
+    close = get_close_matches(wrong.casefold(), by_folded, n=1, cutoff=0.7)
+    return f"Did you mean {by_folded[close[0]]!r}?" if close else f"Choose from {listed(by_folded.values(), 16)}."

@@ -1,0 +1,78 @@
+"""What a learner and a model are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from fewlabel.blocks import Array, Blocks, Dataset, Matrix, Units
+from fewlabel.errors import InputError
+from fewlabel.options import Options
+
+Task = Literal["label", "cluster", "regress"]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a model says of one block's rows, in their order."""
+
+    values: Array
+    """For regression, a number for each row. Else rows by classes (or clusters) of probabilities; zeros abstain."""
+    extras: dict[str, Array] = field(default_factory=dict)
+    """Further float64 columns for the output, such as `log_density`."""
+
+
+class Model(ABC):
+    """Immutable parameters: a frozen dataclass, marked `@storable`. It never reads a row's target to predict it."""
+
+    @abstractmethod
+    def predict(self, data: Dataset) -> Blocks[Prediction]:
+        """Predictions under the keys of `data.blocks`."""
+
+    def describe(self, names: Sequence[str], units: Units) -> dict[str, Any]:
+        """What `show` prints, as JSON values in the input's units. `names` are those of the features."""
+        return {}
+
+
+class RowModel(Model):
+    """A model small enough for every task to hold, which predicts a block without a job."""
+
+    @abstractmethod
+    def predict_rows(self, features: Matrix) -> Prediction: ...
+
+    def predict(self, data: Dataset) -> Blocks[Prediction]:
+        model = data.engine.share(self)
+        return data.blocks.map(lambda rows: model.value.predict_rows(rows.features))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model, and how fitting it went."""
+
+    model: Model
+    iterations: int = 0
+    converged: bool = True
+    predictions: Blocks[Prediction] | None = None
+    """For the rows that were fitted, where the learner knows them better than `model.predict` does."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """JSON values for the top level of `report.json`."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the summary."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner(Options, ABC):
+    """A method, with its options as fields. The first line of its docstring describes it in the help."""
+
+    auto_scale: ClassVar[Literal["range", "standard", "none"]] = "standard"
+    """What `--scale auto` does to scalar columns for this method."""
+    text_weights: ClassVar[Literal["tfidf", "counts"]] = "tfidf"
+    """What a `--text` column becomes for this method."""
+
+    @abstractmethod
+    def fit(self, data: Dataset) -> Fit:
+        """For `label`, the caller has checked that at least two classes have a labelled row."""
+
+    def update(self, model: Model, data: Dataset) -> Fit:
+        """Continue `model` on new rows. `data.classes` are the model's, then any new ones; any count may be 0."""
+        raise InputError("This model's method cannot be continued on new rows. Fit it again on all rows.")

@@ -1,0 +1,5 @@
+"""Learners that assume that classes form clusters."""
+
+from fewlabel.learners.base import Learner, Task
+
+METHODS: dict[tuple[Task, str], type[Learner]] = {}

@@ -1,0 +1,20 @@
+"""Every learner, by task and by its name for `--method`. Each family lists its own in `METHODS`."""
+
+from fewlabel.errors import InputError, suggestion
+from fewlabel.learners import graph, linear, margin, mixture
+from fewlabel.learners.base import Learner, Task
+
+METHODS: dict[tuple[Task, str], type[Learner]] = graph.METHODS | mixture.METHODS | margin.METHODS | linear.METHODS
+
+DEFAULT_METHODS: dict[Task, str] = {"label": "propagation", "cluster": "mixture", "regress": "lsqr"}
+
+
+def methods_of(task: Task) -> dict[str, type[Learner]]:
+    return {name: learner for (its_task, name), learner in METHODS.items() if its_task == task}
+
+
+def learner_named(task: Task, method: str) -> type[Learner]:
+    methods = methods_of(task)
+    if method not in methods:
+        raise InputError(f"{task} has no method {method!r}. {suggestion(method, methods)}")
+    return methods[method]

@@ -1,0 +1,150 @@
+"""Options, declared once. Command flags, Python keywords, Spark Params and the reference all derive from them."""
+
+import math
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Self, TypeVar, cast, get_args, get_origin, get_type_hints
+
+from fewlabel.errors import InputError, suggestion
+
+T = TypeVar("T")
+
+_KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+def option(
+    default: T,
+    help: str,
+    *,
+    choices: tuple[str, ...] = (),
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+    metavar: str | None = None,
+    repeated: bool = False,
+) -> T:
+    """Declare a field of an `Options` class: an int, float, bool, str or a tuple of one of them, perhaps `| None`.
+
+    A tuple is typed as `a,b`, or with `repeated`, by giving its flag once for each item.
+    """
+    limits = [
+        (words, holds, limit)
+        for words, holds, limit in (
+            ("at least", operator.ge, at_least),
+            ("above", operator.gt, above),
+            ("at most", operator.le, at_most),
+            ("below", operator.lt, below),
+        )
+        if limit is not None
+    ]
+    rules = {"help": help, "choices": choices, "limits": limits, "metavar": metavar, "repeated": repeated}
+    return field(default=default, metadata=rules)
+
+
+def flag(name: str) -> str:
+    """How an option is spelled on the command line."""
+    return f"-{name}" if len(name) == 1 else "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """Everything known about one option."""
+
+    name: str
+    kind: type
+    many: bool
+    default: Any
+    help: str
+    choices: tuple[str, ...]
+    limits: list[tuple[str, Any, float]]
+    metavar: str | None
+    repeated: bool
+
+    def checked(self, value: Any) -> Any:
+        """The value in its declared type, whether it was typed as text or passed from Python."""
+        if value is None:
+            return self.default
+        if not self.many:
+            return self._checked_item(value)
+        if isinstance(value, str) and not self.repeated:
+            value = [item.strip() for item in value.split(",") if item.strip()]
+        elif isinstance(value, Mapping):
+            value = [f"{key}={item}" for key, item in value.items()]
+        elif isinstance(value, str) or not isinstance(value, Iterable):
+            value = [value]
+        return tuple(self._checked_item(item) for item in value)
+
+    def _checked_item(self, given: Any) -> Any:
+        try:
+            value = self._converted(given)
+        except (TypeError, ValueError):
+            raise InputError(f"{flag(self.name)} must be {_KIND_NAMES[self.kind]}, not {given!r}.") from None
+        if self.choices and value not in self.choices:
+            raise InputError(f"{flag(self.name)} cannot be {value!r}. {suggestion(value, self.choices)}")
+        for words, holds, limit in self.limits:
+            if not holds(value, limit):
+                raise InputError(f"{flag(self.name)} must be {words} {limit:,}, not {given}.")
+        return value
+
+    def _converted(self, given: Any) -> Any:
+        if self.kind is str:
+            if not isinstance(given, str | os.PathLike) and hasattr(given, "__len__"):
+                raise TypeError
+            return os.fspath(given) if isinstance(given, os.PathLike) else str(given)
+        value = self.kind(given)
+        lossy = value != given and not (isinstance(given, str) and self.kind is not bool)
+        if lossy or not math.isfinite(value):
+            raise ValueError
+        return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A frozen set of options, converted and checked as it is made.
+
+    >>> @dataclass(frozen=True, kw_only=True)
+    ... class Search(Options):
+    ...     max_iter: int = option(10, "most steps", at_least=1)
+    >>> Search(max_iter="3")
+    Search(max_iter=3)
+    >>> Search(max_iter=0)
+    Traceback (most recent call last):
+    fewlabel.errors.InputError: --max-iter must be at least 1, not 0.
+    """
+
+    def __post_init__(self) -> None:
+        for name, declaration in self.declarations().items():
+            object.__setattr__(self, name, declaration.checked(getattr(self, name)))
+
+    @classmethod
+    def declarations(cls) -> dict[str, Declaration]:
+        return _declarations(cast(type, cls))
+
+    @classmethod
+    def take(cls, given: dict[str, Any]) -> Self:
+        """Build from the entries of `given` that this class declares, and remove them from it."""
+        return cls(**{name: given.pop(name) for name in cls.declarations() if name in given})
+
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.declarations()}
+
+
+@cache
+def _declarations(options: type) -> dict[str, Declaration]:
+    hints = get_type_hints(options)
+    declared = {}
+    for entry in fields(options):
+        if not entry.metadata:
+            continue
+        kind = hints[entry.name]
+        if isinstance(kind, UnionType):
+            (kind,) = set(get_args(kind)) - {NoneType}
+        many = get_origin(kind) is tuple
+        item_kind = get_args(kind)[0] if many else kind
+        declared[entry.name] = Declaration(entry.name, item_kind, many, entry.default, **entry.metadata)
+    return declared

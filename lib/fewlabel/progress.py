@@ -1,0 +1,54 @@
+"""Progress on standard error: a bar on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[float], None]
+"""Told which share of a job is done, from 0 to 1."""
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+class Progress:
+    """Shows nothing."""
+
+    @contextmanager
+    def job(self, number: int, name: str, remark: str) -> Iterator[Advance]:
+        yield lambda share: None
+
+
+class ProgressBars(Progress):
+    @contextmanager
+    def job(self, number: int, name: str, remark: str) -> Iterator[Advance]:
+        from tqdm import tqdm
+
+        layout = "{desc} {percentage:3.0f}%|{bar:24}| {elapsed}{postfix}"
+        with tqdm(desc=f"job {number}: {name}", total=1.0, bar_format=layout, postfix=remark, leave=False) as bar:
+            yield lambda share: bar.update(min(share, 1.0) - bar.n)
+
+
+class ProgressLines(Progress):
+    """A line for each new kind of job, and one every few seconds during long jobs and loops."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._last_line = time.monotonic()
+
+    @contextmanager
+    def job(self, number: int, name: str, remark: str) -> Iterator[Advance]:
+        def advance(share: float) -> None:
+            if name in self._seen and time.monotonic() - self._last_line < _SECONDS_BETWEEN_LINES:
+                return
+            self._seen.add(name)
+            self._last_line = time.monotonic()
+            parts = [f"job {number}: {name}", f"{share:.0%}" if share else "", remark]
+            print(", ".join(filter(None, parts)), file=sys.stderr, flush=True)
+
+        advance(0.0)
+        yield advance
+
+
+def progress_for_stderr() -> Progress:
+    return ProgressBars() if sys.stderr.isatty() else ProgressLines()

@@ -1,0 +1,141 @@
+"""Files by URI. Every read and write of the project goes through this layer."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from fewlabel.errors import InputError
+
+_REMOTE = re.compile(r"([a-z][a-z0-9]+)://([^/]*)(.*)", re.DOTALL)
+_LOCAL_URI = re.compile(r"file:(?://[^/]*)?(/.*)", re.DOTALL)
+
+
+@cache
+def _file_system(scheme: str, authority: str) -> tuple[fs.FileSystem, str]:
+    try:
+        system, root = fs.FileSystem.from_uri(f"{re.sub('^s3[an]$', 's3', scheme)}://{authority}/")
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot open {scheme}://{authority}: {error}") from None
+    return system, root.rstrip("/")
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """A file or folder: an absolute local path, or a URI such as `s3://bucket/key` or `hdfs:///path`."""
+
+    uri: str
+
+    @staticmethod
+    def of(given: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(given, Location):
+            return given
+        text = os.fspath(given)
+        if local := _LOCAL_URI.fullmatch(text):
+            text = unquote(local[1])
+        return Location(text.rstrip("/") if _REMOTE.fullmatch(text) else os.path.abspath(os.path.expanduser(text)))
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        """The short form for messages."""
+        return self.uri.removeprefix(os.getcwd() + "/")
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.uri.rpartition("/")[0] or "/")
+
+    @property
+    def is_local(self) -> bool:
+        return not _REMOTE.fullmatch(self.uri)
+
+    def resolve(self) -> tuple[fs.FileSystem, str]:
+        """The Arrow file system, and the path within it."""
+        remote = _REMOTE.fullmatch(self.uri)
+        if not remote:
+            return fs.LocalFileSystem(), self.uri
+        system, root = _file_system(remote[1], remote[2])
+        return system, root + remote[3]
+
+    def canonical(self) -> "Location":
+        """One spelling for each file, whatever links lead to it."""
+        return Location(os.path.realpath(self.uri)) if self.is_local else self
+
+    def info(self) -> fs.FileInfo:
+        system, path = self.resolve()
+        return system.get_file_info(path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
+
+    def is_folder(self) -> bool:
+        return bool(self.info().type == fs.FileType.Directory)
+
+    def files(self, recursive: bool = True) -> dict[str, fs.FileInfo]:
+        """The files in this folder, by relative path; none if it does not exist."""
+        system, path = self.resolve()
+        found = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
+        return {info.path.removeprefix(path).lstrip("/"): info for info in found if info.is_file}
+
+    def open(self) -> pa.NativeFile:
+        """For reading, with random access."""
+        system, path = self.resolve()
+        return system.open_input_file(path)
+
+    def stream(self) -> pa.NativeFile:
+        """For reading from the start, decompressed if the name says so."""
+        system, path = self.resolve()
+        return system.open_input_stream(path)
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return bytes(file.read())
+
+    @contextmanager
+    def create(self) -> Iterator[pa.NativeFile]:
+        """For writing. Readers see the whole file or none of it, even when two tasks write it at once."""
+        draft = self.parent / f".{self.name}.{uuid.uuid4().hex}"
+        system, path = draft.resolve()
+        self.parent.make_folder()
+        try:
+            with system.open_output_stream(path, compression=None) as file:
+                yield file
+            draft.move_to(self)
+        except BaseException:
+            draft.remove()
+            raise
+
+    def write(self, content: bytes | pa.Buffer) -> None:
+        with self.create() as file:
+            file.write(content)
+
+    def make_folder(self) -> None:
+        system, path = self.resolve()
+        # Object stores have no folders to make.
+        if system.type_name not in ("s3", "gcs"):
+            system.create_dir(path)
+
+    def move_to(self, destination: "Location") -> None:
+        """Move one file within its file system."""
+        system, path = self.resolve()
+        if system.type_name == "hdfs":  # whose rename does not replace
+            destination.remove()
+        system.move(path, destination.resolve()[1])
+
+    def remove(self) -> None:
+        """Delete the file or the whole folder, if it is there."""
+        system, path = self.resolve()
+        with suppress(FileNotFoundError):
+            (system.delete_dir if self.is_folder() else system.delete_file)(path)

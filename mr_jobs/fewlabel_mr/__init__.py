@@ -1,0 +1,1 @@
+"""fewlabel on mrjob, for Hadoop and EMR."""

@@ -1,0 +1,1 @@
+"""fewlabel on Spark."""
