@@ -1,0 +1,76 @@
+"""The rows that a fit learns from: all of them in one place while they are few, else a sample beside their blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabel.blocks import Array, Blocks, Dataset, Rows
+from fewlabel.learners.margin.objective import Objective
+from fewlabel.learners.margin.search import Descent
+from fewlabel.learners.margin.spread import Spread, weights_of
+
+MOST_GATHERED_ROWS = 100_000
+SAMPLE_ROWS = 20_000
+_GATHERED_BYTES = 128 << 20
+_PASSES_HERE = 3000
+_PASSES_AS_JOBS = 100
+
+
+def affordable_rows(data: Dataset, most: int, added_width: int = 0) -> int:
+    """How many rows the driver may hold, as float64."""
+    row_bytes = data.row_bytes * 8 / data.dtype.itemsize + 8 * added_width
+    return min(most, max(256, int(_GATHERED_BYTES / max(row_bytes, 1))))
+
+
+def reweighted(rows: Rows, factor: Array | float) -> Rows:
+    return replace(rows, weight=weights_of(rows) * factor)
+
+
+def _with_target(rows: Rows) -> Rows:
+    wanted = rows.labeled & (weights_of(rows) > 0)
+    return rows if wanted.all() else rows.take(wanted)
+
+
+@dataclass(frozen=True)
+class Examples:
+    sample: Rows
+    blocks: Blocks[Rows] | None = None
+    """All of the rows, unless the sample is all of them."""
+    multiple: float = 1.0
+    """How many rows each one in the sample stands for."""
+
+    @staticmethod
+    def labeled(data: Dataset, added_width: int = 0) -> "Examples":
+        """One job."""
+        most = affordable_rows(data, MOST_GATHERED_ROWS, added_width)
+        is_whole = data.labeled_rows <= most
+        sample = data.sample("gather labelled rows", labeled=most if is_whole else min(most, SAMPLE_ROWS), unlabeled=0)
+        if is_whole:
+            return Examples(_with_target(sample))
+        return Examples(_with_target(sample), data.blocks.map(_with_target), data.labeled_rows / len(sample))
+
+    def map(self, function: Callable[[Rows], Rows]) -> "Examples":
+        return Examples(function(self.sample), self.blocks and self.blocks.map(function), self.multiple)
+
+    @property
+    def standing_for_all(self) -> Rows:
+        return self.sample if self.blocks is None else reweighted(self.sample, self.multiple)
+
+    def spread(self) -> Spread:
+        return Spread.of(self.sample).times(self.multiple)
+
+    def minimize_sample(self, objective: Objective, start: Array, max_iter: int | None, tol: float) -> Descent:
+        """No job. If the sample is all of the rows, this is the answer; if not, it is where `finish` starts."""
+        if self.blocks is None:
+            return objective.minimize_here(self.sample, start, max_iter or _PASSES_HERE, tol)
+        # A sample weighted up to all rows would be fitted far too closely, unless its ridge grows with it.
+        cautious = replace(objective, ridge=objective.ridge * np.sqrt(self.multiple))
+        return cautious.minimize_here(self.standing_for_all, start, _PASSES_HERE // 10, max(tol, 1e-5))
+
+    def finish(self, objective: Objective, found: Descent, max_iter: int | None, tol: float) -> Descent:
+        """Go on from the sample's solution to that of all rows, one job a pass."""
+        if self.blocks is None:
+            return found
+        sample = self.standing_for_all
+        return objective.minimize_by_jobs(self.blocks, sample, found.parameters, max_iter or _PASSES_AS_JOBS, tol)

@@ -1,0 +1,40 @@
+"""What every learner that descends a loss shares."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Generic, TypeVar, cast
+
+from fewlabel.blocks import Dataset
+from fewlabel.blocks.threads import single_threaded_blas
+from fewlabel.learners.base import Fit, Learner, Model
+from fewlabel.options import option
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientLearner(Learner, Generic[M]):
+    max_iter: int | None = option(None, "most passes over the rows (default: 100 as jobs, 3,000 in memory)", at_least=1)
+    tol: float = option(1e-6, "stop when the gain in sight is this share of the objective", at_least=0)
+    half_life: float | None = option(
+        None, "in `update`, the rows after which a row counts half", above=0, metavar="ROWS"
+    )
+
+    def fit(self, data: Dataset) -> Fit:
+        # The driver's matrices are small: threads would only slow them, and make results depend on the machine.
+        with single_threaded_blas():
+            return self._fit(data)
+
+    def update(self, model: Model, data: Dataset) -> Fit:
+        with single_threaded_blas():
+            return self._update(cast(M, model), data)
+
+    @abstractmethod
+    def _fit(self, data: Dataset) -> Fit: ...
+
+    @abstractmethod
+    def _update(self, model: M, data: Dataset) -> Fit: ...
+
+    def _kept(self, new_rows: int) -> float:
+        """The share of their weight that earlier rows keep."""
+        return 1.0 if self.half_life is None else float(0.5 ** (new_rows / self.half_life))

@@ -1,0 +1,75 @@
+"""Fitted linear models, with what `update` needs to continue them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fewlabel.blocks import Array, Matrix, Units
+from fewlabel.learners.base import Prediction, RowModel
+from fewlabel.learners.margin.calibration import Calibration
+from fewlabel.learners.margin.classmeans import ClassMeans
+from fewlabel.learners.margin.design import Design
+from fewlabel.learners.margin.fourier import Fourier
+from fewlabel.learners.margin.quadratic import Quadratic
+from fewlabel.learners.margin.spread import Spread
+from fewlabel.storable import storable
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearModel(RowModel):
+    center: Array
+    memory: Quadratic
+    """The loss of all rows so far, about the fitted parameters."""
+    spread: Spread
+
+    @property
+    def parameters(self) -> Array:
+        return self.memory.point
+
+    def scores(self, features: Matrix) -> Array:
+        """Decision values, outputs by rows."""
+        return Design(features, self.center).scores(self.parameters)
+
+    def describe(self, names: Sequence[str], units: Units) -> dict[str, Any]:
+        slopes = self.parameters[:, :-1]
+        coefficients = slopes / units.scale
+        intercept = self.parameters[:, -1] - slopes @ (self.center + units.shift / units.scale)
+        if len(slopes) == 1:
+            coefficients, intercept = coefficients[0], intercept[0]
+        return {"coefficients": coefficients.tolist(), "intercept": intercept.tolist()}
+
+
+@storable("margin.classifier")
+@dataclass(frozen=True, kw_only=True)
+class LinearClassifier(LinearModel):
+    cost: float
+    calibration: Calibration
+    class_means: ClassMeans
+    fourier: Fourier | None = None
+    unlabeled_rows: float = 0.0
+    """How many have taught it."""
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_means.weights)
+
+    def scores(self, features: Matrix) -> Array:
+        return super().scores(self.fourier.features(features) if self.fourier else features)
+
+    def predict_rows(self, features: Matrix) -> Prediction:
+        probabilities = self.calibration.probabilities(self.scores(features), self.classes)
+        return Prediction(probabilities if self.spread.rows else 0 * probabilities)
+
+    def describe(self, names: Sequence[str], units: Units) -> dict[str, Any]:
+        shape = {"fourier_features": len(self.fourier.waves)} if self.fourier else super().describe(names, units)
+        return {**shape, "cost": self.cost, "sharpness": self.calibration.sharpness}
+
+
+@storable("margin.regression")
+@dataclass(frozen=True, kw_only=True)
+class LinearRegression(LinearModel):
+    noise: float
+    """The residuals' typical size, which sets Huber's threshold and the lasso's penalty."""
+
+    def predict_rows(self, features: Matrix) -> Prediction:
+        return Prediction(self.scores(features)[0])

@@ -1,0 +1,149 @@
+"""What a linear model minimises: its rows' weighted losses, a penalty, and what it remembers of earlier rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from fewlabel.blocks import Array, Blocks, Rows
+from fewlabel.learners.margin.design import Design
+from fewlabel.learners.margin.losses import Loss
+from fewlabel.learners.margin.quadratic import MOST_COUPLED_PARAMETERS, Metric, Quadratic
+from fewlabel.learners.margin.search import Descent, Evaluate, Search
+from fewlabel.learners.margin.spread import weights_of
+
+_PASSES_PER_METRIC = 30
+
+
+def add(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:
+    return a[0] + b[0], a[1] + b[1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    """sum(weight * loss) + sum(ridge * parameters²) / 2 + sum(lasso * |parameters|) + memory(parameters)."""
+
+    loss: Loss
+    center: Array
+    ridge: Array
+    """For each feature, then for the intercept; so is `lasso`."""
+    lasso: Array | None = None
+    memory: Quadratic | None = None
+    free_intercept: bool = True
+    negligible: float = 0.0
+    """A gain that is mere rounding: without one, a search for a perfect fit would not know that it is done."""
+
+    def penalty(self, parameters: Array) -> tuple[float, Array]:
+        """The smooth terms that no row contributes to."""
+        pull = self.ridge * parameters
+        ridge = float(np.vdot(pull, parameters)) / 2, pull
+        return ridge if self.memory is None else add(ridge, self.memory(parameters))
+
+    def losses(self, rows: Rows, design: Design | None = None) -> Evaluate:
+        """The rows' term as a function of the parameters."""
+        seen, weight = design or Design(rows.features, self.center), weights_of(rows)
+
+        def evaluate(parameters: Array) -> tuple[float, Array]:
+            values, slopes = self.loss(seen.scores(parameters), rows.target)
+            return float(values @ weight), seen.gradient(slopes * weight)
+
+        return evaluate
+
+    def hessian(self, rows: Rows, parameters: Array, whole: bool | None = None, design: Design | None = None) -> Array:
+        """Of the rows' term. By default it is whole where that is affordable."""
+        design, weight = design or Design(rows.features, self.center), weights_of(rows)
+        scores = design.scores(parameters)
+        curvature, coupling = self.loss.curvature(scores, rows.target), self.loss.coupling(scores)
+        if self.is_narrow(parameters) if whole is None else whole:
+            return design.hessian(curvature * weight, None if coupling is None else coupling * np.sqrt(weight))
+        return design.hessian_diagonal(weight * (curvature if coupling is None else curvature - coupling**2)).ravel()
+
+    @staticmethod
+    def is_narrow(parameters: Array) -> bool:
+        return parameters.size <= MOST_COUPLED_PARAMETERS
+
+    def minimize_here(self, rows: Rows, start: Array, max_passes: int, tol: float, *, rough: bool = False) -> Descent:
+        """Over rows in memory. `rough` saves the cost of a large Hessian, for fits that need not be precise."""
+        if sparse.issparse(rows.features) and not self.is_narrow(start):
+            used = (np.bincount(rows.features.indices, minlength=len(self.center)) > 0) | (self.center != 0)
+            if self.memory is None:
+                used |= start[:, :-1].any(axis=0)
+            if not used.all():
+                return self._minimize_over(np.flatnonzero(used), rows, start, max_passes, tol, rough)
+        design = Design(rows.features, self.center)
+        losses, passes = self.losses(rows, design), 0
+        whole = self.lasso is None and self.is_narrow(start) and not (rough and start.size > 128)
+        whole = whole and (self.memory is None or self.memory.is_whole)
+        while True:
+            # Curvature changes on the way. Measuring it again loses L-BFGS's history, so that is done ever less often.
+            budget = min(max_passes - passes, max(_PASSES_PER_METRIC, passes))
+            found = self._search(losses, self.hessian(rows, start, whole, design), 0.0, start, budget, tol)
+            start, passes = found.parameters, passes + found.passes
+            if found.converged or passes >= max_passes:
+                return replace(found, passes=passes)
+
+    def _minimize_over(
+        self, columns: Array, rows: Rows, start: Array, max_passes: int, tol: float, rough: bool
+    ) -> Descent:
+        """Columns that no row uses are left as they are, and cost the search nothing."""
+        kept, memory = np.append(columns, len(self.center)), self.memory
+        if memory is not None:
+            diagonal = memory.diagonal.reshape(start.shape)[:, kept].ravel()
+            memory = Quadratic(memory.point[:, kept], memory.value, memory.gradient[:, kept], diagonal)
+        lasso = None if self.lasso is None else self.lasso[kept]
+        smaller = replace(self, center=self.center[columns], ridge=self.ridge[kept], lasso=lasso, memory=memory)
+        rows = replace(rows, features=rows.features[:, columns])
+        found = smaller.minimize_here(rows, start[:, kept], max_passes, tol, rough=rough)
+        parameters = start.copy()
+        parameters[:, kept] = found.parameters
+        gradient = self.penalty(parameters)[1]
+        gradient[:, kept] = found.gradient
+        return replace(found, parameters=parameters, gradient=gradient)
+
+    def minimize_by_jobs(
+        self, blocks: Blocks[Rows], sample: Rows, start: Array, max_passes: int, tol: float
+    ) -> Descent:
+        """One job a pass. `sample`, weighted to stand for all rows, supplies the curvature that makes passes few."""
+        bare = blocks.engine.share(replace(self, memory=None))
+
+        def losses(parameters: Array) -> tuple[float, Array]:
+            shared = blocks.engine.share(parameters)
+            total = blocks.aggregate("sum gradients", lambda rows: bare.value.losses(rows)(shared.value), add)
+            shared.release()
+            return total
+
+        hessian = self.hessian(sample, start, self.lasso is None and self.is_narrow(start))
+        # A feature that the sample missed is taken to be as curved as the least curved one that it saw.
+        diagonal = hessian.diagonal() if hessian.ndim == 2 else hessian
+        unseen = np.where(diagonal > 0, 0.0, diagonal[diagonal > 0].min(initial=diagonal.max()))
+        found = self._search(losses, hessian, unseen, start, max_passes, tol)
+        bare.release()
+        return found
+
+    def _search(
+        self, losses: Evaluate, hessian: Array, extra: Array | float, start: Array, max_passes: int, tol: float
+    ) -> Descent:
+        if self.memory is not None:
+            hessian = hessian + (self.memory.hessian if hessian.ndim == 2 else self.memory.diagonal)
+        free = np.ones(start.shape, bool)
+        free[:, -1] = self.free_intercept
+        metric = Metric(hessian, np.tile(self.ridge, len(start)) + extra, free.ravel())
+        search = Search(
+            lambda at: add(losses(at), self.penalty(at)), metric, self.lasso, max_passes, tol, self.negligible
+        )
+        return search.run(start)
+
+    def remembering(self, found: Descent, sample: Rows) -> Quadratic:
+        """The memory for the next update: the old one and the new rows, without the penalty, about the solution."""
+        parameters = found.parameters
+        hessian = self.hessian(sample, parameters)
+        if self.memory is not None:
+            hessian += self.memory.hessian
+        pull = self.ridge * parameters
+        value = found.value - float(np.vdot(pull, parameters)) / 2
+        if self.lasso is None:
+            # Taken as exactly optimal, so that an update with nothing to say moves nothing.
+            return Quadratic(parameters, value, -pull, hessian)
+        return Quadratic(
+            parameters, value - float((self.lasso * np.abs(parameters)).sum()), found.gradient - pull, hessian
+        )

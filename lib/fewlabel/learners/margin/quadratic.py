@@ -1,0 +1,100 @@
+"""A loss near one point, to second order: what a linear model remembers of its rows, and what preconditions a search."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from fewlabel.blocks import Array
+from fewlabel.storable import storable
+
+MOST_COUPLED_PARAMETERS = 1024
+"""Up to here a Hessian is kept whole. Beyond, only its diagonal is."""
+
+
+@storable("margin.quadratic")
+@dataclass(frozen=True)
+class Quadratic:
+    point: Array
+    value: float
+    gradient: Array
+    hessian: Array
+    """Over the flattened parameters: a matrix, or a vector for its diagonal."""
+
+    def __call__(self, parameters: Array) -> tuple[float, Array]:
+        step = (parameters - self.point).ravel()
+        change = self.hessian @ step if self.is_whole else self.hessian * step
+        value = self.value + step @ (self.gradient.ravel() + change / 2)
+        return value, self.gradient + change.reshape(self.point.shape)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.hessian.ndim == 2
+
+    @property
+    def diagonal(self) -> Array:
+        return self.hessian.diagonal() if self.is_whole else self.hessian
+
+    def merge(self, other: "Quadratic") -> "Quadratic":
+        """The sum of two expansions about the same point."""
+        return Quadratic(
+            self.point, self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian
+        )
+
+    def times(self, factor: float) -> "Quadratic":
+        if factor == 1:
+            return self
+        return Quadratic(self.point, self.value * factor, self.gradient * factor, self.hessian * factor)
+
+    def recentered(self, shift: Array) -> "Quadratic":
+        """The same function of the same models, once the features' centre has moved by `shift`."""
+        point, gradient, hessian = self.point.copy(), self.gradient.copy(), self.hessian.copy()
+        point[:, -1] += point[:, :-1] @ shift
+        gradient[:, :-1] -= gradient[:, -1:] * shift
+        if self.is_whole:
+            for _ in range(2):
+                blocks = hessian.reshape(-1, *point.shape)
+                blocks[..., :-1] -= blocks[..., -1:] * shift
+                hessian = hessian.T.copy()
+        return Quadratic(point, self.value, gradient, hessian)
+
+    def widened(self, outputs: int, share: float) -> "Quadratic":
+        """For more classes, of which nothing is known. A lone output becomes two: -`share` and `share` of itself."""
+        old = self
+        if len(self.point) == 1:
+            both = np.array([[-1.0], [1.0]])
+            doubled = np.kron(np.eye(2), self.hessian) if self.is_whole else np.tile(self.hessian, 2)
+            old = Quadratic(both * share * self.point, self.value, both * self.gradient, doubled / share)
+        if outputs * old.point.shape[1] > MOST_COUPLED_PARAMETERS:
+            old = replace(old, hessian=old.diagonal)
+        added = (0, outputs - len(old.point)), (0, 0)
+        point = np.pad(old.point, added)
+        return Quadratic(
+            point, old.value, np.pad(old.gradient, added), np.pad(old.hessian, (0, point.size - old.point.size))
+        )
+
+
+class Metric:
+    """Coordinates in which a Hessian, plus `extra` on its diagonal, is the identity. Only `free` parameters move."""
+
+    def __init__(self, hessian: Array, extra: Array, free: Array) -> None:
+        self.is_whole = hessian.ndim == 2
+        diagonal = np.maximum(hessian.diagonal() if self.is_whole else hessian, 0) + extra
+        self.lengths = np.divide(1, np.sqrt(diagonal), out=np.zeros(len(diagonal)), where=free & (diagonal > 0))
+        """How far each parameter moves in one unit, if it moves alone."""
+        if self.is_whole:
+            correlations = hessian * self.lengths * self.lengths[:, None]
+            # Repeated columns, and softmax's common shift, make the Hessian singular.
+            for jitter in (1e-11, 1e-7, 1e-3, len(diagonal)):
+                np.fill_diagonal(correlations, 1 + jitter)
+                self._factor, failed = lapack.dpotrf(correlations.T, lower=True, clean=False)
+                if not failed:
+                    break
+
+    def whitened(self, gradient: Array) -> Array:
+        scaled: Array = gradient.ravel() * self.lengths
+        return blas.dtrsv(self._factor, scaled, lower=True) if self.is_whole else scaled
+
+    def step(self, coordinates: Array) -> Array:
+        step: Array = blas.dtrsv(self._factor, coordinates, lower=True, trans=1) if self.is_whole else coordinates
+        return step * self.lengths
