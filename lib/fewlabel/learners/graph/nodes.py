@@ -1,0 +1,201 @@
+"""The graph's nodes: one for each distinct row, since twins would take up each other's edges and form islands."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, Matrix, Rows, grouped, home_blocks, stacked
+from fewlabel.neighbors import distinct_rows, row_hashes
+
+_ROWS_PER_REDUCER = 1 << 20
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What is known of one block's nodes."""
+
+    address: Array
+    seeds: Matrix
+    """Sparse, nodes by classes: the mean of the labels of the node's rows, each times its weight."""
+    copies: Array
+    """How many rows each node stands for."""
+
+    @staticmethod
+    def of_rows(rows: Rows, classes: int) -> "Labels":
+        return Labels(rows.address, _seeds(rows, np.arange(len(rows)), len(rows), classes), np.ones(len(rows)))
+
+    def take(self, which: Array) -> "Labels":
+        return Labels(self.address[which], self.seeds[which], self.copies[which])
+
+    @staticmethod
+    def concatenate(parts: list["Labels"]) -> "Labels":
+        address, copies = np.concatenate([p.address for p in parts]), np.concatenate([p.copies for p in parts])
+        return Labels(address, stacked([part.seeds for part in parts]), copies)
+
+    @property
+    def labeled(self) -> Array:
+        known: Array = np.diff(self.seeds.indptr) > 0
+        return known
+
+
+def _seeds(rows: Rows, node: Array, nodes: int, classes: int) -> Matrix:
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    known = np.flatnonzero(rows.labeled & (weight > 0))
+    share = weight[known] / np.bincount(node[known])[node[known]]
+    return sparse.csr_array((share, (node[known], rows.target[known])), shape=(nodes, classes))
+
+
+def collapse(rows: Rows, classes: int) -> tuple[Matrix, Labels, Array]:
+    """For rows that one task holds: the nodes' features and labels, and each row's node."""
+    first, node = distinct_rows(rows.features)
+    labels = Labels(np.arange(len(first)), _seeds(rows, node, len(first), classes), np.bincount(node).astype(float))
+    return rows.features[first], labels, node
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Nodes in blocks under the keys of the rows that they came from, with addresses of their own."""
+
+    data: Dataset
+    """The features. Its targets mean nothing."""
+    labels: Blocks[Labels]
+
+    @staticmethod
+    def of_rows(data: Dataset) -> "Nodes":
+        classes = len(data.classes)
+        return Nodes(data, data.blocks.map(lambda rows: Labels.of_rows(rows, classes)))
+
+    def subset(self, chosen: Blocks[Array], counts: list[int]) -> "Nodes":
+        """The nodes at some positions in each block, of which there are `counts`."""
+        starts = np.cumsum([0, *counts[:-1]])
+
+        def address(key: int, at: Array) -> Array:
+            return int(starts[key]) + np.arange(len(at))
+
+        def features(block: tuple[int, tuple[Rows, Array]]) -> Rows:
+            key, (rows, at) = block
+            return Rows(address(key, at), rows.features[at], np.full(len(at), UNLABELED, np.int32))
+
+        def labels(block: tuple[int, tuple[Labels, Array]]) -> Labels:
+            key, (known, at) = block
+            return Labels(address(key, at), known.seeds[at], known.copies[at])
+
+        data, total = self.data, sum(counts)
+        nonzeros = None if data.nonzeros is None else data.nonzeros * total // max(data.rows, 1)
+        blocks = data.blocks.zip(chosen).keyed().map(features)
+        fewer = data.with_blocks(blocks, starts=starts, rows=total, nonzeros=nonzeros, labeled_rows=0)
+        return Nodes(fewer, self.labels.zip(chosen).keyed().map(labels))
+
+
+@dataclass(frozen=True)
+class _Twins:
+    """What a block learns of those of its rows that have twins."""
+
+    repeat: Array
+    """The addresses of rows that repeat an earlier row."""
+    original: Array
+    """For each of them, the address of the first row like it."""
+    originals: Labels
+    """The first rows of their kind, with the labels of all their twins."""
+    wanted: Array
+    """Pairs of one of those addresses and the key of a block that repeats it."""
+
+
+@dataclass(frozen=True)
+class Collapsed:
+    """A data set's distinct rows. Rows count as identical if their 64-bit hashes are."""
+
+    rows: Dataset
+    nodes: Nodes
+    twins: Blocks[_Twins] | None
+
+    @staticmethod
+    def of(data: Dataset) -> "Collapsed":
+        """One job, and a second if any row is repeated."""
+        classes, starts, reducers = len(data.classes), data.starts, -(-data.rows // _ROWS_PER_REDUCER)
+
+        def by_hash(rows: Rows) -> Iterator[tuple[int, int, Rows]]:
+            hashed = Rows(rows.address, row_hashes(rows.features), rows.target, rows.weight)
+            yield from ((key, 0, hashed.take(at)) for key, at in grouped(hashed.features % np.uint64(reducers)))
+
+        def match(key: int, messages: Iterator[Rows]) -> tuple[_Twins, Array]:
+            twins = _match(Rows.concatenate(messages), starts, classes)
+            return twins, np.bincount(home_blocks(starts, twins.repeat), minlength=len(starts))
+
+        matched, repeats = data.blocks.shuffle_and_aggregate("find identical rows", by_hash, match, np.add)
+        if not repeats.any():
+            matched.release()
+            return Collapsed(data, Nodes.of_rows(data), None)
+        twins = matched.shuffle("mark identical rows", _sender_home(starts), _joined, data.blocks.keys)
+        matched.release()
+
+        def merged_labels(block: tuple[Rows, _Twins]) -> Labels:
+            rows, originals = block[0], block[1].originals
+            order = np.arange(len(rows))
+            order[np.searchsorted(rows.address, originals.address)] = len(rows) + np.arange(len(originals.address))
+            return Labels.concatenate([Labels.of_rows(rows, classes), originals]).take(order)
+
+        paired = data.blocks.zip(twins)
+        firsts = paired.map(lambda block: np.flatnonzero(_is_first(*block)))
+        counts = np.diff([*starts, starts[0] + data.rows]) - repeats
+        return Collapsed(data, Nodes(data, paired.map(merged_labels)).subset(firsts, counts.tolist()), twins)
+
+    def spread(self, values: Blocks[Array]) -> Blocks[Array]:
+        """From a row of values for each node to one for each row: with twins, one job."""
+        if self.twins is None:
+            return values
+        source = self.rows.blocks.zip(self.twins).zip(values)
+
+        def send(block: tuple[tuple[Rows, _Twins], Array]) -> Iterator[tuple[int, int, tuple[Array, Array]]]:
+            (rows, twins), found = block
+            firsts = rows.address[_is_first(rows, twins)]
+            for key, at in grouped(twins.wanted[:, 1]):
+                yield key, 0, (twins.wanted[at, 0], found[np.searchsorted(firsts, twins.wanted[at, 0])])
+
+        def receive(key: int, messages: Iterator[tuple[Array, Array]]) -> Array:
+            (rows, twins), found = source.open(key)
+            original = rows.address.copy()
+            original[np.searchsorted(rows.address, twins.repeat)] = twins.original
+            own = rows.address[_is_first(rows, twins)], found
+            address, known = map(np.concatenate, zip(own, *messages, strict=True))
+            order = np.argsort(address)
+            spread: Array = known[order[np.searchsorted(address, original, sorter=order)]]
+            return spread
+
+        return source.shuffle("copy to identical rows", send, receive, source.keys)
+
+
+def _is_first(rows: Rows, twins: _Twins) -> Array:
+    return np.isin(rows.address, twins.repeat, invert=True)
+
+
+def _match(hashed: Rows, starts: Array, classes: int) -> _Twins:
+    """`hashed` is in order of address, with hashes for features."""
+    ordered = np.sort(hashed.features)
+    hashed = hashed.take(np.isin(hashed.features, ordered[1:][ordered[1:] == ordered[:-1]]))
+    _, first, node, copies = np.unique(hashed.features, return_index=True, return_inverse=True, return_counts=True)
+    originals = Labels(hashed.address[first], _seeds(hashed, node, len(first), classes), copies.astype(float))
+    repeats = hashed.address != originals.address[node]
+    repeat, node = hashed.address[repeats], node[repeats]
+    wanted, by = np.divmod(np.unique(node * len(starts) + home_blocks(starts, repeat)), len(starts))
+    return _Twins(repeat, originals.address[node], originals, np.column_stack([originals.address[wanted], by]))
+
+
+def _sender_home(starts: Array) -> Callable[[_Twins], Iterator[tuple[int, int, _Twins]]]:
+    def send(twins: _Twins) -> Iterator[tuple[int, int, _Twins]]:
+        addresses = twins.repeat, twins.originals.address, twins.wanted[:, 0]
+        groups = [dict(grouped(home_blocks(starts, address))) for address in addresses]
+        for key in range(len(starts)):
+            repeats, originals, wanted = (group.get(key, np.empty(0, np.int64)) for group in groups)
+            share = twins.repeat[repeats], twins.original[repeats], twins.originals.take(originals)
+            yield key, 0, _Twins(*share, twins.wanted[wanted])
+
+    return send
+
+
+def _joined(key: int, messages: Iterator[_Twins]) -> _Twins:
+    parts = list(messages)
+    repeat, original, wanted = map(np.concatenate, zip(*((p.repeat, p.original, p.wanted) for p in parts), strict=True))
+    return _Twins(repeat, original, Labels.concatenate([part.originals for part in parts]), wanted)
