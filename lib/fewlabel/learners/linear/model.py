@@ -1,0 +1,33 @@
+"""A fitted least-squares model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fewlabel.blocks import Array, Blocks, Dataset, Matrix, Units
+from fewlabel.learners.base import Prediction, RowModel
+from fewlabel.learners.linear.digest import Digest
+from fewlabel.storable import storable
+
+
+@storable("least-squares")
+@dataclass(frozen=True)
+class LeastSquaresModel(RowModel):
+    coefficients: Array
+    intercept: float
+    damp: float
+    digest: Digest[Any] | None
+    """Of every row learned so far. Only `update` needs it."""
+
+    def predict_rows(self, features: Matrix) -> Prediction:
+        return Prediction(features @ self.coefficients + self.intercept)
+
+    def predict(self, data: Dataset) -> Blocks[Prediction]:
+        # R can be thousands of times the size of the coefficients, and tasks have no use for it.
+        return RowModel.predict(replace(self, digest=None), data)
+
+    def describe(self, names: Sequence[str], units: Units) -> dict[str, Any]:
+        return {
+            "coefficients": (self.coefficients / units.scale).tolist(),
+            "intercept": float(self.intercept - (units.shift / units.scale) @ self.coefficients),
+        }

@@ -1,0 +1,100 @@
+"""LSQR's recurrence and stopping rules (Paige and Saunders, 1982). It sees the matrix only through `Products`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from math import hypot
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import norm
+
+from fewlabel.blocks import Array
+from fewlabel.learners.steps import Steps
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Products(Protocol):
+    """Holds Golub-Kahan's long vector u, never normalised. Each method replaces u, and returns |u| and A'u."""
+
+    def start(self) -> tuple[float, Array]:
+        """u = b"""
+
+    def step(self, v: Array, carry: float) -> tuple[float, Array]:
+        """u = A v - carry u"""
+
+
+class Stop(Enum):
+    EXACT = "the starting point is the solution"
+    RESIDUAL = "the residual is zero to within --tol"
+    OPTIMAL = "the residual is least to within --tol"
+    PRECISION = "the solution is as accurate as float64 allows"
+    CONDITION = "the condition estimate reached --max-condition"
+    ITERATIONS = "it reached --max-iter"
+
+    @property
+    def converged(self) -> bool:
+        return self not in (Stop.CONDITION, Stop.ITERATIONS)
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """x, with the recurrence's estimates of |r|, |A'r|, and A's Frobenius norm and condition."""
+
+    x: Array
+    residual_norm: float
+    gradient_norm: float
+    matrix_norm: float = 0.0
+    condition: float = 1.0
+
+
+def iterates(products: Products) -> Iterator[Iterate]:
+    """Zero, then each approximation to the x that minimises |A x - b|, for one call of `products` each."""
+    beta, pulled = products.start()
+    alpha, v = _normalised(pulled / (beta or 1))
+    x, direction = np.zeros_like(v), v
+    rho_bar, phi_bar = alpha, beta
+    matrix_norm = inverse_norm = 0.0
+    yield Iterate(x, beta, alpha * beta)
+    while alpha and beta:
+        beta, pulled = products.step(v, alpha / beta)
+        matrix_norm = hypot(matrix_norm, alpha, beta)
+        alpha, v = _normalised(pulled / (beta or 1) - beta * v)
+
+        rho = hypot(rho_bar, beta)
+        cosine, sine = rho_bar / rho, beta / rho
+        x = x + cosine * phi_bar / rho * direction
+        inverse_norm = hypot(inverse_norm, norm(direction) / rho)
+        direction = v - sine * alpha / rho * direction
+        rho_bar, phi_bar = -cosine * alpha, sine * phi_bar
+        yield Iterate(x, phi_bar, abs(phi_bar * rho_bar), matrix_norm, matrix_norm * inverse_norm)
+
+
+def solve(
+    products: Products, steps: Steps, *, target_norm: float, tol: float, max_condition: float
+) -> tuple[Iterate, Stop]:
+    """Iterate until one of SciPy's rules holds, with `tol` as both `atol` and `btol`."""
+    sequence = iterates(products)
+    now = next(sequence)
+    if not now.gradient_norm:
+        return now, Stop.EXACT
+    for _ in steps:
+        now = next(sequence)
+        misfit = now.residual_norm / (target_norm + now.matrix_norm * norm(now.x))
+        slope = now.gradient_norm / (now.matrix_norm * now.residual_norm) if now.residual_norm else 0.0
+        steps.report(min(misfit, slope))
+        if misfit <= tol:
+            return now, Stop.RESIDUAL
+        if slope <= tol:
+            return now, Stop.OPTIMAL
+        if min(misfit, slope) <= EPSILON / 2:
+            return now, Stop.PRECISION
+        if now.condition >= max_condition:
+            return now, Stop.CONDITION
+    return now, Stop.ITERATIONS
+
+
+def _normalised(vector: Array) -> tuple[float, Array]:
+    length = float(norm(vector))
+    return length, vector / (length or 1)
