@@ -1,5 +1,17 @@
 """Learners that assume that classes form clusters."""
 
 from fewlabel.learners.base import Learner, Task
+from fewlabel.learners.mixture.classifier import MixtureClassifier
+from fewlabel.learners.mixture.cluster_vote import ClusterVote
+from fewlabel.learners.mixture.clustering import GaussianMixture, KMeans
+from fewlabel.learners.mixture.naive_bayes import NaiveBayes
+from fewlabel.learners.mixture.self_training import SelfTraining
 
-METHODS: dict[tuple[Task, str], type[Learner]] = {}
+METHODS: dict[tuple[Task, str], type[Learner]] = {
+    ("cluster", "mixture"): GaussianMixture,
+    ("cluster", "kmeans"): KMeans,
+    ("label", "mixture"): MixtureClassifier,
+    ("label", "cluster-vote"): ClusterVote,
+    ("label", "naive-bayes"): NaiveBayes,
+    ("label", "self-training"): SelfTraining,
+}

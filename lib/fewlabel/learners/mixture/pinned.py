@@ -1,0 +1,57 @@
+"""What the mixtures share whose components are pinned to classes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fewlabel.blocks import Array, Dataset
+from fewlabel.learners.base import Learner
+from fewlabel.learners.mixture import em
+from fewlabel.learners.mixture.mixture import Design, Family, Statistics, Tally
+from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
+from fewlabel.options import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class PinnedLearner(Learner):
+    unlabeled_weight: float | None = option(
+        None,
+        "what an unlabelled row weighs beside a labelled one; 0 ignores them. By default 1, lowered until together "
+        "they weigh at most 5,000 rows or 30 times the labelled rows",
+        at_least=0,
+    )
+    class_shares: tuple[str, ...] = option((), CLASS_SHARES_HELP)
+    max_iter: int = option(50, em.MAX_ITER_HELP, at_least=1)
+    tol: float = option(1e-3, em.TOL_HELP, at_least=0)
+    half_life: float | None = option(None, em.HALF_LIFE_HELP, above=0, metavar="ROWS")
+
+    def design(self, family: Family, owners: Array, data: Dataset) -> Design:
+        return Design(family, owners, self.unlabeled_weight, stated_shares(self.class_shares, data.classes))
+
+    def details(self, run: em.Run) -> dict[str, Any]:
+        weight = run.mixture.design.weight_of_unlabeled(run.evidence)
+        return {"objective": list(run.objectives), "unlabeled_weight": weight}
+
+    def new_classes(self, run: em.Run, data: Dataset) -> Array:
+        """Those that have labelled rows in `data`, and no component yet."""
+        return np.setdiff1d(np.flatnonzero(data.class_counts), np.asarray(run.mixture.design.owners))
+
+    def continued(self, run: em.Run, data: Dataset) -> em.Run:
+        old = run.mixture.design
+        design = self.design(old.family, np.asarray(old.owners), data)
+        return em.continued(replace(run, mixture=replace(run.mixture, design=design)), data, self.half_life)
+
+
+def with_components(run: em.Run, statistics: Statistics, owners: Array) -> em.Run:
+    """A run with further components, placed by some labelled rows that the next E step will count."""
+
+    def evidence(weight: float) -> dict[str, Tally]:
+        return {
+            kind: Tally(tally.statistics.followed_by(statistics.scaled(weight if kind == "labeled" else 0)))
+            for kind, tally in run.evidence.items()
+        }
+
+    old = run.mixture.design
+    design = replace(old, owners=np.concatenate([np.asarray(old.owners), owners]), class_shares=None)
+    return em.Run(design.most_likely(evidence(1)), evidence(0))

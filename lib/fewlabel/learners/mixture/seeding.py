@@ -1,0 +1,173 @@
+"""Where clusters start: k-means‖ (Bahmani and others), with candidates weighed by their chance of being drawn.
+
+Jobs draw a uniform sample, then rows far from the centres found so far. The driver clusters these candidates.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from fewlabel.blocks import Array, Dataset, Matrix, Rows
+from fewlabel.blocks.randomness import generator, uniform
+from fewlabel.errors import InputError
+from fewlabel.features.centred_moments import Moments, as_dense
+from fewlabel.learners.mixture.distances import one_hot, squared_distances
+from fewlabel.learners.mixture.extent import Extent
+
+_ROUNDS = 2
+_MOST_ROWS = 6000
+_SAMPLE_BYTES = 16 << 20
+_LLOYD_STEPS = 30
+_SLAB_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Priority sampling (Duffield, Lund and Thorup): the `size` + 1 rows of the least luck / score."""
+
+    rows: Rows
+    priorities: Array
+    size: int
+
+    @staticmethod
+    def of(rows: Rows, priorities: Array, size: int) -> "Draw":
+        first = np.argpartition(priorities, size)[: size + 1] if len(rows) > size else np.arange(len(rows))
+        first = first[np.isfinite(priorities[first])]
+        first = first[np.argsort(priorities[first])]
+        return Draw(rows.take(first), priorities[first], size)
+
+    def merge(self, other: "Draw") -> "Draw":
+        rows = Rows.concatenate([self.rows, other.rows])
+        return Draw.of(rows, np.concatenate([self.priorities, other.priorities]), self.size)
+
+    @property
+    def drawn(self) -> Rows:
+        return self.rows.take(slice(self.size))
+
+    def chances(self, scores: Array) -> Array:
+        """How likely rows of these scores were to be drawn."""
+        if len(self.rows) <= self.size:
+            return np.asarray(scores > 0, dtype=np.float64)
+        return np.asarray(np.minimum(scores * self.priorities[-1], 1))
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Distinct rows, each weighing as much as the rows that it stands for."""
+
+    features: Matrix
+    weights: Array
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @staticmethod
+    def distinct(features: Matrix, weights: Array) -> "Candidates":
+        if sparse.issparse(features):
+            prints = features @ generator(0, "fingerprint").standard_normal(features.shape[1])
+        else:
+            # Adding 0 turns -0 into 0.
+            prints = np.ascontiguousarray(features + 0.0).view(f"V{features.shape[1] * features.itemsize}").ravel()
+        _, first, twins = np.unique(prints, return_index=True, return_inverse=True)
+        order = np.argsort(first)
+        return Candidates(features[first[order]].astype(np.float64), np.bincount(twins, weights)[order])
+
+    def spread_out(self, count: int, random: np.random.Generator) -> Array:
+        """Positions of up to `count` rows, by greedy k-means++."""
+        chosen = [random.choice(len(self), p=self.weights / self.weights.sum())]
+        nearest = self._distances_from(np.array(chosen))[0]
+        for _ in range(min(count, len(self)) - 1):
+            odds = self.weights * np.maximum(nearest, 1e-200)
+            odds[chosen] = 0
+            trials = random.choice(len(self), 2 + int(2 * np.log(count)), p=odds / odds.sum())
+            after = np.minimum(nearest, self._distances_from(trials))
+            best = int(np.argmin(after @ self.weights))
+            chosen.append(trials[best])
+            nearest = after[best]
+        return np.array(chosen)
+
+    def partition(self, count: int, random: np.random.Generator) -> tuple[Array, Moments]:
+        """k-means of the candidates into up to `count` groups, none empty: each one's group, and diagonal moments."""
+        narrow = self._narrowed()
+        seeds = narrow.spread_out(count, random)
+        groups = narrow._distances_from(seeds).argmin(axis=0)
+        groups[seeds] = np.arange(len(seeds))
+        for _ in range(_LLOYD_STEPS):
+            members = sparse.csr_array((self.weights, (groups, np.arange(len(self)))))
+            centres = as_dense(members @ narrow.features) / np.bincount(groups, self.weights)[:, None]
+            moved = squared_distances(narrow.features, centres).argmin(axis=0)
+            if np.array_equal(moved, groups) or len(np.unique(moved)) < len(seeds):
+                break
+            groups = moved
+        return groups, Moments.of(self.features, self.memberships(groups), full=False)
+
+    def memberships(self, groups: Array) -> Array:
+        return np.asarray(one_hot(groups, groups.max() + 1) * self.weights)
+
+    def _distances_from(self, positions: Array) -> Array:
+        return squared_distances(self.features, as_dense(self.features[positions]))
+
+    def _narrowed(self) -> "Candidates":
+        """Without the columns that are 0 throughout, as most of hashed text's are."""
+        if not sparse.issparse(self.features) or not self.features.nnz:
+            return self
+        return replace(self, features=self.features[:, np.unique(self.features.indices)])
+
+
+def survey(data: Dataset, clusters: int) -> tuple[Candidates, Extent]:
+    """Candidates for so many clusters, and the columns' extent: one job if all rows are candidates, else three.
+
+    There are fewer candidates than `clusters` only if there are no more distinct rows.
+    """
+    size = max(min(_MOST_ROWS, int(_SAMPLE_BYTES / data.row_bytes)), 10 * clusters)
+    seed = data.seed
+
+    def first_look(rows: Rows) -> tuple[Draw, Extent]:
+        return draw_from(rows, None, size, seed), Extent.of(rows.features)
+
+    draw, extent = data.blocks.aggregate(
+        "sample the rows", first_look, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1]))
+    )
+    if not len(draw.rows):
+        raise InputError("There is no row with a weight above 0 to cluster.")
+    rounds: list[tuple[Draw, Array | None]] = [(draw, None)]
+    candidates, known = _weighed(rounds), 0
+    while len(draw.rows) > draw.size and (len(rounds) <= _ROUNDS or known < len(candidates) < clusters):
+        known = len(candidates)
+        chosen = candidates.spread_out(clusters + len(rounds) - 1, generator(seed, "k-means‖", len(rounds)))
+        centres = as_dense(candidates.features[chosen])
+        draw = _draw_far_rows(data, centres, size // 4)
+        rounds.append((draw, centres))
+        candidates = _weighed(rounds)
+    return candidates, extent
+
+
+def _scores(rows: Rows, centres: Array | None) -> Array:
+    scores = np.ones(len(rows)) if rows.weight is None else rows.weight.astype(np.float64)
+    if centres is not None:
+        for start in range(0, len(rows), _SLAB_ROWS):
+            slab = slice(start, start + _SLAB_ROWS)
+            scores[slab] *= squared_distances(rows.features[slab], centres).min(axis=0)
+    return scores
+
+
+def draw_from(rows: Rows, centres: Array | None, size: int, seed: int) -> Draw:
+    """A block's part of a sample: by weight, and with `centres`, also by the squared distance to the nearest."""
+    # A row has the same luck in every round, so its chance of being drawn at all is the best of its chances.
+    with np.errstate(divide="ignore", over="ignore"):
+        return Draw.of(rows, uniform(rows.address, seed, "k-means‖") / _scores(rows, centres), size)
+
+
+def _draw_far_rows(data: Dataset, centres: Array, size: int) -> Draw:
+    shared, seed = data.engine.share(centres), data.seed
+    draw = data.blocks.aggregate("draw far rows", lambda rows: draw_from(rows, shared.value, size, seed), Draw.merge)
+    shared.release()
+    return draw
+
+
+def _weighed(rounds: list[tuple[Draw, Array | None]]) -> Candidates:
+    rows = Rows.concatenate(draw.drawn for draw, _ in rounds)
+    rows = rows.take(np.unique(rows.address, return_index=True)[1])
+    chances = np.max([draw.chances(_scores(rows, centres)) for draw, centres in rounds], axis=0)
+    return Candidates.distinct(rows.features, _scores(rows, None) / chances)

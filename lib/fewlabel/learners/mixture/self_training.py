@@ -1,0 +1,96 @@
+"""`label --method self-training`: a learner teaches itself with the rows of which it is surest."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabel.blocks import UNLABELED, Array, Dataset, Rows, grouped
+from fewlabel.blocks.randomness import uniform
+from fewlabel.errors import InputError, suggestion
+from fewlabel.learners.base import Fit, Learner
+from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
+from fewlabel.options import option
+
+_POOL_BYTES = 128 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfTraining(Learner):
+    """Fits another method again and again, each time also on more of the rows that it labelled confidently."""
+
+    base: str = option("logistic", "the method of `label` that is trained", metavar="METHOD")
+    base_option: tuple[str, ...] = option((), "an option of that method", metavar="NAME=VALUE", repeated=True)
+    max_iter: int = option(8, "rounds of labelling rows and fitting again", at_least=1)
+    take: float = option(0.8, "the share of the pool that the last round takes", above=0, at_most=1)
+    threshold: float = option(0.0, "take no row with less confidence than this", at_least=0, at_most=1)
+    pool: int = option(10_000, "most unlabelled rows to draw on, sampled uniformly", at_least=1)
+    class_shares: tuple[str, ...] = option((), CLASS_SHARES_HELP)
+
+    def base_learner(self) -> Learner:
+        # The registry imports this module.
+        from fewlabel.learners.registry import methods_of
+
+        methods = {name: kind for name, kind in methods_of("label").items() if kind is not SelfTraining}
+        if self.base not in methods:
+            raise InputError(f"--base cannot be {self.base!r}. {suggestion(self.base, methods)}")
+        declared, options = methods[self.base].declarations(), {}
+        for item in self.base_option:
+            name, equals, value = (part.strip() for part in item.partition("="))
+            name = name.lstrip("-").replace("-", "_")
+            if not equals:
+                raise InputError(f"--base-option takes NAME=VALUE, not {item!r}.")
+            if name not in declared:
+                raise InputError(f"--base-option: {self.base} has no option {name!r}. {suggestion(name, declared)}")
+            is_switch = declared[name].kind is bool
+            options[name] = {"true": True, "false": False}.get(value.lower(), value) if is_switch else value
+        return methods[self.base](**options)
+
+    def fit(self, data: Dataset) -> Fit:
+        base, stated = self.base_learner(), stated_shares(self.class_shares, data.classes)
+        fit = base.fit(data)
+        if data.labeled_rows == data.rows:
+            return fit
+        size = max(1, min(self.pool, int(_POOL_BYTES / data.row_bytes)))
+        drawn = data.sample("sample the pool", labeled=0, unlabeled=size)
+        pool = replace(Dataset.from_arrays(data.engine, drawn.features, seed=data.seed), classes=data.classes)
+        luck = uniform(drawn.address, data.seed, "self-training")
+        taught, rounds = np.full(len(drawn), UNLABELED), 0
+        for rounds in range(1, self.max_iter + 1):
+            predictions = fit.model.predict(pool).collect("predict the pool", lambda prediction: prediction.values)
+            chosen = self._choose(np.concatenate(predictions), luck, self.take * rounds / self.max_iter, stated)
+            if not np.array_equal(chosen, taught):
+                taught = chosen
+                fit = base.fit(_with_labels(data, drawn.address[taught != UNLABELED], taught[taught != UNLABELED]))
+        pool.blocks.release()
+        counts = np.bincount(taught[taught != UNLABELED], minlength=len(data.classes))
+        details = fit.details | {"base": self.base, "rows_taken": dict(zip(data.classes, counts.tolist(), strict=True))}
+        notes = (*fit.notes, f"Self-training added {counts.sum():,} rows to the {data.labeled_rows:,} labelled ones.")
+        # The base's own predictions would take the added labels as given.
+        return Fit(fit.model, rounds, fit.converged, details=details, notes=notes)
+
+    def _choose(self, probabilities: Array, luck: Array, share: float, stated: Array | None) -> Array:
+        """A class for the surest rows of each class, chosen afresh each round so that early mistakes can be undone."""
+        predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        predicted[(confidence == 0) | (confidence < self.threshold)] = UNLABELED
+        chosen = np.full(len(predicted), UNLABELED)
+        for target, members in grouped(predicted):
+            if target != UNLABELED:
+                expected = len(members) if stated is None else stated[target] * len(predicted)
+                surest = np.lexsort((luck[members], -confidence[members]))
+                chosen[members[surest[: int(np.ceil(share * expected))]]] = target
+        return chosen
+
+
+def _with_labels(data: Dataset, addresses: Array, targets: Array) -> Dataset:
+    """The same rows, of which those at some ascending addresses have gained a label."""
+
+    def relabeled(rows: Rows) -> Rows:
+        _, here, there = np.intersect1d(rows.address, addresses, assume_unique=True, return_indices=True)
+        target = rows.target.copy()
+        target[here] = targets[there]
+        return replace(rows, target=target)
+
+    counts = np.add(data.class_counts, np.bincount(targets, minlength=len(data.classes)))
+    return data.with_blocks(
+        data.blocks.map(relabeled), labeled_rows=data.labeled_rows + len(targets), class_counts=tuple(counts.tolist())
+    )
