@@ -1,8 +1,13 @@
-"""What a join returns."""
+"""What a join returns, and the running lists in which it is gathered."""
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fewlabel.blocks import Array, Blocks
+
+NOBODY = np.iinfo(np.int64).max
+"""Holds a place in a list that is not yet full. It loses every tie."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,33 @@ class Neighbors:
     """Queries by neighbours, int64 addresses: k of them, or as many as there are."""
     distance: Array
     """The same shape, float64: Euclidean, 1 - cosine, or minus the dot product."""
+
+    @staticmethod
+    def blank(address: Array, k: int, ceiling: Array | float = np.inf) -> "Neighbors":
+        """Empty lists for a scan to fill, which admit no row beyond each query's `ceiling`."""
+        shape = len(address), k
+        return Neighbors(address, np.full(shape, NOBODY), np.full(shape, np.reshape(ceiling, (-1, 1))))
+
+    @property
+    def ceiling(self) -> Array:
+        """The distance that a row must match to enter each list."""
+        return self.distance[:, -1]
+
+    def part(self, rows: slice) -> "Neighbors":
+        """A view, through which a scan fills some of the lists."""
+        return Neighbors(self.address[rows], self.neighbor[rows], self.distance[rows])
+
+    def take(self, positions: Array) -> "Neighbors":
+        return Neighbors(*(part.take(positions, axis=0) for part in (self.address, self.neighbor, self.distance)))
+
+    def copy(self) -> "Neighbors":
+        return Neighbors(self.address, self.neighbor.copy(), self.distance.copy())
+
+    def entries(self) -> "Neighbors":
+        """Each neighbour as a list of its own: the short way to send lists that are mostly empty."""
+        filled = np.flatnonzero(self.neighbor != NOBODY)[:, None]
+        owner = self.address[filled[:, 0] // self.neighbor.shape[1]]
+        return Neighbors(owner, self.neighbor.take(filled), self.distance.take(filled))
 
 
 @dataclass(frozen=True)

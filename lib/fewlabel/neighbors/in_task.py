@@ -4,25 +4,29 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix
+from fewlabel.blocks.randomness import generator
+from fewlabel.neighbors.found import Neighbors
+from fewlabel.neighbors.index import Index, Recipe
+from fewlabel.neighbors.scan import Scanner, Side, common_form
+from fewlabel.neighbors.space import Space
+from fewlabel.neighbors.twins import stand_ins
 
 
 def nearest(queries: Matrix, reference: Matrix, k: int, metric: str = "euclidean") -> tuple[Array, Array]:
-    """For each query, the positions of its nearest reference rows and their distances."""
-    queries, reference = queries.astype(np.float64), reference.astype(np.float64)
-    k = min(k, reference.shape[0])
-    positions, distances = np.empty((queries.shape[0], k), np.int64), np.empty((queries.shape[0], k))
-    squares = (reference * reference).sum(axis=1)
-    for start in range(0, queries.shape[0] if k else 0, 256):
-        tile = queries[start : start + 256]
-        own = (tile * tile).sum(axis=1)[:, None]
-        products = tile @ reference.T
-        products = products.toarray() if sparse.issparse(products) else products
-        if metric == "euclidean":
-            apart = np.sqrt(np.maximum(own + squares - 2 * products, 0))
-        else:
-            apart = -products if metric == "dot" else 1 - products / np.maximum(np.sqrt(own * squares), 1e-300)
-        row, column = np.nonzero(apart <= np.partition(apart, k - 1)[:, k - 1 : k])
-        order = np.lexsort((apart[row, column], row))
-        best = column[order[np.searchsorted(row, np.arange(len(apart)))[:, None] + np.arange(k)]]
-        positions[start : start + 256], distances[start : start + 256] = best, np.take_along_axis(apart, best, 1)
-    return positions, distances
+    """For each query, the positions of its k nearest reference rows, or of all there are, and their distances.
+
+    >>> [part.tolist() for part in nearest(np.array([[4.0]]), np.array([[1.0], [5.0], [3.0]]), 2)]
+    [[[1, 2]], [[1.0, 1.0]]]
+    """
+    both = queries, reference
+    like = common_form(reference.shape[1], [part.dtype for part in both], any(map(sparse.issparse, both)))
+    asking, rows = (Side.checked(np.arange(part.shape[0]), part, like) for part in both)
+    scanner = Scanner(min(k, len(rows)), metric, skip_self=False)
+    found = Neighbors.blank(asking.address, scanner.k)
+    if scanner.k:
+        space = Space(metric, float(np.sqrt(rows.squares().max())) if metric == "dot" else 1.0)
+        rows = rows.take(np.unique(stand_ins(rows.features, scanner.k)))
+        index = Index.build(scanner, rows, Recipe.of("spatial", rows), space, generator(0, "buckets"))
+        index.scan_own(asking, found)
+        index.scan_near(asking, found, space.radius(asking, found.ceiling), own=False)
+    return found.neighbor, found.distance

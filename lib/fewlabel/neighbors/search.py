@@ -1,39 +1,61 @@
 """The join's options, and the choice of a method."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from fewlabel.blocks import Dataset, Rows
-from fewlabel.neighbors.found import Joined, Neighbors
-from fewlabel.neighbors.in_task import nearest
+from fewlabel.blocks import Dataset
+from fewlabel.errors import InputError
+from fewlabel.neighbors.exact import exact_join
+from fewlabel.neighbors.found import Joined
+from fewlabel.neighbors.groups import Join
+from fewlabel.neighbors.kernels import METRICS
+from fewlabel.neighbors.probing import probing_join
+from fewlabel.neighbors.scan import Scanner
 from fewlabel.options import Options, option
+
+_QUICK_OPERATIONS = 1e11
+"""What the nested loop does in a fraction of a second, at about width + 16 operations for each pair of rows."""
+_ROWS_THAT_REPAY_BUCKETS = 4096
+_WIDEST_FOR_SPATIAL = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Search(Options):
-    """Finds the nearest rows for every query."""
+    """Finds the nearest rows for every query.
+
+    >>> import numpy as np
+    >>> from fewlabel.blocks import LocalEngine
+    >>> rows = Dataset.from_arrays(LocalEngine(), np.array([[0.0], [1.0], [3.0]]))
+    >>> Search(k=1).join(rows).blocks.open(0).neighbor.tolist()
+    [[1], [0], [1]]
+    """
 
     k: int = option(10, "how many neighbours each row gets", at_least=1)
     method: str = option("auto", "how to search", choices=("auto", "exact", "lsh", "cells", "spatial"))
-    metric: str = option("euclidean", "what counts as near", choices=("euclidean", "cosine", "dot"))
-    recall: float = option(
-        0.95, "the share of true neighbours that an approximate method must find", above=0, at_most=1
-    )
+    metric: str = option("euclidean", "what counts as near", choices=METRICS)
+    recall: float = option(0.95, "the share of true neighbours that `lsh` and `cells` must find", above=0, at_most=1)
 
     def join(self, reference: Dataset, queries: Dataset | None = None) -> Joined:
         """Without `queries`, every reference row is a query, and is not its own neighbour."""
-        blocks, own = reference.blocks, queries is None
-        asking = (queries or reference).blocks
+        if queries is not None and queries.width != reference.width:
+            raise InputError(
+                f"The queries have {queries.width} features and the rows to search have {reference.width}."
+                " Give both the same features."
+            )
+        k = max(min(self.k, reference.rows - (queries is None)), 0)
+        join = Join(reference, queries or reference, Scanner(k, self.metric, skip_self=queries is None))
+        method = self._automatic(join) if self.method == "auto" else self.method
+        if not (k and join.queries.rows):
+            return Joined(join.deliver("list no neighbours", join.queries.blocks.map(lambda rows: ()))[0], method)
+        if method == "exact":
+            return exact_join(join)
+        return probing_join(join, method, self.recall, only_if_quicker=self.method == "auto")
 
-        def receive(key: int, messages: Iterator[None]) -> Neighbors:
-            rows, among = asking.open(key), Rows.concatenate(map(blocks.open, blocks.keys))
-            positions, distance = nearest(rows.features, among.features, self.k + own, self.metric)
-            neighbor = among.address[positions]
-            if own:
-                others = np.argsort(neighbor == rows.address[:, None], axis=1, kind="stable")[:, :-1]
-                neighbor, distance = (np.take_along_axis(part, others, 1) for part in (neighbor, distance))
-            return Neighbors(rows.address, neighbor, distance)
-
-        return Joined(asking.shuffle("find neighbours", lambda rows: (), receive, asking.keys), "exact")
+    def _automatic(self, join: Join) -> str:
+        reference, queries = join.reference, join.queries
+        # An inverted index skips most products of sparse rows, but each pair still costs what a wide dense one does.
+        operations = reference.rows * queries.rows * (256 if reference.is_sparse else reference.width + 16)
+        if operations <= _QUICK_OPERATIONS or min(reference.rows, queries.rows) < _ROWS_THAT_REPAY_BUCKETS:
+            return "exact"
+        if reference.width <= _WIDEST_FOR_SPATIAL:
+            return "spatial"
+        return "cells" if self.recall < 1 else "exact"

@@ -47,3 +47,19 @@ def distinct_rows(features: Matrix) -> tuple[Array, Array]:
         unsure = unsure[(features[unsure] != features[first_twin[unsure]]).sum(axis=1) > 0]
     is_first = first_twin == np.arange(len(keys))
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first_twin]
+
+
+def stand_ins(features: Matrix, copies: int) -> Array:
+    """Each row's own position, except that twins beyond the first `copies` get that of the last of those.
+
+    >>> stand_ins(np.array([[1.0], [1.0], [5.0], [1.0], [1.0]]), 2).tolist()
+    [0, 1, 2, 1, 1]
+    """
+    positions, keys = np.arange(features.shape[0]), np.sort(row_hashes(features))
+    if not (keys[copies:] == keys[:-copies]).any():
+        return positions
+    kind = distinct_rows(features)[1]
+    order, sizes = np.argsort(kind, kind="stable"), np.bincount(kind)
+    last_needed = order[np.cumsum(sizes) - sizes + np.minimum(sizes, copies) - 1]
+    stand_in: Array = np.minimum(positions, last_needed[kind])
+    return stand_in
