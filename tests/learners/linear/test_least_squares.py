@@ -70,6 +70,13 @@ def test_condition_1e7_takes_three_jobs_and_is_as_accurate_as_qr(hostile, noise)
     )
 
 
+def test_directions_just_above_rounding_are_kept(engine):
+    features, truth = conditioned(1000, 20, 1e12)
+    fit = fitted(engine, features, features @ truth, block_rows=300, intercept=False)
+    assert fit.details["rank"] == 20
+    np.testing.assert_allclose(fit.model.coefficients, truth, atol=1e-3)
+
+
 @pytest.mark.parametrize("damp", [0, 2])
 @pytest.mark.parametrize("steps", range(1, 6))
 def test_plain_iterates_are_scipys_at_one_job_each(hostile, steps, damp):

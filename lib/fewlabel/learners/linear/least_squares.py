@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.linalg import norm
 
 from fewlabel.blocks import Array, Dataset, Matrix
+from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Learner, Model
 from fewlabel.learners.linear.columns import Columns
@@ -134,9 +135,11 @@ class LeastSquares(Learner):
     ) -> _Solution:
         products = DistributedProducts(equations_of(data, self.half_life), columns, penalty, basis, start, keep)
         steps = Steps(data.engine, self.max_iter, self.tol)
-        last, stop = solve(
-            products, steps, target_norm=columns.length[-1], tol=self.tol, max_condition=self.max_condition
-        )
+        # After each of the driver's short products, idle BLAS threads would spin on the cores that tasks need.
+        with single_threaded_blas():
+            last, stop = solve(
+                products, steps, target_norm=columns.length[-1], tol=self.tol, max_condition=self.max_condition
+            )
         products.release()
         coefficients = start + basis @ last.x
         of_rows = last.residual_norm**2 - norm(penalty.matrix @ coefficients - penalty.target) ** 2

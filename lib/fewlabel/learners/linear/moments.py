@@ -57,10 +57,13 @@ def _deviations(matrix: Matrix, centre: Array, weight: Array) -> Array:
         deviation = matrix - centre
         return np.array([weight @ deviation, weight @ np.square(deviation, out=deviation)])
 
-    def by_column(values: Array | None) -> Array:
-        return np.bincount(matrix.indices, values, len(centre))
+    def by_column(entries: Array, weight: Array) -> Array:
+        sums: Array = weight @ sparse.csr_array((entries, matrix.indices, matrix.indptr), shape=matrix.shape)
+        return sums
 
-    entry_weight, deviation = np.repeat(weight, np.diff(matrix.indptr)), matrix.data - centre[matrix.indices]
-    weight_of_zeros = np.where(by_column(None) < len(weight), weight.sum() - by_column(entry_weight), 0)
-    sums = by_column(entry_weight * deviation) - weight_of_zeros * centre
-    return np.array([sums, by_column(entry_weight * deviation**2) + weight_of_zeros * centre**2])
+    ones, deviation = np.ones(len(matrix.data)), matrix.data - centre[matrix.indices]
+    # By counting, since the rounding in a full column's difference of weights would be multiplied by its mean squared.
+    has_zeros = by_column(ones, np.ones(len(weight))) < len(weight)
+    weight_of_zeros = has_zeros * (weight.sum() - by_column(ones, weight))
+    sums = by_column(deviation, weight) - weight_of_zeros * centre
+    return np.array([sums, by_column(deviation**2, weight) + weight_of_zeros * centre**2])

@@ -27,7 +27,10 @@ class Factorisation:
         kept = np.flatnonzero(columns.informative)
         if not len(kept):
             return Factorisation(np.zeros((len(columns.noise), 0)), np.zeros((0, 0)), np.zeros(0))
-        target, upper, order = linalg.qr_multiply(rows[:, kept] / columns.noise[kept], rows[:, -1], pivoting=True)
+        scaled = rows[:, kept] / columns.noise[kept]
+        # With fewer rows than columns most of R is rounding, on which pivoting would spend most of its time.
+        used = abs(scaled).max(axis=1) * np.sqrt(len(scaled)) > 1
+        target, upper, order = linalg.qr_multiply(scaled[used], rows[used, -1], pivoting=True)
         rank, kept = max(1, int(np.sum(abs(upper.diagonal()) > 1))), kept[order]
         directions = np.zeros((len(columns.noise), rank))
         directions[kept] = _shortest_directions(upper[:rank], columns.noise[kept], columns.per_input_unit[kept])
