@@ -99,7 +99,7 @@ def _against_mllib(settings: Settings, work: str, features: np.ndarray, target: 
         ours = timed(lambda: LSQR().fit(frame), settings.repeats)
         for name, solver in (("L-BFGS", "l-bfgs"), ("normal equations", "normal")):
             peer = timed(lambda solver=solver: LinearRegression(solver=solver).fit(frame), settings.repeats)
-            quality = f"RMSE {rmse(ours.result)} against {rmse(peer.result)}"
+            quality = f"RMSE {rmse(ours.result.trained.parameters)} against {rmse(peer.result)}"
             report(f"`lsqr`, {work}, Spark", ours, f"MLlib `LinearRegression`, {name}", peer, quality)
     spark.stop()
 
