@@ -13,7 +13,7 @@ from fewlabel.learners.graph.correction import Correction
 from fewlabel.learners.graph.edges import Edges, neighbor_graph
 from fewlabel.learners.graph.nodes import Collapsed, Nodes, collapse
 from fewlabel.learners.graph.options import NeighborLearner
-from fewlabel.learners.graph.sample import Sample, sample_size
+from fewlabel.learners.graph.sample import Sample
 from fewlabel.learners.graph.scores import Scores, Solver
 from fewlabel.learners.graph.system import Convergence, Form, solve
 from fewlabel.learners.graph.votes import GivenGraph, HeldVote, JoinedVote, Voters, search_details
@@ -62,7 +62,7 @@ class Propagation(NeighborLearner):
         choices=("auto", "direct", "cg", "iterate"),
     )
     max_iter: int = option(2000, "the most steps or rounds", at_least=1)
-    tol: float = option(1e-3, "stop at this estimated relative error of a typical row's scores", at_least=0)
+    tol: float = option(0.01, "stop at this estimated relative error of a typical row's scores", at_least=0)
     keep_reference: str = option("sample", "which rows the model keeps to predict new ones", choices=("sample", "all"))
 
     def fit(self, data: Dataset) -> Fit:
@@ -86,7 +86,7 @@ class Propagation(NeighborLearner):
         count = edges.aggregate("count the edges", lambda links: len(links.weight), int.__add__)
         nodes = Nodes.of_rows(data)
         scores = self._solver(self._form(data.labeled_rows / data.rows)).scores(nodes, edges, count)
-        sample = Sample.of_blocks(nodes, scores.blocks)
+        sample = Sample.drawn(nodes, data.labeled_rows, scores.blocks)
         solved = _Solved(nodes, scores, sample, self._correction(sample, data.classes), {"edges": count})
         return _finished(GivenGraph(data.rows), solved.probabilities(), solved)
 
@@ -100,17 +100,19 @@ class Propagation(NeighborLearner):
 
     def _correction(self, sample: Sample, classes: tuple[str, ...]) -> Correction:
         stated = stated_shares(self.class_shares, classes)
-        return Correction.fitted(sample.scores, sample.rows_represented(), sample.label_counts, stated)
+        # Stated shares are those of rows. Otherwise twins count once, so that repeating rows changes nothing.
+        weight = sample.nodes_represented * (1 if stated is None else sample.labels.copies)
+        return Correction.fitted(sample.scores, sample.labels.seeds, weight, stated, clamped=self.form == "harmonic")
 
     def _fit_in_one_job(self, data: Dataset) -> Fit:
-        classes, seed, size = data.classes, data.seed, sample_size(data.row_bytes, len(data.classes))
+        classes = data.classes
 
         def receive(key: int, messages: Iterator[Rows]) -> tuple[Array, tuple[Model, Convergence, int, int]]:
             features, labels, node = collapse(Rows.concatenate(messages), len(classes))
             weights = neighbor_graph(features, self.k, self.metric)
             form = self._form(labels.labeled.mean())
             scores, convergence = solve(weights, labels.seeds, form, self.max_iter, self.tol)
-            sample = Sample.drawn(features, labels, scores, max(size, len(scores)), seed)
+            sample = Sample.whole(features, labels, scores)
             correction = self._correction(sample, classes)
             summary = self._held_model(sample, correction), convergence, len(scores), sample.unreached
             return correction.probabilities(scores, labels.seeds)[node], summary
@@ -124,7 +126,7 @@ class Propagation(NeighborLearner):
     def _solved(self, nodes: Nodes, labeled: int) -> _Solved:
         if not coarse.is_needed(nodes.data.rows, labeled):
             scores, details = self._scores(nodes, self._solver(self._form(labeled / nodes.data.rows)))
-            sample = Sample.of_blocks(nodes, scores.blocks)
+            sample = Sample.drawn(nodes, labeled, scores.blocks)
             return _Solved(nodes, scores, sample, self._correction(sample, nodes.data.classes), details)
         thinned = coarse.Thinned.of(nodes)
         first = replace(self, solver="auto")._solved(thinned.fewer, labeled)
@@ -134,7 +136,7 @@ class Propagation(NeighborLearner):
             scores = replace(scores, convergence=replace(scores.convergence, converged=False))
         details["coarse_nodes"] = thinned.fewer.data.rows
         unchanged = Correction(np.ones(len(nodes.data.classes)))
-        return _Solved(nodes, scores, Sample.of_blocks(nodes, scores.blocks), unchanged, details)
+        return _Solved(nodes, scores, Sample.drawn(nodes, labeled, scores.blocks), unchanged, details)
 
     def _scores(self, nodes: Nodes, solver: Solver) -> tuple[Scores, dict[str, Any]]:
         joined, metric = self.rule("closeness").join(nodes.data), self.metric

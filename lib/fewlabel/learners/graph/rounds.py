@@ -12,7 +12,7 @@ from fewlabel.learners.graph.system import Form
 from fewlabel.learners.steps import Steps
 
 _LOCAL_STEPS = 100
-_LOCAL_REDUCTION = 0.02
+_LOCAL_REDUCTION = 0.05
 
 
 @dataclass(frozen=True)
