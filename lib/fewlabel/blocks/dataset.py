@@ -10,8 +10,10 @@ from fewlabel.blocks.collection import Blocks
 from fewlabel.blocks.engine import Engine
 from fewlabel.blocks.randomness import hashes
 from fewlabel.blocks.rows import UNLABELED, Array, Matrix, Rows
+from fewlabel.storable import storable
 
 
+@storable("units")
 @dataclass(frozen=True)
 class Units:
     """How features relate to the input: feature = (input value - shift) / scale."""

@@ -47,18 +47,13 @@ class Shared(Generic[S]):
 
 
 class Engine(ABC):
-    """Runs MapReduce jobs. A subclass supplies `run` alone.
-
-    With `resumable`, each finished job's outcome is saved in scratch. A driver decides from those outcomes and nothing
-    else, so they are the state of any loop: the same program, run again on the same scratch, gets them back without
-    running the jobs, and goes on from where it was stopped.
-    """
+    """Runs MapReduce jobs. A subclass supplies `run` alone."""
 
     def __init__(self, scratch: Scratch, partitions: int) -> None:
         self.scratch = scratch
         self.partitions = partitions
         """How many tasks should run side by side."""
-        self.resumable = False
+        self._resumable = False
         self.progress = Progress()
         self.phase: Phase = "fit"
         self.remark = ""
@@ -69,6 +64,19 @@ class Engine(ABC):
     @abstractmethod
     def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
         """Run every mapper and, for a shuffle, every reducer, and merge their outcomes."""
+
+    def make_resumable(self) -> None:
+        """Save each finished job's outcome in scratch.
+
+        A driver decides from those outcomes and nothing else, so they are the state of any loop: the same program, run
+        again on the same scratch, gets them back without running the jobs, and goes on from where it was stopped.
+        """
+        self._resumable = True
+        # Plans depend on this number, and a cluster may come back with other cores.
+        if self.scratch.has("partitions", 0):
+            self.partitions = self.scratch.get("partitions", 0)
+        else:
+            self.scratch.put("partitions", 0, self.partitions)
 
     def close(self) -> None:  # noqa: B027
         """Give back what the engine started."""
@@ -112,7 +120,7 @@ class Engine(ABC):
         if not job.keys:
             raise ValueError(f"the job {job.name!r} has no blocks")
         number, started = len(self.jobs), time.perf_counter()
-        resumed = self.resumable and self.scratch.has(_JOURNAL, number)
+        resumed = self._resumable and self.scratch.has(_JOURNAL, number)
         outcome: Outcome
         if resumed:
             name, outcome = self.scratch.get(_JOURNAL, number)
@@ -123,7 +131,7 @@ class Engine(ABC):
                 outcome = self.run(job, advance)
             if outcome.error is not None:
                 raise outcome.error[1]
-            if self.resumable:
+            if self._resumable:
                 self.scratch.put(_JOURNAL, number, (job.name, outcome))
         seconds = time.perf_counter() - started
         self.jobs.append(JobRecord(job.name, self.phase, seconds, outcome.shuffled_bytes, resumed))

@@ -1,0 +1,52 @@
+"""The fitted preprocessing: chosen columns in, one matrix out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from fewlabel.blocks import Matrix, Units
+from fewlabel.features.encoder import Encoder
+from fewlabel.features.part import Part
+from fewlabel.features.scaling import unit_rows
+from fewlabel.storable import storable
+
+
+@storable("encoding")
+@dataclass(frozen=True)
+class Encoding:
+    encoders: tuple[Encoder, ...]
+    dtype: str
+    entries_per_row: float | None
+    """For sparse features, the average when fitted; None for dense ones."""
+    unit_length: bool
+
+    @property
+    def columns(self) -> list[str]:
+        return [encoder.column for encoder in self.encoders]
+
+    @property
+    def width(self) -> int:
+        return sum(encoder.width for encoder in self.encoders)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for encoder in self.encoders for name in encoder.names]
+
+    @property
+    def units(self) -> Units:
+        each = [Units.unchanged(0), *(encoder.units for encoder in self.encoders)]
+        return Units(np.concatenate([units.shift for units in each]), np.concatenate([units.scale for units in each]))
+
+    def encode(self, part: Part) -> Matrix:
+        dtype = np.dtype(self.dtype)
+        pieces = [encoder.encode(part, dtype) for encoder in self.encoders]
+        if self.entries_per_row is not None:
+            features = sparse.hstack([sparse.csr_array(piece) for piece in pieces], format="csr")
+        elif len(pieces) == 1 and not sparse.issparse(pieces[0]):
+            features = np.ascontiguousarray(pieces[0])
+        else:
+            # Stacking whole features and transposing once is far quicker than filling strided columns.
+            by_feature = [piece.toarray().T if sparse.issparse(piece) else piece.T for piece in pieces]
+            features = np.ascontiguousarray(np.concatenate([np.empty((0, len(part)), dtype), *by_feature]).T)
+        return unit_rows(features) if self.unit_length else features

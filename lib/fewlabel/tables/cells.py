@@ -1,0 +1,212 @@
+"""Types for columns that arrive as text. A reading is kept only if it fits every cell of every block."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fewlabel.tables.options import ReadOptions
+
+_GAPS = pa.array(["", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "\\n", "?", "-", "."])
+_NUMBER = r"^[-+]?(\d+|\d{1,3}([,.' ]\d{3})+)?([.,]\d*)?([eE][-+]?\d+)?$"
+_FIRST_LOOK = 32
+_MOSTLY = 0.8
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+
+class _Misfit(Exception):
+    """A reading does not fit."""
+
+
+def _require(holds: pa.Array) -> None:
+    if not pc.all(holds, min_count=0).as_py():
+        raise _Misfit
+
+
+def _refuse_codes(cells: pa.Array) -> None:
+    """Digits such as 007 are codes, which a number would misspell."""
+    padded = cells.filter(pc.and_(pc.starts_with(cells, "0"), pc.invert(pc.starts_with(cells, "0."))))
+    _require(pc.invert(pc.match_substring_regex(padded, r"^0(\d+$|[xX])")))
+
+
+def _integers(cells: pa.Array) -> pa.Array:
+    values = cells.cast(pa.int64())
+    _refuse_codes(cells)
+    return values
+
+
+def _numbers(cells: pa.Array) -> pa.Array:
+    values = cells.cast(pa.float64())
+    _refuse_codes(cells)
+    # Whole numbers that a float would round are codes too.
+    _require(pc.invert(pc.ascii_is_decimal(cells.filter(pc.greater_equal(values, 2.0**63)))))
+    return values
+
+
+def _marked_numbers(cells: pa.Array, decimal: str, thousands: str) -> pa.Array:
+    groups = f"[{thousands}' \u00a0\u202f]"
+    pattern = rf"^[-+]?(\d*|[1-9]\d{{0,2}}({groups}\d{{3}})+)([{decimal}]\d+)?([eE][-+]?\d+)?$"
+    _require(pc.match_substring_regex(cells, pattern))
+    return _numbers(pc.replace_substring(pc.replace_substring_regex(cells, groups, ""), decimal, "."))
+
+
+def _booleans(cells: pa.Array) -> pa.Array:
+    _require(pc.match_substring_regex(cells, "^(true|false)$", ignore_case=True))
+    return pc.equal(pc.ascii_lower(cells), "true")
+
+
+def _dates(cells: pa.Array, orders: tuple[str, ...]) -> pa.Array:
+    spaced = pc.replace_substring_regex(cells, r"[-/., ]+", " ")
+    _require(pc.match_substring_regex(spaced, r"^\w+ \w+ \w+( \d+:.*)?$"))
+    # A year of two digits would be taken for one in the first century.
+    spaced = pc.replace_substring_regex(spaced, r"^(\w{1,2}|[A-Za-z]+) (\w+) ([0-6]\d)\b", r"\1 \2 20\3")
+    spaced = pc.replace_substring_regex(spaced, r"^(\w{1,2}|[A-Za-z]+) (\w+) ([7-9]\d)\b", r"\1 \2 19\3")
+    tries = [pc.strptime(spaced, order + time, "us", error_is_null=True) for order in orders for time in _TIMES]
+    values = pc.coalesce(*tries)
+    if values.null_count > cells.null_count:
+        raise _Misfit
+    return values
+
+
+def _vectors(cells: pa.Array) -> pa.Array:
+    _require(pc.match_substring_regex(cells, r"^\[[^][]+\]$"))
+    lists = pc.split_pattern_regex(pc.utf8_trim(cells, "[] "), r"\s*,\s*|\s+")
+    return lists.cast(pa.list_(pa.float64()))
+
+
+def _spelled_alike(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    values = cells.cast(kind)
+    spelling = pc.replace_substring_regex(cells, r"\.0$", "")
+    _require(pc.equal(values.cast(pa.string()), spelling))
+    return values
+
+
+Reading = Callable[[pa.Array], pa.Array]
+
+_READINGS: dict[str, Reading] = {
+    "integer": _integers,
+    "number": _numbers,
+    "point": partial(_marked_numbers, decimal=".", thousands=","),
+    "comma": partial(_marked_numbers, decimal=",", thousands="."),
+    "boolean": _booleans,
+    "date": lambda cells: cells.cast(pa.date32()),
+    "time": lambda cells: cells.cast(pa.timestamp("us")),
+    "zoned time": lambda cells: cells.cast(pa.timestamp("us", "UTC")),
+    "clear date": partial(_dates, orders=("%Y %m %d", "%d %b %Y", "%b %d %Y")),
+    "dmy": partial(_dates, orders=("%d %m %Y",)),
+    "mdy": partial(_dates, orders=("%m %d %Y",)),
+    "vector": _vectors,
+}
+"""In order of preference."""
+
+_EXACT_READINGS: dict[str, Reading] = {
+    "exact integer": partial(_spelled_alike, kind=pa.int64()),
+    "exact number": partial(_spelled_alike, kind=pa.float64()),
+    "exact boolean": partial(_spelled_alike, kind=pa.bool_()),
+}
+"""For ids and labels, which must come back as they were spelled."""
+
+_IMPLIED = {"integer": ("number", "point", "comma"), "number": ("point",)}
+_RIVALS = (("point", "comma", "--decimal point or --decimal comma"), ("dmy", "mdy", "--date-order dmy or mdy"))
+
+
+def _filled(cells: pa.Array, exact: bool) -> pa.Array:
+    """The cells without surrounding spaces, with null for each spelling of a gap."""
+    cells = pc.ascii_trim_whitespace(cells)
+    gaps = pc.is_in(pc.ascii_lower(cells), pa.array(["", "nan"]) if exact else _GAPS)
+    return pc.if_else(gaps, None, cells) if gaps.true_count else cells
+
+
+def _fits(reading: Reading, cells: pa.Array) -> bool:
+    try:
+        reading(cells[:_FIRST_LOOK])
+        reading(cells)
+    except (_Misfit, pa.ArrowInvalid):
+        return False
+    return True
+
+
+def converted(cells: pa.Array, reading: str) -> pa.Array:
+    """The cells under a reading that is known to fit."""
+    return (_READINGS | _EXACT_READINGS)[reading](_filled(cells, reading in _EXACT_READINGS))
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A cell, for a message."""
+
+    block: tuple[int, int]
+    position: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the cells of a column allow."""
+
+    readings: frozenset[str]
+    filled: int
+    number_like: int
+    first_word: Sighting | None
+    first_marked: Sighting | None
+    """The first cell with a mark whose meaning may be in doubt."""
+
+    @staticmethod
+    def of(cells: pa.Array, exact: bool, block: tuple[int, int]) -> "Evidence":
+        cells = _filled(cells, exact)
+        filled = cells.drop_null()
+        readings: set[str] = set()
+        for name, reading in (_EXACT_READINGS if exact else _READINGS).items():
+            if name not in readings and _fits(reading, filled):
+                readings.update((name, *_IMPLIED.get(name, ())))
+        if exact or "number" in readings:
+            return Evidence(frozenset(readings), len(filled), len(filled), None, None)
+
+        def first(mask: pa.Array) -> Sighting | None:
+            position = pc.index(mask, True).as_py()
+            return Sighting(block, position, cells[position].as_py()) if position >= 0 else None
+
+        numeric = pc.match_substring_regex(cells, _NUMBER)
+        marked = first(pc.match_substring_regex(cells, "[-,./]"))
+        return Evidence(frozenset(readings), len(filled), numeric.true_count, first(pc.invert(numeric)), marked)
+
+    def merge(self, other: "Evidence") -> "Evidence":
+        def earlier(*sightings: Sighting | None) -> Sighting | None:
+            return min(filter(None, sightings), key=lambda sighting: sighting.block, default=None)
+
+        return Evidence(
+            self.readings & other.readings,
+            self.filled + other.filled,
+            self.number_like + other.number_like,
+            earlier(self.first_word, other.first_word),
+            earlier(self.first_marked, other.first_marked),
+        )
+
+    def verdict(self, options: ReadOptions) -> tuple[str | None, tuple[Sighting, str] | None]:
+        """The reading to use, or None for text; and if the column cannot be trusted as a feature, a cell and why."""
+        readings = set(self.readings) - {
+            {"point": "comma", "comma": "point", None: None}[options.decimal],
+            {"dmy": "mdy", "mdy": "dmy", None: None}[options.date_order],
+        }
+        if options.decimal == "comma" and "comma" in readings:
+            readings.discard("number")
+        best = next((name for name in _READINGS | _EXACT_READINGS if name in readings), None)
+        for one, rival, remedy in _RIVALS:
+            if best == one and rival in readings and self.first_marked:
+                return None, (self.first_marked, f"can be read in two ways. Say which with {remedy}.")
+        words = self.filled - self.number_like
+        if (
+            best is None
+            and self.first_word
+            and (self.number_like >= _MOSTLY * self.filled or words == 1 < self.number_like)
+        ):
+            problem = (
+                f"is not a number, though {self.number_like:,} of the column's {self.filled:,} values are. "
+                "Correct it or empty it, or name the column in --categories or --ignore."
+            )
+            return None, (self.first_word, problem)
+        if best is None and not words and self.first_marked:
+            return None, (self.first_marked, "is among numbers that are written in several ways. Write them alike.")
+        return best, None

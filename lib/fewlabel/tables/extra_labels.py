@@ -1,0 +1,42 @@
+"""`--labels FILE`: labels kept in other tables, joined on the id."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fewlabel.errors import InputError
+from fewlabel.features.part import Part, plain_type
+from fewlabel.tables.ids import as_ids_of, id_type
+from fewlabel.tables.labels import LabelSource
+from fewlabel.tables.table import Table
+
+
+def gather_labels(main: Table, files: Sequence[Table], source: LabelSource) -> tuple[pa.Table, pa.DataType]:
+    """The labelled rows of `files` as `id`, `name` and `origin`, each id once; and the labels' type."""
+    kind = id_type(main)
+    found, label_types = [], []
+    for file in files:
+        id_column, column = file.column(main.id_column or "id", "--id"), file.column(source.column, "--label")
+
+        def labeled(part: Part, id_column: str = id_column, column: str = column) -> pa.Table:
+            names, ids = source.names_in(part.column(column)), part.column(id_column)
+            if (at := pc.index(pc.and_(names.is_valid(), ids.is_null()), True).as_py()) >= 0:
+                raise part.error(at, id_column, "the row has a label but no id. Fill it in.")
+            ids = as_ids_of(kind, ids.filter(names.is_valid()), part.origin)
+            return pa.table({"id": ids, "name": names.drop_null(), "origin": pa.repeat(part.origin, len(ids))})
+
+        found += file.parts.collect("read further labels", labeled)
+        label_types.append(plain_type(file.schema.field(column).type))
+    labels = pa.concat_tables(found).sort_by("id").combine_chunks()
+    if len(labels) > 1:
+        ids, names = labels["id"].combine_chunks(), source.folded(labels["name"].combine_chunks())
+        repeats = pc.equal(ids[:-1], ids[1:])
+        if (at := pc.index(pc.and_(repeats, pc.not_equal(names[:-1], names[1:])), True).as_py()) >= 0:
+            first, second = labels.slice(at, 2).to_pylist()
+            raise InputError(
+                f"The id {first['id']!r} is labelled {first['name']!r} in {first['origin']} and "
+                f"{second['name']!r} in {second['origin']}. Correct one of them."
+            )
+        labels = labels.filter(pa.concat_arrays([pa.array([True]), pc.invert(repeats)]))
+    return labels, label_types[0] if len(set(label_types)) == 1 else pa.string()

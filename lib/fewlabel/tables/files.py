@@ -1,0 +1,116 @@
+"""From a file, folder or glob to the files that make up a table."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
+
+from pyarrow.fs import FileInfo
+
+from fewlabel.errors import InputError
+from fewlabel.storage import Location
+
+_FORMATS = {
+    **dict.fromkeys(("parquet", "parq", "pq"), "parquet"),
+    **dict.fromkeys(("csv", "tsv", "tab"), "csv"),
+    **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
+    **dict.fromkeys(("libsvm", "svm", "svmlight"), "libsvm"),
+}
+_COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4)$")
+_WILDCARD = re.compile(r"[*?[]")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class InputFile:
+    location: Location
+    format: str
+    size: int
+    modified: int | None
+    partition: dict[str, str | None]
+    """The columns that Hive-style folders such as `year=2024` give to every row of the file."""
+
+    @property
+    def extension(self) -> str:
+        return _extension(self.location.name)
+
+    @property
+    def is_compressed(self) -> bool:
+        return bool(_COMPRESSED.search(self.location.name))
+
+
+def input_files(source: Location, format: str | None, skip: Location | None = None) -> list[InputFile]:
+    """The files in name order. Hidden ones, as Spark and Hive leave them, and any under `skip` are passed over."""
+    if source.exists() and not source.is_folder():
+        found = {source.name: source.info()}
+        root, named = source.parent, True
+    else:
+        root, found = _below(source)
+        named = False
+    if skip is not None and skip.uri.startswith(root.uri + "/") and not named:
+        found = {name: info for name, info in found.items() if not (root / name).uri.startswith(skip.uri + "/")}
+    found = {name: info for name, info in found.items() if info.size}
+    if format is None and any(_extension(name) in _FORMATS for name in found):
+        # Beside data files, a README or a picture is no part of the table; Hive's files have no extension at all.
+        found = {name: info for name, info in found.items() if _extension(name) in ("", *_FORMATS)}
+    if not found:
+        raise InputError(f"{source} is empty. Give a file, folder or glob that holds rows.")
+    return [
+        InputFile(root / name, format or _format(root / name), info.size, info.mtime_ns, _partition(name))
+        for name, info in sorted(found.items(), key=lambda item: _natural_order(item[0]))
+    ]
+
+
+def _below(source: Location) -> tuple[Location, dict[str, FileInfo]]:
+    root, pattern = source, list[str]()
+    while _WILDCARD.search(root.uri) and not root.exists():
+        root, pattern = root.parent, [root.name, *pattern]
+    found = {}
+    for name, info in root.files().items() if root.is_folder() else ():
+        steps = name.split("/")
+        hidden = any(step.startswith(".") or (step.startswith("_") and "=" not in step) for step in steps)
+        if not hidden and _matches(steps, pattern):
+            found[name] = info
+    if not found and not source.exists():
+        raise InputError(f"{source} {'matches no file' if pattern else 'does not exist'}. Check the path.")
+    return root, found
+
+
+def _matches(steps: list[str], pattern: list[str]) -> bool:
+    """Whether the glob matches the file or a folder above it."""
+    if not pattern or not steps:
+        return not pattern
+    if pattern[0] == "**":
+        return _matches(steps, pattern[1:]) or _matches(steps[1:], pattern)
+    return fnmatchcase(steps[0], pattern[0]) and _matches(steps[1:], pattern[1:])
+
+
+def _natural_order(name: str) -> list[str]:
+    """Puts part-2 before part-10."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name]
+
+
+def _extension(name: str) -> str:
+    stem, _, extension = _COMPRESSED.sub("", name.rpartition("/")[2]).rpartition(".")
+    return extension.lower() if stem else ""
+
+
+def _format(file: Location) -> str:
+    extension = _extension(file.name)
+    if extension in _FORMATS:
+        return _FORMATS[extension]
+    with file.stream() as stream:
+        head = stream.read(256)
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    if extension in ("", "txt", "dat", "data") and b"\0" not in head:
+        return "libsvm" if re.match(rb"\S* \d+:\S", head) else "jsonl" if head.startswith(b"{") else "csv"
+    raise InputError(
+        f"{file} is not a kind of file that fewlabel reads. Save it as Parquet, CSV, TSV, JSON Lines or libsvm, "
+        "or name its format with --input-format."
+    )
+
+
+def _partition(name: str) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if "=" in folder)
+    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}

@@ -1,0 +1,45 @@
+"""Reading libsvm files, as the columns `label` and `features`."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fewlabel.errors import InputError
+from fewlabel.tables.files import InputFile
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.pieces import Piece, line_chunks
+
+_LINE = r"^(?P<label>[^\s:]*)(?:\s+qid:\d+)?(?P<pairs>(?:(?:^|\s+)\d{1,9}:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)*)$"
+
+
+def pieces(file: InputFile, options: ReadOptions) -> list[Piece]:
+    return [Piece(str(file.location), partial(_read, file, options.encoding), frozenset({"label"}))]
+
+
+def _read(file: InputFile, encoding: str) -> Iterator[pa.Table]:
+    """A feature's number is its index as written, so files that count from 0 and from 1 both work."""
+    for lines_before, chunk in line_chunks(file, encoding):
+        lines = pc.split_pattern(pa.array([chunk]), "\n").flatten()
+        lines = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines, "#.*", ""))
+        parsed = pc.extract_regex(lines, _LINE)
+        if parsed.null_count:
+            at = pc.index(parsed.is_null(), True).as_py()
+            raise InputError(
+                f"{file.location}, line {lines_before + at + 1:,}: {lines[at].as_py()[:60]!r} is not a label "
+                "followed by INDEX:VALUE pairs."
+            )
+        label, pairs = parsed.filter(pc.not_equal(lines, "")).flatten()
+        words = pc.ascii_split_whitespace(pc.replace_substring(pairs, ":", " ")).flatten()
+        numbers = words.filter(pc.not_equal(words, "")).cast(pa.float64()).to_numpy()
+        ends = pa.array(np.cumsum(np.r_[0, pc.count_substring(pairs, ":").to_numpy()]), pa.int32())
+        halves = [pa.ListArray.from_arrays(ends, half) for half in (numbers[::2].astype(np.int32), numbers[1::2])]
+        label = pc.replace_substring_regex(label, r"^\+", "")
+        yield pa.table(
+            {
+                "label": pc.if_else(pc.equal(label, ""), None, label),
+                "features": pa.StructArray.from_arrays(halves, ["indices", "values"]),
+            }
+        )

@@ -1,0 +1,20 @@
+"""How input files are read."""
+
+from dataclasses import dataclass
+
+from fewlabel.options import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(Options):
+    input_format: str | None = option(
+        None, "the input's format, if its file names do not tell", choices=("parquet", "csv", "jsonl", "libsvm")
+    )
+    header: bool = option(True, "CSV files begin with column names; without them, columns are called 1, 2, ...")
+    encoding: str = option("utf-8", "the encoding of text files, such as cp1252 or utf-16")
+    decimal: str | None = option(
+        None, "the decimal mark in CSV files, where it is ambiguous", choices=("point", "comma")
+    )
+    date_order: str | None = option(
+        None, "the order of dates in CSV files, where it is ambiguous", choices=("dmy", "mdy")
+    )

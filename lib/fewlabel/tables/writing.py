@@ -1,0 +1,52 @@
+"""A block of result rows as the bytes of a file."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+import pyarrow.parquet as pq
+
+from fewlabel.features.part import plain_type
+
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+
+
+def file_content(rows: pa.Table, format: str) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    if format == "csv":
+        arrow_csv.write_csv(pa.table([_flat(column) for column in rows.columns], rows.column_names), sink)
+    else:
+        # Measurements rarely repeat, and looking for repeats is most of the cost of writing them.
+        repetitive = [f.name for f in rows.schema if not (pa.types.is_floating(f.type) or pa.types.is_nested(f.type))]
+        pq.write_table(rows.replace_schema_metadata(_spark_metadata(rows.schema)), sink, use_dictionary=repetitive)
+    return sink.getvalue()
+
+
+def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Lists and structures as JSON text, which the reader takes back."""
+    kind = column.type
+    if not pa.types.is_nested(kind):
+        return column.cast(plain_type(kind))
+    numbers = pa.types.is_list(kind) and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
+    if numbers and not pc.list_flatten(column).null_count:
+        return pc.binary_join_element_wise("[", pc.binary_join(column.cast(pa.list_(pa.string())), ","), "]", "")
+    texts = [None if value is None else json.dumps(value, default=str) for value in column.to_pylist()]
+    return pa.array(texts, pa.string())
+
+
+def _spark_metadata(schema: pa.Schema) -> dict[bytes, str] | None:
+    """Spark knows a vector column by a schema in the footer, which must then list every column."""
+    stored = (schema.metadata or {}).get(_SPARK_SCHEMA)
+    if stored is None:
+        return None
+    known = {field["name"]: field for field in json.loads(stored)["fields"]}
+    ours = {"int64": "long", "int32": "integer", "double": "double", "bool": "boolean", "string": "string"}
+    ours |= {"float": "float", "int16": "short", "int8": "byte"}
+    if not all(field.name in known or str(field.type) in ours for field in schema):
+        return None
+    fields = [
+        known.get(field.name) or {"name": field.name, "type": ours[str(field.type)], "nullable": True, "metadata": {}}
+        for field in schema
+    ]
+    return {_SPARK_SCHEMA: json.dumps({"type": "struct", "fields": fields})}
