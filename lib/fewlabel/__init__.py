@@ -1,1 +1,79 @@
-"""Label millions of rows from a few hundred labels."""
+"""Label millions of rows from a few hundred labels.
+
+There is a function for each command, which takes the command's options as keywords. `data` is a path or any table that
+Arrow takes, such as one of pandas or Polars.
+
+>>> import fewlabel
+>>> rows = {"size": [1.0, 1.2, 1.1, 9.0, 9.3, 9.1], "kind": ["small", None, None, "large", None, None]}
+>>> fewlabel.label(rows, label="kind", method="propagation", k=2).rows["prediction"].to_pylist()
+['small', 'small', 'small', 'large', 'large', 'large']
+"""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from fewlabel.errors import InputError
+
+if TYPE_CHECKING:
+    from fewlabel.commands.result import Result
+    from fewlabel.commands.trained import TrainedModel
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "cluster", "label", "load", "neighbors", "predict", "regress", "run", "show", "update"]
+
+
+def run(command: str, *arguments: Any, **options: Any) -> "Result":
+    """Run a command by name. Unlike in a shell, `out` is optional, and progress shows only with `quiet=False`."""
+    from fewlabel.commands.catalog import command_named
+
+    # A switch may be named as on the command line: `no_header=True` is `header=False`.
+    options = {
+        name.removeprefix("no_"): not value if name.startswith("no_") else value for name, value in options.items()
+    }
+    result: Result = command_named(command).run(*arguments, {"quiet": True, **options})
+    return result
+
+
+def label(data: Any, **options: Any) -> "Result":
+    """Give every row a class, from the few that have one in the column `label`."""
+    return run("label", data, **options)
+
+
+def neighbors(data: Any, **options: Any) -> "Result":
+    """Find the `k` nearest rows for every row, or for every row of `queries`."""
+    return run("neighbors", data, **options)
+
+
+def cluster(data: Any, **options: Any) -> "Result":
+    """Group rows into `k` clusters."""
+    return run("cluster", data, **options)
+
+
+def regress(data: Any, **options: Any) -> "Result":
+    """Fit on the rows that have a value in the column `target`, and predict all."""
+    return run("regress", data, **options)
+
+
+def predict(model: Any, data: Any, **options: Any) -> "Result":
+    """Apply a model, or the one saved at a path, to new rows."""
+    return run("predict", model, data, **options)
+
+
+def update(model: Any, data: Any, **options: Any) -> "Result":
+    """Continue a model on new rows. The result holds the new model; `model` stays as it was."""
+    return run("update", model, data, **options)
+
+
+def show(model: Any, **options: Any) -> str:
+    """A model's description, as the command prints it."""
+    from fewlabel.commands.show import SHOW
+
+    text: str = SHOW.run(model, options)
+    return text
+
+
+def load(path: str | os.PathLike[str]) -> "TrainedModel":
+    """Open a saved model, given its folder or the result that holds it."""
+    from fewlabel.commands.trained import TrainedModel
+
+    return TrainedModel.load(path)

@@ -10,7 +10,9 @@ DEFAULT_METHODS: dict[Task, str] = {"label": "propagation", "cluster": "mixture"
 
 
 def methods_of(task: Task) -> dict[str, type[Learner]]:
-    return {name: learner for (its_task, name), learner in METHODS.items() if its_task == task}
+    """The default comes first."""
+    methods = {name: learner for (its_task, name), learner in METHODS.items() if its_task == task}
+    return dict(sorted(methods.items(), key=lambda item: item[0] != DEFAULT_METHODS[task]))
 
 
 def learner_named(task: Task, method: str) -> type[Learner]:

@@ -1,0 +1,142 @@
+"""From predictions to the columns of the result, and to what the summary says of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fewlabel.blocks import UNLABELED, Array, Blocks
+from fewlabel.commands.run import Run
+from fewlabel.commands.targets import Targets
+from fewlabel.commands.trained import TrainedModel
+from fewlabel.features.part import Part
+from fewlabel.learners.base import Prediction, Task
+from fewlabel.options import Options, option
+from fewlabel.report.summary import counted, some_of
+from fewlabel.tables.labels import Classes
+from fewlabel.tables.table import Table
+from fewlabel.validation.residuals import Residuals
+
+_PREFIX = "fewlabel_"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions(Options):
+    """Result."""
+
+    keep: tuple[str, ...] | None = option(
+        None, "the input's columns to keep beside the id; by default all", metavar="A,B"
+    )
+    probabilities: bool = option(False, "add a column of probabilities for each class or cluster")
+
+    def kept(self, table: Table) -> list[str]:
+        if self.keep is None:
+            return list(table.schema.names)
+        wanted = {table.id_column, *(table.column(name, "--keep") for name in self.keep)}
+        return [name for name in table.schema.names if name in wanted]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Over the rows whose answer was not given."""
+
+    chosen: Array
+    """How many got each class or cluster, after how many got none."""
+    confidence: float
+    residuals: Residuals | None
+    renamed: tuple[str, ...] = ()
+
+    def merge(self, other: "Tally") -> "Tally":
+        residuals = self.residuals.merge(other.residuals) if self.residuals and other.residuals else None
+        return Tally(self.chosen + other.chosen, self.confidence + other.confidence, residuals, self.renamed)
+
+
+def answer_columns(
+    task: Task, classes: Classes | None, prediction: Prediction, given: Array | None = None, probabilities: bool = False
+) -> tuple[dict[str, pa.Array], Tally]:
+    """`given` holds the rows' own targets, where the command honours them."""
+    values = prediction.values.astype(np.float64, copy=False)
+    extras = {name: pa.array(extra) for name, extra in prediction.extras.items()}
+    if task == "regress":
+        residuals = None if given is None else Residuals.of(given, values)
+        return {"prediction": pa.array(values), **extras}, Tally(np.zeros(1, int), 0.0, residuals)
+    known = np.zeros(len(values), bool) if given is None else given != UNLABELED
+    if given is not None and known.any():
+        values = np.where(known[:, None], np.arange(values.shape[1]) == given[:, None], values)
+    best = values.argmax(axis=1)
+    confidence = np.minimum(values[np.arange(len(values)), best], 1.0)
+    choice = pa.array(best, mask=confidence == 0)
+    if classes is None:
+        columns = {"cluster": choice, "confidence": pa.array(confidence)}
+    else:
+        columns = {"prediction": classes.values.take(choice), "confidence": pa.array(confidence)}
+        columns["label_given"] = pa.array(known)
+    columns |= extras
+    if probabilities:
+        names: Sequence[Any] = classes.names if classes else range(values.shape[1])
+        columns |= {f"probability_{name}": pa.array(column) for name, column in zip(names, values.T, strict=True)}
+    chosen = np.bincount(np.where(confidence > 0, best + 1, 0)[~known], minlength=values.shape[1] + 1)
+    return columns, Tally(chosen, float(confidence[~known].sum()), None)
+
+
+def free_name(name: str, taken: Sequence[str]) -> str:
+    """Our column's name, prefixed until it is no input column's. Spark ignores letter case, so this does too."""
+    while name.lower() in map(str.lower, taken):
+        name = _PREFIX + name
+    return name
+
+
+def write_answers(
+    run: Run,
+    table: Table,
+    model: TrainedModel,
+    predictions: Blocks[Prediction],
+    output: OutputOptions,
+    targets: Targets | None = None,
+) -> dict[str, Any]:
+    """Write the input's rows with their answers, add to the run's notes, and return facts for the report."""
+    kept, task, classes, probabilities = output.kept(table), model.task, model.classes, output.probabilities
+
+    def answered(pair: tuple[Part, Prediction]) -> tuple[pa.Table, Tally]:
+        part, prediction = pair
+        given = targets.values(part) if targets else None
+        columns, tally = answer_columns(task, classes, prediction, given, probabilities)
+        rows = part.table.select(kept)
+        if part.id_column is None:
+            rows = rows.add_column(0, free_name("id", kept), part.ids) if kept else pa.table({"id": part.ids})
+        names = [free_name(name, kept) for name in columns]
+        for name, column in zip(names, columns.values(), strict=True):
+            rows = rows.append_column(name, column)
+        renamed = tuple(name for name in names if name not in columns)
+        return rows, Tally(tally.chosen, tally.confidence, tally.residuals, renamed)
+
+    tally = run.write_rows(table.parts.zip(predictions).map(answered))
+    facts = _regression_facts(tally, run.notes) if task == "regress" else _class_facts(tally, classes, run.notes)
+    if tally.renamed:
+        run.notes.append(f"The input has columns with our names, so ours are {some_of(tally.renamed)}.")
+    return facts
+
+
+def _regression_facts(tally: Tally, notes: list[str]) -> dict[str, Any]:
+    if tally.residuals is None or not tally.residuals.target.count[0]:
+        return {}
+    errors = tally.residuals.measures()
+    notes.append(
+        f"In-sample errors: RMSE {errors['rmse']:.6g}, MAE {errors['mae']:.6g}, R² {errors['r2']:.4f}, "
+        f"SMAPE {errors['smape']:.1%}."
+    )
+    return {"in_sample": errors}
+
+
+def _class_facts(tally: Tally, classes: Classes | None, notes: list[str]) -> dict[str, Any]:
+    abstained, *counts = tally.chosen.tolist()
+    chosen = dict(zip(classes.names if classes else map(str, range(len(counts))), counts, strict=True))
+    confidence = tally.confidence / sum(counts) if sum(counts) else None
+    if confidence is not None:
+        listing = some_of(f"{name} ({count:,})" for name, count in chosen.items())
+        notes.append(f"{'Predicted' if classes else 'Clusters'}: {listing}. Mean confidence {confidence:.2f}.")
+    if abstained:
+        notes.append(f"No evidence reaches {counted(abstained, 'row')}, whose prediction is null.")
+    return {"predicted": chosen, "abstained": abstained, "mean_confidence": confidence}

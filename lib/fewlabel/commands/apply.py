@@ -1,0 +1,99 @@
+"""`predict` and `update`: a saved model meets new rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fewlabel.commands.answers import OutputOptions, write_answers
+from fewlabel.commands.catalog import Command, refuse_unknown
+from fewlabel.commands.examples import Examples
+from fewlabel.commands.fit import finish_fit, read_taught, take_label_files
+from fewlabel.commands.result import Result
+from fewlabel.commands.run import RunOptions, running
+from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, QuantityOptions, Targets
+from fewlabel.commands.trained import TrainedModel
+from fewlabel.errors import InputError
+from fewlabel.learners.base import Learner
+from fewlabel.learners.registry import METHODS
+from fewlabel.options import Options, option
+from fewlabel.report.summary import counted
+from fewlabel.storage import Location
+from fewlabel.store.models import model_folder
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.reading import Typing
+from fewlabel.tables.table import Table, find_column
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdOption(Options):
+    """Columns."""
+
+    id: str | None = option(None, "the column that names the rows; by default the model's", metavar="COL")
+
+    def applied(self, table: Table, model: TrainedModel) -> Table:
+        return table.with_ids(self.id or (model.id_column and find_column(table.schema.names, model.id_column)))
+
+
+def opened(model: Any) -> tuple[TrainedModel, Location | None]:
+    """The model, and its folder if it was given by path."""
+    if isinstance(model, TrainedModel):
+        return model, None
+    folder = model_folder(Location.of(model))
+    return TrainedModel.load(folder), folder
+
+
+def _usable(given: Any) -> tuple[TrainedModel, Location | None]:
+    model, folder = opened(given)
+    if not model.encoding.width:
+        raise InputError("This model came from --edges and knows no features. Run `label` on the larger graph.")
+    return model, folder
+
+
+def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
+    ids, output = IdOption.take(given), OutputOptions.take(given)
+    reading, options = ReadOptions.take(given), RunOptions.take(given)
+    refuse_unknown(given, "predict", PREDICT.options)
+    model, folder = _usable(saved)
+    with running("predict", options, reading, {"input": data}, (ids, output), folder or model) as run:
+        exact = [ids.id or model.id_column or "id", model.target_options.get("label") or ""]
+        table = ids.applied(run.read("input", Typing(exact, model.text_columns)), model)
+        examples = Examples.encoded(table, model.encoding, Targets())
+        examples.refuse_repeated_ids()
+        predictions = model.parameters.predict(examples.dataset(options.seed))
+        facts = {"method": model.method, "rows": table.rows} | write_answers(run, table, model, predictions, output)
+        return run.finish(f"Predicted {counted(table.rows, 'row')} with the {model.method} model.", facts)
+
+
+def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
+    model, folder = _usable(saved)
+    inputs = {"input": data, **take_label_files(given)}
+    ids, output = IdOption.take(given), OutputOptions.take(given)
+    reading, options = ReadOptions.take(given), RunOptions.take(given)
+    given = model.target_options | model.options | given
+    taught, learner = TARGET_OPTIONS[model.task].take(given), model.learner.take(given)
+    refuse_unknown(given, f"update of a {model.method} model", (type(learner), type(taught), *PREDICT.options))
+    with running("update", options, reading, inputs, (ids, output, taught, learner), folder or model) as run:
+        table, label_files = read_taught(run, ids.id or model.id_column, model.text_columns, taught)
+        table = ids.applied(table, model)
+        examples = Examples.encoded(table, model.encoding, taught.targets(table, label_files, model.classes))
+        examples.refuse_repeated_ids()
+        dataset = examples.dataset(options.seed)
+        fit = learner.update(model.parameters, dataset)
+        updated = TrainedModel.of(model.task, model.method, learner, taught, examples, fit.model)
+        updated = replace(updated, rows_seen=model.rows_seen + table.rows, encoding=model.encoding)
+        headline = (
+            f"Continued the {model.method} model on {counted(table.rows, 'row')}; it has seen {updated.rows_seen:,}."
+        )
+        return finish_fit(run, examples, dataset, fit, updated, output, headline)
+
+
+PREDICT = Command(_predict, ("MODEL", "INPUT"), (IdOption, ReadOptions, OutputOptions, RunOptions))
+UPDATE = Command(
+    _update,
+    ("MODEL", "INPUT"),
+    (LabelOptions, QuantityOptions, *PREDICT.options),
+    {
+        f"{name} (of {task})": learner
+        for (task, name), learner in METHODS.items()
+        if learner.update is not Learner.update
+    },
+)

@@ -1,0 +1,129 @@
+"""From a table to the data set that learners see."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fewlabel.blocks import Dataset, Rows
+from fewlabel.commands.columns import FeatureOptions
+from fewlabel.commands.targets import Targets
+from fewlabel.errors import InputError
+from fewlabel.features.categories import CategoryEncoder
+from fewlabel.features.encoder import Mergeable
+from fewlabel.features.encoding import Encoding
+from fewlabel.features.part import Part
+from fewlabel.features.plan import FeaturePlan
+from fewlabel.features.scaling import Scaling
+from fewlabel.features.text import TextEncoder
+from fewlabel.report.summary import some_of
+from fewlabel.tables.ids import IdProfile, OrderedTable, in_id_order
+from fewlabel.tables.table import Table
+
+NO_FEATURES = Encoding((), "float32", None, False)
+
+_IDS, _TARGETS = ("ids",), ("targets",)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A surveyed table, and how its rows become features and targets."""
+
+    table: Table
+    ids: IdProfile
+    encoding: Encoding
+    targets: Targets
+    left_out: dict[str, str]
+
+    @staticmethod
+    def fitted(
+        table: Table, columns: FeatureOptions, targets: Targets, auto: Scaling, tfidf: bool = True
+    ) -> "Examples":
+        """With preprocessing fitted to this table, in one job."""
+        plan, unusable = columns.plan(table, targets.columns, auto, tfidf)
+        profiles = _survey(table, targets, plan)
+        settled = targets.settled(profiles[_TARGETS], table, continuing=False)
+        fitted = plan.fit(profiles)
+        if fitted.free_text:
+            plan = replace(plan, text=plan.text | fitted.free_text)
+            fitted = plan.fit(
+                profiles | dict(table.survey("count words", replace(plan, columns=tuple(fitted.free_text)).profile))
+            )
+        left_out = unusable | fitted.left_out
+        if not fitted.encoding.width:
+            reasons = f" Left out: {_reasons(left_out)}." if left_out else ""
+            raise InputError(f"{table.name} has no column to use as a feature.{reasons} See --features and --text.")
+        return Examples(table, profiles[_IDS], fitted.encoding, settled, left_out)
+
+    @staticmethod
+    def encoded(table: Table, encoding: Encoding, targets: Targets, continuing: bool = True) -> "Examples":
+        """With preprocessing that was fitted before."""
+        profiles = _survey(table, targets, FeaturePlan(columns=()))
+        settled = targets.settled(profiles[_TARGETS], table, continuing)
+        return Examples(table, profiles[_IDS], bound(encoding, table), settled, {})
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Columns left out: {_reasons(self.left_out)}."] if self.left_out else []
+
+    def refuse_repeated_ids(self) -> None:
+        if (column := self.table.id_column) is not None:
+            in_id_order(self.table, self.ids, lambda part: part.table.select([column]))
+
+    def by_id(self) -> tuple["Examples", OrderedTable]:
+        """The same features with their rows in id order."""
+        needed = list(dict.fromkeys(filter(None, [self.table.id_column, *self.encoding.columns])))
+        ordered = in_id_order(self.table, self.ids, lambda part: part.table.select(needed))
+        return replace(self, table=ordered.table), ordered
+
+    def dataset(self, seed: int) -> Dataset:
+        return dataset_of(self.table, self.encoding, self.targets, seed)
+
+
+def bound(encoding: Encoding, table: Table) -> Encoding:
+    """The encoding, reading each column by this table's spelling of its name."""
+    encoders = []
+    for encoder in encoding.encoders:
+        column = table.column(encoder.column, "the model")
+        encoders.append(replace(encoder, column=column if reads_text(encoder) else table.trusted(column)))
+    return replace(encoding, encoders=tuple(encoders))
+
+
+def reads_text(encoder: object) -> bool:
+    return isinstance(encoder, CategoryEncoder | TextEncoder)
+
+
+def dataset_of(table: Table, encoding: Encoding, targets: Targets, seed: int) -> Dataset:
+    engine = table.parts.engine
+    shared = engine.share((encoding, targets))
+
+    def rows_of(part: Part) -> Rows:
+        encoding, targets = shared.value
+        return Rows(part.address, encoding.encode(part), targets.values(part), targets.weights(part))
+
+    engine.phase = "fit"
+    return Dataset(
+        blocks=table.parts.map(rows_of).keep(),
+        starts=table.starts,
+        rows=table.rows,
+        width=encoding.width,
+        dtype=np.dtype(encoding.dtype),
+        nonzeros=None if encoding.entries_per_row is None else round(encoding.entries_per_row * table.rows),
+        labeled_rows=targets.labeled_rows,
+        classes=targets.classes.names if targets.classes else (),
+        class_counts=targets.class_counts,
+        units=encoding.units,
+        seed=seed,
+    )
+
+
+def _survey(table: Table, targets: Targets, plan: FeaturePlan) -> dict[Any, Any]:
+    def profile(part: Part) -> dict[Any, Mergeable]:
+        return {_IDS: IdProfile.of(part), _TARGETS: targets.profile(part), **plan.profile(part)}
+
+    table.parts.engine.phase = "prepare"
+    return dict(table.survey("survey the columns", profile))
+
+
+def _reasons(left_out: dict[str, str]) -> str:
+    return some_of(f"{name} ({reason})" for name, reason in left_out.items())

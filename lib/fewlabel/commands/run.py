@@ -1,0 +1,184 @@
+"""What every computing command does around its own work: claim `--out`, start an engine, read, write and publish."""
+
+import atexit
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from fewlabel import __version__
+from fewlabel.blocks import Blocks, Engine, LocalEngine
+from fewlabel.commands.engines import start_engine
+from fewlabel.commands.result import Result, StoredRows
+from fewlabel.errors import InputError
+from fewlabel.features.encoder import Mergeable
+from fewlabel.options import Options, option
+from fewlabel.progress import progress_for_stderr
+from fewlabel.report.summary import summary
+from fewlabel.storage import Location
+from fewlabel.store.models import read_model, write_model
+from fewlabel.store.results import ResultFolder
+from fewlabel.store.written import Written, json_text, write
+from fewlabel.tables.files import InputFile, input_files
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.reading import Typing, read_files, read_memory
+from fewlabel.tables.table import Table
+from fewlabel.tables.writing import file_content
+
+T = TypeVar("T", bound=Mergeable)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Options):
+    """Running."""
+
+    out: str | None = option(None, "the folder for the result", metavar="DIR")
+    overwrite: bool = option(False, "replace a finished result in that folder, once the new one is whole")
+    format: str = option("parquet", "the format of the result's rows", choices=("parquet", "csv"))
+    engine: str = option("local", "where jobs run", choices=("local", "spark", "mrjob"))
+    mrjob: tuple[str, ...] = option(
+        (), "an argument for mrjob, as is everything after `--`", repeated=True, metavar="ARG"
+    )
+    partitions: int | None = option(None, "how many tasks run side by side; by default one a core", at_least=1)
+    seed: int = option(0, "the seed of every random choice", at_least=0, below=2**63)
+    quiet: bool = option(False, "show no progress")
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input: files, or a table in memory."""
+
+    name: str
+    files: Sequence[InputFile] = ()
+    table: pa.Table | None = None
+
+    @staticmethod
+    def of(given: Any, reading: ReadOptions, out: str | None) -> "Source":
+        if isinstance(given, str | os.PathLike):
+            location = Location.of(given)
+            return Source(str(location), input_files(location, reading.input_format, Location.of(out) if out else None))
+        try:
+            return Source("the table", table=given.to_table() if hasattr(given, "scanner") else pa.table(given))
+        except (TypeError, ValueError, pa.ArrowException) as error:
+            raise InputError(f"The data must be a path, or a table that Arrow can take: {error}") from None
+
+
+@dataclass
+class Run:
+    command: str
+    options: RunOptions
+    reading: ReadOptions
+    engine: Engine
+    folder: ResultFolder | None
+    sources: Mapping[str, Source]
+    started: float
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the summary."""
+    written: list[Written] = field(default_factory=list)
+    _rows: pa.Table | StoredRows | None = None
+
+    def read(self, role: str, typing: Typing) -> Table:
+        source = self.sources[role]
+        self.engine.phase = "read"
+        if source.table is not None:
+            return read_memory(self.engine, source.table)
+        table = read_files(self.engine, source.name, source.files, self.reading, typing)
+        self.notes += table.notes
+        return table
+
+    def write_rows(self, blocks: Blocks[tuple[pa.Table, T]]) -> T:
+        """One job that writes each block's rows, and merges the statistics that come with them."""
+        self.engine.phase = "write"
+        staging, format = self.folder.staging if self.folder else None, self.options.format
+        digits = max(5, len(str(max(blocks.keys))))
+
+        def save(pair: tuple[int, tuple[pa.Table, T]]) -> tuple[dict[int, Any], T]:
+            key, (rows, tally) = pair
+            name = f"rows/part-{key:0{digits}}.{format}"
+            if staging is None:
+                return {key: (rows, None)}, tally
+            return {key: (rows.schema, write(staging, name, file_content(rows, format)))}, tally
+
+        saved, tally = blocks.keyed().aggregate("write the rows", save, lambda a, b: (a[0] | b[0], a[1].merge(b[1])))
+        if self.folder:
+            self.written += [saved[key][1] for key in blocks.keys]
+            eager = self.sources["input"].table is not None
+            self._rows = StoredRows(self.folder.root / "rows", format, saved[blocks.keys[0]][0], eager)
+        else:
+            self._rows = pa.concat_tables(saved[key][0] for key in blocks.keys)
+        return tally
+
+    def finish(self, headline: str, facts: Mapping[str, Any], model: Any = None) -> Result:
+        """Save the model and the report, and publish all. `facts` has at least `method` and `rows`."""
+        if self.folder and model is not None:
+            self.written += write_model(model, self.folder.staging / "model", self.engine)
+        report = {"command": self.command, "iterations": 0, "converged": True, **facts, "notes": self.notes}
+        report |= {"engine": self.options.engine, "seed": self.options.seed, "version": __version__}
+        report |= {"seconds": time.perf_counter() - self.started, "jobs": [asdict(job) for job in self.engine.jobs]}
+        if self.folder is None:
+            return Result(self._rows, model, report, summary(headline, report, {}))
+        root = self.folder.root
+        self.written.append(write(self.folder.staging, "report.json", json_text(report).encode()))
+        self.folder.publish(self.written)
+        tops = sorted({file.name.split("/")[0] for file in self.written}, key=lambda top: (top != "rows", top))
+        places = {top.split(".")[0]: str(root / top) for top in tops}
+        model = None if model is None else read_model(root / "model")
+        return Result(self._rows, model, report, summary(headline, report, places))
+
+
+@contextmanager
+def running(
+    command: str,
+    options: RunOptions,
+    reading: ReadOptions,
+    inputs: Mapping[str, Any],
+    settings: Sequence[Options],
+    model: object = None,
+) -> Iterator[Run]:
+    """`inputs` are paths or tables by role, the main one as `input`; `settings` is all else that shapes the result.
+
+    `model` is the folder of a model that the command starts from, or that model in memory.
+    """
+    started = time.perf_counter()
+    sources = {role: Source.of(given, reading, options.out) for role, given in inputs.items() if given is not None}
+    if "input" not in sources:
+        raise InputError(f"{command} needs a path or a table.")
+    files = [(file.location, file.size, file.modified) for source in sources.values() for file in source.files]
+    resumable = all(source.files for source in sources.values()) and isinstance(model, Location | None)
+    if isinstance(model, Location):
+        files += [(model / name, info.size, info.mtime_ns) for name, info in sorted(model.files().items())]
+    if options.out is None and options.engine == "local" and not sources["input"].files and not options.mrjob:
+        yield _run(command, options, reading, LocalEngine(None, options.partitions), None, sources, started)
+        return
+    if options.out == "":
+        raise InputError("--out is empty. Name a folder.")
+    folder = ResultFolder(Location.of(options.out) if options.out else temporary_folder())
+    engine_settings = (options.engine, options.partitions, options.seed, options.format)
+    identity = repr((__version__, command, engine_settings, reading, settings, files)).encode()
+    fingerprint = hashlib.sha256(identity).hexdigest() if resumable else None
+    with (
+        folder.claimed(options.overwrite, [file[0] for file in files], fingerprint),
+        start_engine(options.engine, folder.work / "scratch", options.partitions, options.mrjob) as engine,
+    ):
+        if resumable:
+            engine.make_resumable()
+        yield _run(command, options, reading, engine, folder, sources, started)
+
+
+def _run(command: str, options: RunOptions, reading: ReadOptions, engine: Engine, *rest: Any) -> Run:
+    if not options.quiet:
+        engine.progress = progress_for_stderr()
+    return Run(command, options, reading, engine, *rest)
+
+
+def temporary_folder() -> Location:
+    """A private folder that lasts as long as the process, since results are read from it lazily."""
+    folder = Location.of(tempfile.mkdtemp(prefix="fewlabel-"))
+    atexit.register(folder.remove)
+    return folder

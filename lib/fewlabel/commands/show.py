@@ -1,0 +1,27 @@
+"""`show`: print a saved model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fewlabel.commands.apply import opened
+from fewlabel.commands.catalog import Command, refuse_unknown
+from fewlabel.options import Options, option
+from fewlabel.report.description import description_text
+from fewlabel.store.written import json_text
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShowOptions(Options):
+    """Output."""
+
+    json: bool = option(False, "print everything, as JSON")
+
+
+def _show(model: Any, given: dict[str, Any]) -> str:
+    options = ShowOptions.take(given)
+    refuse_unknown(given, "show", SHOW.options)
+    description = opened(model)[0].describe()
+    return json_text(description).rstrip() if options.json else description_text(description)
+
+
+SHOW = Command(_show, ("MODEL",), (ShowOptions,))

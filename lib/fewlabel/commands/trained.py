@@ -1,0 +1,99 @@
+"""A model as users hold it: the learner's parameters, with the preprocessing and the classes that they need."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import fewlabel
+from fewlabel.blocks import LocalEngine
+from fewlabel.commands.examples import Examples, reads_text
+from fewlabel.commands.result import Result
+from fewlabel.commands.targets import TargetOptions
+from fewlabel.errors import InputError
+from fewlabel.features.encoding import Encoding
+from fewlabel.learners.base import Learner, Model, Task
+from fewlabel.learners.registry import learner_named
+from fewlabel.storable import storable
+from fewlabel.storage import Location
+from fewlabel.store.models import model_folder, read_model, write_model
+from fewlabel.store.written import json_text
+from fewlabel.tables.labels import Classes
+
+
+@storable("model")
+@dataclass(frozen=True, kw_only=True)
+class TrainedModel:
+    task: Task
+    method: str
+    options: dict[str, Any] = field(repr=False)
+    """The learner's."""
+    target_options: dict[str, Any] = field(repr=False)
+    id_column: str | None = field(repr=False)
+    encoding: Encoding = field(repr=False)
+    classes: Classes | None = field(repr=False)
+    rows_seen: int
+    parameters: Model = field(repr=False)
+
+    @staticmethod
+    def of(
+        task: Task, method: str, learner: Learner, taught: TargetOptions, examples: Examples, parameters: Model
+    ) -> "TrainedModel":
+        return TrainedModel(
+            task=task,
+            method=method,
+            options=learner.values(),
+            target_options={name: value for name, value in taught.values().items() if name != "labels"},
+            id_column=examples.table.id_column,
+            encoding=examples.encoding,
+            classes=examples.targets.classes,
+            rows_seen=examples.table.rows,
+            parameters=parameters,
+        )
+
+    @staticmethod
+    def load(path: "str | os.PathLike[str] | Location") -> "TrainedModel":
+        model = read_model(folder := model_folder(Location.of(path)))
+        if not isinstance(model, TrainedModel):
+            raise InputError(f"The model in {folder} is damaged. Copy it again, or fit it again.")
+        return model
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a new or empty folder."""
+        folder = Location.of(path)
+        if folder.exists() and (not folder.is_folder() or folder.files()):
+            raise InputError(f"{folder} is not empty. Name a new folder.")
+        write_model(self, folder, LocalEngine())
+
+    def predict(self, data: Any, **options: Any) -> Result:
+        """The same as `fewlabel.predict(model, data)`."""
+        return fewlabel.predict(self, data, **options)
+
+    def update(self, data: Any, **options: Any) -> Result:
+        """The same as `fewlabel.update(model, data)`."""
+        return fewlabel.update(self, data, **options)
+
+    @property
+    def learner(self) -> type[Learner]:
+        return learner_named(self.task, self.method)
+
+    @property
+    def text_columns(self) -> list[str]:
+        """Columns whose values count as they are spelled."""
+        return [encoder.column for encoder in self.encoding.encoders if reads_text(encoder)]
+
+    def describe(self) -> dict[str, Any]:
+        """What `show --json` prints."""
+        names = self.encoding.names
+        description = {
+            "method": self.method,
+            "task": self.task,
+            "rows_seen": self.rows_seen,
+            "classes": self.classes.values.to_pylist() if self.classes else [],
+            "options": self.options,
+            "columns": self.encoding.columns,
+            "features": names,
+            **self.parameters.describe(names, self.encoding.units),
+        }
+        plain: dict[str, Any] = json.loads(json_text(description))
+        return plain

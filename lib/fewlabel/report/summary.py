@@ -1,0 +1,38 @@
+"""The few lines that a command prints when it is done."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_MOST_NAMED = 12
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """
+    >>> counted(1, "row"), counted(1200, "class", "classes")
+    ('1 row', '1,200 classes')
+    """
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def some_of(items: Iterable[str]) -> str:
+    items = list(items)
+    more = f", and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + more
+
+
+def summary(headline: str, report: Mapping[str, Any], places: Mapping[str, str]) -> str:
+    lines = [headline, *(f"  {note}" for note in report["notes"])]
+    if not report["converged"]:
+        lines.append(f"  Not converged after {counted(report['iterations'], 'iteration')}: raise --max-iter.")
+    resumed = sum(job["resumed"] for job in report["jobs"])
+    lines.append(
+        f"  {counted(len(report['jobs']), 'job')} on the {report['engine']} engine in {report['seconds']:.1f} s"
+        + (f", {resumed:,} of them resumed from an interrupted run." if resumed else ".")
+    )
+    lines += [f"{name + ':':<8}{place}" for name, place in places.items()]
+    return printable("\n".join(lines))

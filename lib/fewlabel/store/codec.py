@@ -1,0 +1,77 @@
+"""Storable values as JSON plus arrays."""
+
+import io
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fewlabel.blocks import Array, Blocks
+from fewlabel.storable import NAMES_BY_TYPE, TYPES_BY_NAME
+
+
+class UnknownType(Exception):
+    """The model names a type that this version lacks."""
+
+
+def encode(value: Any, save_blocks: Callable[[Blocks[Any]], str] | None = None) -> tuple[Any, bytes]:
+    """The value's outline, as JSON values, and its arrays, as the bytes of an `.npz` file."""
+    arrays: dict[str, Any] = {}
+
+    def outline(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"type": "float", "value": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, tuple | list):
+            return [outline(item) for item in value]
+        if isinstance(value, dict):
+            return {"type": "dict", "items": {key: outline(item) for key, item in value.items()}}
+        if isinstance(value, np.ndarray):
+            arrays[name := f"a{len(arrays)}"] = value
+            return {"type": "array", "name": name}
+        if sparse.issparse(value):
+            value = value.tocsr()
+            return {"type": "csr", "parts": outline((value.data, value.indices, value.indptr)), "shape": value.shape}
+        if isinstance(value, Blocks) and save_blocks:
+            return {"type": "blocks", "folder": save_blocks(value), "keys": outline(value.keys)}
+        members = {field.name: outline(getattr(value, field.name)) for field in fields(value) if field.init}
+        return {"type": NAMES_BY_TYPE[type(value)], "fields": members}
+
+    described, content = outline(value), io.BytesIO()
+    np.savez(content, **arrays)
+    return described, content.getvalue()
+
+
+def decode(outline: Any, content: bytes, open_block: Callable[[str, int], Any] | None = None) -> Any:
+    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+        arrays: Mapping[str, Array] = dict(archive)
+
+    def build(node: Any) -> Any:
+        match node:
+            case list():
+                return tuple(map(build, node))
+            case {"type": "float", "value": text}:
+                return float(text)
+            case {"type": "dict", "items": items}:
+                return {key: build(item) for key, item in items.items()}
+            case {"type": "array", "name": name}:
+                return arrays[name]
+            case {"type": "csr", "parts": parts, "shape": shape}:
+                matrix = sparse.csr_array(build(parts), shape=tuple(shape))
+                matrix.check_format()
+                return matrix
+            case {"type": "blocks", "folder": folder, "keys": keys} if open_block:
+                return Blocks(None, keys, lambda key: open_block(folder, key))
+            case dict():
+                if node["type"] not in TYPES_BY_NAME:
+                    raise UnknownType(node["type"])
+                return TYPES_BY_NAME[node["type"]](**{name: build(item) for name, item in node["fields"].items()})
+        return node
+
+    return build(outline)

@@ -1,0 +1,40 @@
+"""Files that fewlabel wrote, known by their content."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fewlabel.storage import Location
+
+
+@dataclass(frozen=True)
+class Written:
+    name: str
+    """The path within the result's folder."""
+    size: int
+    sha256: str
+
+
+def write(folder: Location, name: str, content: bytes | pa.Buffer) -> Written:
+    (folder / name).write(content)
+    return Written(name, len(content), hashlib.sha256(content).hexdigest())
+
+
+def json_text(value: Any) -> str:
+    """Strict JSON, in which a number that is not finite is null."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            value = value.tolist()
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(plain(value), indent=1, ensure_ascii=False, default=str) + "\n"
