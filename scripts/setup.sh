@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Makes .venv with fewlabel and the given extras, as in `scripts/setup.sh spark,hadoop`. Quick once that is done.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+extras=${1:-spark}
+stamp=".venv/installed-$extras"
+wanted=$({ pwd -P; cat pyproject.toml constraints.txt; } | cksum)
+[[ -f $stamp && $(<"$stamp") == "$wanted" ]] && exit 0
+
+if [[ ! -x .venv/bin/pip ]]; then
+  for python in ${PYTHON:-python3 python3.13 python3.12 python3.11} ""; do
+    if [[ -z $python ]]; then
+      echo "fewlabel needs Python 3.11 or later. Install it, or name it in PYTHON." >&2
+      exit 2
+    fi
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
+  done
+  "$python" -m venv .venv
+fi
+echo "Installing fewlabel[$extras] into .venv; this happens once." >&2
+if ! log=$(.venv/bin/python -m pip install --constraint constraints.txt --editable ".[$extras]" 2>&1); then
+  echo "$log" >&2
+  exit 1
+fi
+echo "$wanted" >"$stamp"

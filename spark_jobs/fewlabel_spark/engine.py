@@ -1,0 +1,136 @@
+"""The Spark engine. Spark schedules, retries and shuffles; blocks stay in scratch, memory-mapped by the workers."""
+
+import itertools
+import threading
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from pyspark import RDD
+from pyspark.sql import SparkSession
+
+from fewlabel.blocks import Engine
+from fewlabel.blocks.scratch import FolderScratch
+from fewlabel.blocks.serialization import dumps, loads
+from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob, SortKey
+from fewlabel.blocks.threads import single_threaded_blas
+from fewlabel.progress import Advance, Progress
+from fewlabel.storage import Location
+from fewlabel_spark.session import quiet_builder, ship_code
+
+_MOST_MERGED_AT_DRIVER = 16
+_SECONDS_BETWEEN_POLLS = 0.25
+
+Record = tuple[tuple[int, SortKey], bytes]
+
+
+def _summarise(shipped: bytes, tasks: Iterable[list[int]]) -> list[bytes]:
+    job = loads(shipped)
+    with single_threaded_blas():
+        return [dumps(reduce(job.merge, map(job.map, keys))) for keys in tasks]
+
+
+def _send(shipped: bytes, tasks: Iterable[list[int]]) -> Iterator[Record]:
+    job = loads(shipped)
+    with single_threaded_blas():
+        for key in itertools.chain.from_iterable(tasks):
+            yield from (((destination, order), dumps(message)) for destination, order, message in job.map(key))
+
+
+def _receive(shipped: bytes, records: Iterable[Record]) -> list[bytes]:
+    job = loads(shipped)
+    inboxes = itertools.groupby(records, lambda record: record[0][0])
+    with single_threaded_blas():
+        outcomes = (job.reduce(key, (loads(message) for _, message in inbox)) for key, inbox in inboxes)
+        return [dumps(reduce(job.merge, outcomes, Outcome()))]
+
+
+def _merge(shipped: bytes, a: bytes, b: bytes) -> bytes:
+    return dumps(loads(shipped).merge(loads(a), loads(b)))
+
+
+def _destination(key: tuple[int, SortKey]) -> int:
+    return key[0]
+
+
+class SparkEngine(Engine):
+    """`folder` must be on a file system that every executor reaches."""
+
+    def __init__(
+        self, spark: SparkSession, folder: Location, partitions: int | None = None, owned: bool = False
+    ) -> None:
+        super().__init__(FolderScratch(folder), partitions or spark.sparkContext.defaultParallelism)
+        self.spark, self.folder = spark, folder
+        self._owned = owned
+        self._pinned: dict[tuple[int, ...], RDD[list[int]]] = {}
+        ship_code(spark)
+
+    def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
+        shipped, tasks = dumps(job), self._tasks(tuple(job.keys))
+        if isinstance(job, AggregateJob):
+            outcomes = tasks.mapPartitions(partial(_summarise, shipped))
+        else:
+            reducers = max(self.partitions, self.task_count(max(len(job.keys), len(job.required_keys))))
+            records: Any = tasks.mapPartitions(partial(_send, shipped))
+            records = records.repartitionAndSortWithinPartitions(reducers, _destination)
+            outcomes = records.mapPartitions(partial(_receive, shipped))
+        with self._watched(job.name, advance):
+            if outcomes.getNumPartitions() <= _MOST_MERGED_AT_DRIVER:
+                return reduce(job.merge, map(loads, outcomes.collect()), Outcome())
+            merged: Outcome = loads(outcomes.treeReduce(partial(_merge, shipped), depth=3))
+            return merged
+
+    def close(self) -> None:
+        for tasks in self._pinned.values():
+            tasks.unpersist()
+        self._pinned.clear()
+        if self._owned:
+            self.spark.stop()
+
+    def _tasks(self, keys: tuple[int, ...]) -> RDD[list[int]]:
+        count = self.task_count(len(keys))
+        if keys in self._pinned:
+            return self._pinned[keys]
+        tasks = self.spark.sparkContext.parallelize([part.tolist() for part in np.array_split(keys, count)], count)
+        if not self.folder.is_local:
+            # Spark runs a cached partition where it is cached, which is where the copies of its blocks are.
+            self._pinned[keys] = tasks.cache()
+        return tasks
+
+    @contextmanager
+    def _watched(self, name: str, advance: Advance) -> Iterator[None]:
+        """Name the job in Spark's UI, and follow its tasks if progress is shown."""
+        context = self.spark.sparkContext
+        labels = {"spark.job.description": f"fewlabel: {name}"}
+        done, watcher = threading.Event(), None
+        if type(self.progress) is not Progress:
+            labels["spark.jobGroup.id"] = group = uuid.uuid4().hex
+            watcher = threading.Thread(target=self._follow, args=(group, advance, done), daemon=True)
+            watcher.start()
+        earlier: dict[str, Any] = {key: context.getLocalProperty(key) for key in labels}
+        try:
+            for key, value in labels.items():
+                context.setLocalProperty(key, value)
+            yield
+        finally:
+            done.set()
+            if watcher:
+                watcher.join()
+            for key, value in earlier.items():
+                context.setLocalProperty(key, value)
+
+    def _follow(self, group: str, advance: Advance, done: threading.Event) -> None:
+        tracker = self.spark.sparkContext.statusTracker()
+        while not done.wait(_SECONDS_BETWEEN_POLLS):
+            jobs = filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(group)))
+            stages = list(filter(None, (tracker.getStageInfo(id) for job in jobs for id in job.stageIds)))
+            advance(sum(stage.numCompletedTasks for stage in stages) / max(sum(stage.numTasks for stage in stages), 1))
+
+
+def start(folder: Location, partitions: int | None, arguments: Sequence[str]) -> Engine:
+    """On the running session if there is one; else on a new one, which ends with the engine."""
+    running = SparkSession.getActiveSession()
+    return SparkEngine(running or quiet_builder().getOrCreate(), folder, partitions, owned=running is None)

@@ -1,0 +1,75 @@
+"""The base of every Estimator: a subclass names its task and method, and gets the learner's options as Params."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pyspark import ml
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import DataFrame
+
+from fewlabel.commands.columns import FeatureOptions
+from fewlabel.commands.examples import Examples
+from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions
+from fewlabel.commands.trained import TrainedModel
+from fewlabel.learners.base import RowModel, Task
+from fewlabel.learners.registry import learner_named
+from fewlabel.options import Options, option
+from fewlabel_spark.frames import column, column_name, engine_for, table_of
+from fewlabel_spark.model import ColumnParams, FewlabelModel
+from fewlabel_spark.params import DeclaredParams
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FitParams(Options):
+    label_col: str = option("label", "the column of labels or targets, in which null is an unlabelled row")
+    weight_col: str | None = option(None, "a column of row weights")
+    seed: int = option(0, "the seed of every random choice", at_least=0, below=2**63)
+
+
+class Estimator(ml.Estimator[FewlabelModel], DeclaredParams, DefaultParamsReadable[Any], DefaultParamsWritable):
+    """Declared as `class SVM(Estimator, task="label", method="svm")`."""
+
+    _task: ClassVar[Task]
+    _method: ClassVar[str]
+
+    def __init_subclass__(cls, task: Task | None = None, method: str | None = None, **others: Any) -> None:
+        super().__init_subclass__(**others)
+        if task is None or method is None:
+            return
+        cls._task, cls._method = task, method
+        shared = _FitParams.declarations() | LabelOptions.declarations() | FeatureOptions.declarations()
+        by_task = {"label": ("label_col", "unlabeled", "label_case"), "regress": ("label_col", "weight_col")}
+        cls.declare(ColumnParams.declarations().values())
+        cls.declare(shared[name] for name in ("seed", "scale", *by_task.get(task, ())))
+        cls.declare(learner_named(task, method).declarations().values())
+
+    def _fit(self, dataset: DataFrame) -> FewlabelModel:
+        given = self.option_values()
+        columns, fitting = ColumnParams.take(given), _FitParams.take(given)
+        learner = learner_named(self._task, self._method).take(given)
+        roles: dict[str, dict[str, str | None]] = {
+            "label": {"label": fitting.label_col},
+            "regress": {"target": fitting.label_col, "weight": fitting.weight_col},
+        }
+        named = roles.get(self._task, {})
+        taught = TARGET_OPTIONS[self._task].take(given | named)
+        features = FeatureOptions(features=(column_name(dataset, columns.features_col),), scale=given["scale"])
+        needed = dict.fromkeys(filter(None, (columns.features_col, *named.values())))
+
+        with engine_for(dataset.sparkSession) as engine:
+            try:
+                table = table_of(engine, dataset.select([column(dataset, name) for name in needed]))
+                tfidf = learner.text_weights == "tfidf"
+                examples = Examples.fitted(table, features, taught.targets(table), learner.auto_scale, tfidf)
+                fit = learner.fit(examples.dataset(fitting.seed))
+            except BaseException:
+                engine.folder.remove()
+                raise
+            # Other models go on reading their blocks from scratch.
+            if isinstance(fit.model, RowModel):
+                engine.folder.remove()
+        trained = TrainedModel.of(self._task, self._method, learner, taught, examples, fit.model)
+        report = {"method": self._method, "rows": table.rows, "iterations": fit.iterations, "converged": fit.converged}
+        report |= {**fit.details, "notes": list(fit.notes), "jobs": [vars(job) for job in engine.jobs]}
+        model = FewlabelModel(trained, report)
+        return self._copyValues(model)

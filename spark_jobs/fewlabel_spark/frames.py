@@ -1,0 +1,116 @@
+"""Between DataFrames and blocks."""
+
+import atexit
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import StructType
+
+from fewlabel.blocks import Blocks
+from fewlabel.blocks.serialization import dumps, loads
+from fewlabel.commands.run import temporary_folder
+from fewlabel.errors import InputError, suggestion
+from fewlabel.storage import Location
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.reading import MOST_BLOCK_BYTES, StoredBlock, assemble, store_blocks
+from fewlabel.tables.table import Table, find_column
+from fewlabel_spark.engine import SparkEngine
+from fewlabel_spark.session import runs_on_this_machine
+
+FRAME = "the DataFrame"
+
+
+def column_name(frame: DataFrame, name: str) -> str:
+    found = find_column(frame.columns, name)
+    if found is None:
+        raise InputError(f"The DataFrame has no column {name!r}. {suggestion(name, frame.columns)}")
+    return found
+
+
+def column(frame: DataFrame, name: str) -> Column:
+    """The column of exactly this name, dots and all."""
+    return frame["`" + column_name(frame, name).replace("`", "``") + "`"]
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return ".connect." in type(spark).__module__
+
+
+def qualified(spark: SparkSession, path: str) -> Location:
+    """A path as Spark means it: without a scheme, on Hadoop's default file system."""
+    if is_connect(spark):
+        return Location.of(path)
+    context = spark.sparkContext
+    assert context._jvm is not None
+    hadoop_path = context._jvm.org.apache.hadoop.fs.Path(path)
+    full = hadoop_path.getFileSystem(context._jsc.hadoopConfiguration()).makeQualified(hadoop_path)
+    return Location(full.toUri().getPath() if full.toUri().getScheme() == "file" else full.toString())
+
+
+def engine_for(spark: SparkSession) -> SparkEngine:
+    """An engine with a scratch folder of its own, which the end of the program removes at the latest."""
+    if is_connect(spark):
+        raise InputError("This needs RDDs, which Spark Connect lacks. Use a classic session, or the fewlabel command.")
+    context = spark.sparkContext
+    stated = spark.conf.get("spark.fewlabel.scratch", None)
+    if not stated and not runs_on_this_machine(context.master):
+        stated = context.getCheckpointDir() or spark.conf.get("spark.sql.warehouse.dir")
+    return SparkEngine(spark, _scratch_root(qualified(spark, stated) if stated else None) / uuid.uuid4().hex)
+
+
+@cache
+def _scratch_root(shared: Location | None) -> Location:
+    if shared is None:
+        return temporary_folder()
+    root = shared / f"_fewlabel-{uuid.uuid4().hex}"
+    atexit.register(root.remove)
+    return root
+
+
+def table_of(engine: SparkEngine, frame: DataFrame) -> Table:
+    """One Spark job materialises the DataFrame, so its rows keep their addresses even if it is not deterministic."""
+    scratch, group = engine.scratch, engine.new_group()
+
+    def store(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        tables = (pa.Table.from_batches([batch]) for batch in batches)
+        # Each attempt at a task writes under its own name, and the driver hears only of those that Spark accepts.
+        blocks = store_blocks(scratch, f"{group}/{uuid.uuid4().hex}", FRAME, tables, MOST_BLOCK_BYTES)
+        yield pa.record_batch([[dumps([block for block, _ in blocks])]], ["stored"])
+
+    receipts = frame.mapInArrow(store, "stored binary").collect()
+    stored: list[StoredBlock] = [block for receipt in receipts for block in loads(receipt[0])]
+    if stored and not scratch.has(stored[0].group, stored[0].key):
+        raise InputError(
+            f"The executors and the driver do not share {engine.folder}. Set spark.fewlabel.scratch, or Spark's "
+            "checkpoint folder, to a place on HDFS, S3 or a shared disk."
+        )
+    table = assemble(engine, FRAME, stored, ReadOptions())
+    return replace(table, schema=table.schema.remove_metadata())
+
+
+def batches_of(rows: pa.Table, schema: pa.Schema) -> list[pa.RecordBatch]:
+    """Rows in exactly the types that Spark expects."""
+    columns = [
+        values if values.type == kind else values.cast(kind)
+        for values, kind in zip(rows.columns, schema.types, strict=True)
+    ]
+    return list(pa.Table.from_arrays(columns, schema=schema).to_batches())
+
+
+def frame_of(engine: SparkEngine, blocks: Blocks[pa.Table], schema: StructType) -> DataFrame:
+    """A lazy DataFrame, whose tasks open the blocks."""
+    shipped, arrow_schema = dumps(blocks), to_arrow_schema(schema)
+
+    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        blocks = loads(shipped)
+        for batch in batches:
+            for position in batch.column(0).to_pylist():
+                yield from batches_of(blocks.open(blocks.keys[position]), arrow_schema)
+
+    positions = engine.spark.range(0, len(blocks.keys), 1, engine.task_count(len(blocks.keys)))
+    return positions.mapInArrow(read, schema)

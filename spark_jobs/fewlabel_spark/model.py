@@ -1,0 +1,162 @@
+"""The Spark ML model that every Estimator returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import ml
+from pyspark.ml.linalg import VectorUDT
+from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
+from pyspark.sql.types import DataType, StructField, StructType
+from scipy import sparse
+
+from fewlabel.blocks import Array, LocalEngine
+from fewlabel.blocks.serialization import dumps, loads
+from fewlabel.blocks.threads import single_threaded_blas
+from fewlabel.commands.answers import answer_columns, free_name
+from fewlabel.commands.examples import dataset_of
+from fewlabel.commands.targets import Targets
+from fewlabel.commands.trained import TrainedModel
+from fewlabel.features.encoding import Encoding
+from fewlabel.features.part import Part
+from fewlabel.learners.base import Prediction, RowModel, Task
+from fewlabel.options import Options, option
+from fewlabel.store.models import write_model
+from fewlabel.tables.labels import Classes
+from fewlabel_spark.frames import FRAME, batches_of, column_name, engine_for, frame_of, is_connect, qualified, table_of
+from fewlabel_spark.params import DeclaredParams
+from fewlabel_spark.session import ship_code
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnParams(Options):
+    features_col: str = option("features", "the column of features: vectors, or arrays of numbers")
+    prediction_col: str = option("prediction", "the output column of classes, clusters or values")
+    probability_col: str = option("probability", "the output column of probabilities, in the order of `classes`")
+    confidence_col: str = option("confidence", "the output column of the prediction's own probability")
+
+
+def _dense_vectors(values: Array) -> pa.Array:
+    """Rows in the layout of Spark's vector type."""
+    rows, width = values.shape
+    ends = pa.array(np.arange(rows + 1) * width, pa.int32())
+    kinds = pa.array(np.ones(rows, np.int8))
+    parts = [kinds, pa.nulls(rows, pa.int32()), pa.nulls(rows, pa.list_(pa.int32()))]
+    parts.append(pa.ListArray.from_arrays(ends, values.astype(np.float64).ravel()))
+    return pa.StructArray.from_arrays(parts, ["type", "size", "indices", "values"])
+
+
+def _answers(task: Task, classes: Classes | None, prediction: Prediction) -> dict[str, pa.Array]:
+    columns, _ = answer_columns(task, classes, prediction)
+    columns.pop("label_given", None)
+    if task == "cluster":
+        columns = {"prediction": columns.pop("cluster").cast(pa.int32()), **columns}
+    return columns if task == "regress" else columns | {"probability": _dense_vectors(prediction.values)}
+
+
+def _with_answers(rows: pa.Table, task: Task, classes: Classes | None, prediction: Prediction) -> pa.Table:
+    for name, values in _answers(task, classes, prediction).items():
+        rows = rows.append_column(name, values)
+    return rows
+
+
+class FewlabelModel(ml.Model, DeclaredParams, MLReadable["FewlabelModel"], MLWritable):
+    """Wraps any fewlabel model, also one from `fewlabel.load`. It never reads a row's label."""
+
+    def __init__(self, trained: TrainedModel, report: dict[str, Any] | None = None, **params: Any) -> None:
+        super().__init__()
+        self.trained = trained
+        self.report = report
+        """How fitting went; None for a model that was loaded."""
+        self.setParams(**params)
+
+    @property
+    def classes(self) -> list[Any]:
+        return list(self.trained.classes.values.to_pylist()) if self.trained.classes else []
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        task, classes, parameters = self.trained.task, self.trained.classes, self.trained.parameters
+        encoding, schema = self._encoding(dataset), self._schema(dataset)
+        if not isinstance(parameters, RowModel):
+            with engine_for(dataset.sparkSession) as engine:
+                table = table_of(engine, dataset)
+                predictions = parameters.predict(dataset_of(table, encoding, Targets(), 0))
+            answered = table.parts.zip(predictions).map(
+                lambda pair: _with_answers(pair[0].table, task, classes, pair[1])
+            )
+            return frame_of(engine, answered, schema)
+
+        if not is_connect(dataset.sparkSession):
+            ship_code(dataset.sparkSession)
+        shipped, arrow_schema = dumps((encoding, parameters)), to_arrow_schema(schema)
+
+        def predict(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            encoding, parameters = loads(shipped)
+            for batch in filter(len, batches):
+                rows = pa.Table.from_batches([batch])
+                with single_threaded_blas():
+                    prediction = parameters.predict_rows(encoding.encode(Part(rows, 0, FRAME, None)))
+                yield from batches_of(_with_answers(rows, task, classes, prediction), arrow_schema)
+
+        return dataset.mapInArrow(predict, schema)
+
+    def _encoding(self, dataset: DataFrame) -> Encoding:
+        """A model of one column reads `featuresCol`; one that a command fitted reads its own columns."""
+        encoders = self.trained.encoding.encoders
+        features = self.getOrDefault("featuresCol")
+        reads_features = len(encoders) == 1 and (self.isSet("featuresCol") or encoders[0].column not in dataset.columns)
+        bound = (
+            replace(each, column=column_name(dataset, features if reads_features else each.column)) for each in encoders
+        )
+        return replace(self.trained.encoding, encoders=tuple(bound))
+
+    def _schema(self, dataset: DataFrame) -> StructType:
+        trained = self.trained
+        if isinstance(trained.parameters, RowModel):
+            example = sparse.csr_array((1, trained.encoding.width), dtype=trained.encoding.dtype)
+            prediction = trained.parameters.predict_rows(
+                example if trained.encoding.entries_per_row else example.toarray()
+            )
+        else:
+            prediction = Prediction(np.zeros((1, len(self.classes)) if trained.classes else 1))
+        fields = list(dataset.schema.fields)
+        for name, values in _answers(trained.task, trained.classes, prediction).items():
+            kind: DataType = VectorUDT() if name == "probability" else from_arrow_type(values.type)
+            chosen = self.getOrDefault(f"{name}Col") if self.hasParam(f"{name}Col") else name
+            fields.append(StructField(free_name(chosen, dataset.columns), kind))
+        return StructType(fields)
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader["FewlabelModel"]:
+        return _Reader()
+
+
+FewlabelModel.declare(ColumnParams.declarations().values())
+
+
+class _Writer(MLWriter):
+    """Spark's metadata, and beside it an ordinary model folder, which the command line opens too."""
+
+    def __init__(self, model: FewlabelModel) -> None:
+        super().__init__()
+        self._model = model
+
+    def saveImpl(self, path: str) -> None:
+        DefaultParamsWriter.saveMetadata(self._model, path, self.sc)
+        write_model(self._model.trained, qualified(self.sparkSession, path) / "model", LocalEngine())
+
+
+class _Reader(MLReader[FewlabelModel]):
+    def load(self, path: str) -> FewlabelModel:
+        metadata = DefaultParamsReader.loadMetadata(path, self.sc)
+        model = FewlabelModel(TrainedModel.load(qualified(self.sparkSession, path)))
+        model._resetUid(metadata["uid"])
+        DefaultParamsReader.getAndSetParams(model, metadata)
+        return model

@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Runs the tests, setting up .venv first. Arguments go to pytest: `tests/run.sh -m "not jvm"` needs no Java.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+scripts/setup.sh test
+exec .venv/bin/python -m pytest -q --numprocesses 2 --dist loadgroup "$@"
