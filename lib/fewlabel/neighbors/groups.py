@@ -49,8 +49,8 @@ class Join:
 
     @cached_property
     def no_rows(self) -> Side:
-        sides = self.reference, self.queries
-        like = common_form(sides[0].width, [side.dtype for side in sides], any(side.is_sparse for side in sides))
+        both = self.queries, self.reference
+        like = common_form([d.width for d in both], [d.dtype for d in both], any(d.is_sparse for d in both))
         return Side(np.empty(0, np.int64), like)
 
     @property

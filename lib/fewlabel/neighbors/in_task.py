@@ -19,12 +19,12 @@ def nearest(queries: Matrix, reference: Matrix, k: int, metric: str = "euclidean
     [[[1, 2]], [[1.0, 1.0]]]
     """
     both = queries, reference
-    like = common_form(reference.shape[1], [part.dtype for part in both], any(map(sparse.issparse, both)))
+    like = common_form([part.shape[1] for part in both], [part.dtype for part in both], any(map(sparse.issparse, both)))
     asking, rows = (Side.checked(np.arange(part.shape[0]), part, like) for part in both)
     scanner = Scanner(min(k, len(rows)), metric, skip_self=False)
     found = Neighbors.blank(asking.address, scanner.k)
     if scanner.k:
-        space = Space(metric, float(np.sqrt(rows.squares().max())) if metric == "dot" else 1.0)
+        space = Space(metric, float(np.sqrt(rows.squares.max())) if metric == "dot" else 1.0)
         rows = rows.take(np.unique(stand_ins(rows.features, scanner.k)))
         index = Index.build(scanner, rows, Recipe.of("spatial", rows), space, generator(0, "buckets"))
         index.scan_own(asking, found)

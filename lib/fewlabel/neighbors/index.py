@@ -25,7 +25,6 @@ class Recipe:
     principal: bool = True
     shape: type[Tree] | type[Cells] = Tree
     tables: int = 1
-    refine: bool = False
 
     @staticmethod
     def of(method: str, like: Side) -> "Recipe":
@@ -34,10 +33,10 @@ class Recipe:
         if method == "exact":
             return Recipe(2048 if is_sparse else int(np.clip(2**16 // width, 64, 1024)), axes=4)
         if method == "spatial":
-            return Recipe(1024 if is_sparse else max(3 << min(width, 6), 24))
+            return Recipe(1024 if is_sparse else max(3 << min(width, 6), 48))
         if method == "cells":
-            return Recipe(256 if is_sparse else 128, axes=32 if width <= 128 else 64, shape=Cells)
-        return Recipe(256 if is_sparse else 96, principal=False, tables=3, refine=True)
+            return Recipe(256 if is_sparse else 192, axes=32 if width <= 128 else 64, shape=Cells)
+        return Recipe(256 if is_sparse else 128, axes=32, principal=False, tables=2)
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Index:
 
     @staticmethod
     def build(scanner: Scanner, rows: Side, recipe: Recipe, space: Space, random: np.random.Generator) -> "Index":
-        depth = depth_for(len(rows), max(recipe.bucket_rows, 2 * scanner.k + 2))
+        depth = depth_for(len(rows), max(recipe.bucket_rows, 4 * scanner.k))
         tables: list[Table] = []
         for _ in range(recipe.tables if depth else 1):
             projection = Projection.learn(space, rows, recipe.axes if depth else 1, random, recipe.principal)
@@ -87,19 +86,19 @@ class Index:
         return self.tables[0].members.bounds
 
     def scan_bucket_mates(self, found: Neighbors) -> None:
-        """The rows themselves are the queries, each in its own buckets."""
+        """The rows themselves are the queries, each in its own buckets. Several tables' lists are then refined."""
+        if len(self.tables) == 1:
+            self.scanner.scan(self.rows, self.tables[0].members, found, self.rows, self.tables[0].members)
+            return
+        # Ranks break ties as addresses do, and lead to a row's position without a search.
+        position = np.argsort(self.rows.address)
+        ranked = Side(np.argsort(position), self.rows.features)
         for table in self.tables:
-            self.scanner.scan(self.rows, table.members, found, self.rows, table.members)
-
-    def refine(self, found: Neighbors) -> None:
-        """Neighbours of neighbours: each row, with its list, is a bucket for those that it names or that name it."""
-        listed = found.neighbor[:, :_NEIGHBORS_TO_REFINE]
-        known = listed != NOBODY
-        targets, starts = self.rows.positions_of(listed[known]), np.append(0, np.cumsum(known.sum(axis=1)))
-        graph = sparse.csr_array((np.ones(len(targets), bool), targets, starts), shape=(len(listed), len(listed)))
-        links = graph + sparse.eye_array(len(listed), dtype=bool, format="csr"), graph + graph.T
-        members, probes = (Runs.of_sizes(matrix.indices, np.diff(matrix.indptr)) for matrix in links)
-        self.scanner.scan(self.rows, probes, found, self.rows, members)
+            self.scanner.scan(ranked, table.members, found, ranked, table.members)
+        probes, members = _neighborhoods(found.neighbor[:, :_NEIGHBORS_TO_REFINE], position)
+        self.scanner.scan(ranked, probes, found, ranked, members)
+        known = found.neighbor != NOBODY
+        found.neighbor[known] = self.rows.address[position][found.neighbor[known]]
 
     def scan_own(self, queries: Side, found: Neighbors) -> None:
         """The bucket of each query in each table."""
@@ -132,3 +131,13 @@ class Index:
             self.scan_own(queries, found)
         self.scan_all(queries, found)
         return found
+
+
+def _neighborhoods(ranks: Array, position: Array) -> tuple[Runs, Runs]:
+    """Neighbours of neighbours: a row with its list is a bucket, probed by the rows that it names or that name it."""
+    known, count = ranks != NOBODY, len(ranks)
+    targets, starts = position[ranks[known]], np.append(0, np.cumsum(known.sum(axis=1)))
+    graph = sparse.csr_array((np.ones(len(targets), bool), targets, starts), shape=(count, count))
+    links = graph + graph.T, graph + sparse.eye_array(count, dtype=bool, format="csr")
+    probes, members = (Runs.of_sizes(matrix.indices, np.diff(matrix.indptr)) for matrix in links)
+    return probes, members

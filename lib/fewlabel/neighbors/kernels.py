@@ -20,6 +20,7 @@ METRICS = ("euclidean", "cosine", "dot")
 _EUCLIDEAN, _COSINE, _DOT = range(3)
 
 TILE_QUERIES, TILE_ROWS = 8, 16
+_ONE = np.uint64(1)  # Numba checks signed indices for wrapping around
 _LISTS = ("neighbor", "distance", "back_neighbor", "back_distance")
 
 
@@ -83,18 +84,21 @@ def _tile_hits(typing: Any, tile: Any, panels: Any, terms: Any, first: Any) -> A
 @inlined
 def _offer(neighbor: Array, distance: Array, row: int, address: int, apart: float) -> None:
     """Insert into one list, unless the list is full of nearer rows or has this one already."""
-    last = at = distance.shape[1] - 1
-    if apart > distance[row, at] or (apart == distance[row, at] and address >= neighbor[row, at]):
+    line, size = np.uint64(row), np.uint64(distance.shape[1])
+    if apart > distance[line, size - _ONE]:
         return
-    while at and (
-        apart < distance[row, at - 1] or (apart == distance[row, at - 1] and address < neighbor[row, at - 1])
-    ):
-        at -= 1
-    if not at or neighbor[row, at - 1] != address:
-        while last > at:
-            neighbor[row, last], distance[row, last] = neighbor[row, last - 1], distance[row, last - 1]
-            last -= 1
-        neighbor[row, at], distance[row, at] = address, apart
+    # Counting, and moving every entry by one place or none, leave the processor no branch to guess wrong.
+    at = np.uint64(0)
+    for rank in range(size):
+        at += np.uint64(distance[line, rank] < apart)
+    while at < size and distance[line, at] == apart and neighbor[line, at] < address:
+        at += _ONE
+    if at < size and neighbor[line, at] != address:
+        for step in range(_ONE, size):
+            rank = size - step
+            source = rank - np.uint64(rank > at)
+            neighbor[line, rank], distance[line, rank] = neighbor[line, source], distance[line, source]
+        neighbor[line, at], distance[line, at] = address, apart
 
 
 @inlined
@@ -196,7 +200,10 @@ def scan_dense(
                     if slot >= count or at >= size:
                         continue
                     query, row = probes[asking + slot], members[begin + at]
-                    if skip_self and query_address[query] == address[row]:
+                    known = skip_self and query_address[query] == address[row]
+                    for rank in range(0 if mutual else neighbor.shape[1]):
+                        known |= neighbor[query, rank] == address[row]
+                    if known:
                         continue
                     apart = _settled(queries, query, rows, row, metric)
                     _offer(neighbor, distance, query, address[row], apart)
@@ -208,7 +215,7 @@ def scan_dense(
 
 @inlined
 def _sparse_square(queries: Any, query: int, rows: Any, row: int) -> float:
-    """The squared Euclidean distance by differences, which close rows need."""
+    """The squared Euclidean distance, by differences."""
     (starts, columns, values, _), (other_starts, other_columns, other_values, _) = queries, rows
     at, other, total = starts[query], other_starts[row], 0.0
     while at < starts[query + 1] or other < other_starts[row + 1]:
@@ -259,15 +266,15 @@ def scan_sparse(
             for at in range(size):  # apart from the branches below, so that it is vectorised
                 product, terms[0, at] = terms[0, at], 0.0
                 if metric == _EUCLIDEAN:
-                    left = square + terms[1, at] - 2 * product
-                    terms[3, at] = np.sqrt(left) if left > 1e-3 * (square + terms[1, at]) else -np.inf
+                    least = (square + terms[1, at]) * (1 - (len(postings) + 8) * 2.0**-50) - 2 * product
+                    terms[3, at] = np.sqrt(least) if least > 0 else 0.0
                 else:
                     terms[3, at] = 0.0 - product if metric == _DOT else _cosine_distance(product, square, terms[1, at])
             for at in range(size):
                 apart, row = terms[3, at], members[begin + at]
                 if (apart > ceiling and apart > terms[2, at]) or (skip_self and query_address[query] == address[row]):
                     continue
-                if apart == -np.inf:
+                if metric == _EUCLIDEAN:  # so far a lower bound, since the products cancel
                     apart = np.sqrt(_sparse_square(queries, query, rows, row))
                 _offer(neighbor, distance, query, address[row], apart)
                 ceiling = distance[query, -1]

@@ -7,6 +7,7 @@ import numpy as np
 
 from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset
 from fewlabel.blocks.randomness import generator
+from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.neighbors.exact import exact_join
 from fewlabel.neighbors.found import Joined, Neighbors
 from fewlabel.neighbors.groups import Group, Join
@@ -37,7 +38,8 @@ def probing_join(join: Join, method: str, recall: float, *, only_if_quicker: boo
     space = _space(join)
     reference = _sample(join, join.reference, "sample rows")
     queries = reference if scanner.skip_self else _sample(join, join.queries, "sample queries")
-    regions = Regions.learn(join, space, reference, None if shared else queries, recipe.principal)
+    with single_threaded_blas():  # as in a task, so that no result depends on the driver's cores
+        regions = Regions.learn(join, space, reference, None if shared else queries, recipe.principal)
     tried = queries.take(generator(seed, "trial").permutation(len(queries))[: TRIAL_QUERIES * (method != "spatial")])
     side_data = join.reference.engine.share((regions, tried))
 
@@ -45,8 +47,6 @@ def probing_join(join: Join, method: str, recall: float, *, only_if_quicker: boo
         regions, tried = side_data.value
         region = regions.region_of(key)
         group = Group.of(Index.build(scanner, rows, recipe, space, generator(seed, "buckets", region)), others, shared)
-        if recipe.refine and shared and len(group.index.tiles) > 1:
-            group.index.refine(group.found.part(slice(len(rows))))
         return group, Trial.of(group, tried, space, region, key == regions.first_group[region]) if len(tried) else None
 
     groups, trial = join.gather(
@@ -57,7 +57,8 @@ def probing_join(join: Join, method: str, recall: float, *, only_if_quicker: boo
         shared,
         tried.address,
     )
-    reach = trial.reach(recall, regions, tried) if trial else Reach()
+    with single_threaded_blas():
+        reach = trial.reach(recall, regions, tried) if trial else Reach()
     if only_if_quicker and reach.rows_scanned > _WORTHWHILE_SHARE * join.reference.rows:
         groups.release()
         side_data.release()
@@ -113,7 +114,7 @@ def _space(join: Join) -> Space:
     if join.scanner.metric != "dot":
         return Space(join.scanner.metric)
     like = join.no_rows.features
-    squares = join.reference.blocks.map(lambda rows: Side.checked(rows.address, rows.features, like).squares())
+    squares = join.reference.blocks.map(lambda rows: Side.checked(rows.address, rows.features, like).squares)
     return Space("dot", float(np.sqrt(squares.aggregate("find the longest row", lambda s: s.max(initial=0), max))))
 
 

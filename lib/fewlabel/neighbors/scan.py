@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -53,6 +54,7 @@ class Side:
         order = np.argsort(self.address)
         return order[np.searchsorted(self.address[order], address)]
 
+    @cached_property
     def squares(self) -> Array:
         """Each row's squared length, in float64."""
         if sparse.issparse(self.features):
@@ -63,9 +65,13 @@ class Side:
         return squares
 
 
-def common_form(width: int, dtypes: Sequence[np.dtype[np.generic]], any_sparse: bool) -> Matrix:
-    """A matrix of no rows, of the kind to which both sides of a join are brought."""
-    empty = np.empty((0, width), np.result_type(np.float32, *dtypes))
+def common_form(widths: Sequence[int], dtypes: Sequence[np.dtype[np.generic]], any_sparse: bool) -> Matrix:
+    """A matrix of no rows, of the kind to which the queries and the reference rows, in that order, are brought."""
+    if widths[0] != widths[1]:
+        raise InputError(
+            f"The queries have {widths[0]} features and the rows to search have {widths[1]}. Give both the same ones."
+        )
+    empty = np.empty((0, widths[0]), np.result_type(np.float32, *dtypes))
     return sparse.csr_array(empty) if any_sparse else empty
 
 
@@ -129,7 +135,8 @@ class Scanner:
 def _csr_parts(side: Side) -> tuple[Array, ...]:
     """Copies, all of one type whatever the input's, so that the scan is compiled once."""
     matrix = side.features
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(float), side.squares()
+    structure = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+    return *structure, matrix.data.astype(np.float64), side.squares.copy()
 
 
 def _aligned(*shape: int) -> Array:

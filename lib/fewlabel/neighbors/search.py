@@ -16,6 +16,7 @@ _QUICK_OPERATIONS = 1e11
 """What the nested loop does in a fraction of a second, at about width + 16 operations for each pair of rows."""
 _ROWS_THAT_REPAY_BUCKETS = 4096
 _WIDEST_FOR_SPATIAL = 8
+_MOST_NEIGHBORS = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +37,9 @@ class Search(Options):
 
     def join(self, reference: Dataset, queries: Dataset | None = None) -> Joined:
         """Without `queries`, every reference row is a query, and is not its own neighbour."""
-        if queries is not None and queries.width != reference.width:
-            raise InputError(
-                f"The queries have {queries.width} features and the rows to search have {reference.width}."
-                " Give both the same features."
-            )
         k = max(min(self.k, reference.rows - (queries is None)), 0)
+        if k > _MOST_NEIGHBORS:
+            raise InputError(f"-k is {self.k:,}, and a row can have {_MOST_NEIGHBORS:,} neighbours. Ask for fewer.")
         join = Join(reference, queries or reference, Scanner(k, self.metric, skip_self=queries is None))
         method = self._automatic(join) if self.method == "auto" else self.method
         if not (k and join.queries.rows):

@@ -42,7 +42,7 @@ class Space:
 
     def radius(self, queries: Side, distance: Array) -> Array:
         """How far from each query's point lie those of all rows within its `distance`."""
-        lengths, width = np.sqrt(queries.squares()), queries.features.shape[1]
+        lengths, width = np.sqrt(queries.squares), queries.features.shape[1]
         blur = self.blur(lengths, width)
         if self.metric == "cosine":
             distance = np.sqrt(2 * distance + 8 * blur)
@@ -71,11 +71,11 @@ class Projection:
             features = features[:, columns]
         axes = np.linalg.qr(random.standard_normal((features.shape[1], min(count, features.shape[1]))))[0]
         if principal and len(sample):
-            axes = _principal(sparse.diags_array(space.scales(np.sqrt(sample.squares()), False)) @ features, axes)
+            axes = _principal(sparse.diags_array(space.scales(np.sqrt(sample.squares), False)) @ features, axes)
         return Projection(space, columns, axes)
 
     def points(self, rows: Side, as_queries: bool) -> Array:
-        lengths = np.sqrt(rows.squares())
+        lengths = np.sqrt(rows.squares)
         if self.columns is None:
             points = np.empty((len(rows), self.axes.shape[1]))
             step = 256 + _ENTRIES_IN_CACHE // len(self.axes)
