@@ -2,5 +2,17 @@
 
 from fewlabel.learners.base import Learner, Task
 from fewlabel.learners.margin.classifiers import SVM, Logistic
+from fewlabel.learners.margin.perceptrons import MLPClassifier, MLPRegressor
+from fewlabel.learners.margin.regressions import Huber, Lasso, SGDRegressor
+from fewlabel.learners.margin.s3vm import S3VM
 
-METHODS: dict[tuple[Task, str], type[Learner]] = {("label", "logistic"): Logistic, ("label", "svm"): SVM}
+METHODS: dict[tuple[Task, str], type[Learner]] = {
+    ("label", "s3vm"): S3VM,
+    ("label", "logistic"): Logistic,
+    ("label", "svm"): SVM,
+    ("label", "mlp"): MLPClassifier,
+    ("regress", "sgd"): SGDRegressor,
+    ("regress", "lasso"): Lasso,
+    ("regress", "huber"): Huber,
+    ("regress", "mlp"): MLPRegressor,
+}

@@ -1,6 +1,6 @@
 """Scores as probabilities: one factor on all scores, fitted to rows that the scores were not fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Calibration:
 
     sharpness: float = 1.0
     evidence: float = _PRIOR_EVIDENCE
-    """The curvature of the log loss in `sharpness`, over the rows so far."""
+    """The curvature of the Brier score in log(sharpness), over the rows so far."""
     rows: float = 0.0
 
     def probabilities(self, scores: Array, classes: int) -> Array:
@@ -44,22 +44,46 @@ class Calibration:
             return self
         weight, seen = weights_of(rows), kept * self.rows + len(rows)
         weight = weight / weight.mean()
-        if len(scores) == 1:
-            scores = np.concatenate([-scores, scores]) / 2
+        scores = _by_class(scores)
         # Platt's soft targets: n rows without an error do not show an error rate below about 1 / n.
-        doubt = 2 / (seen + 2)
-        aim = ((1 - doubt) * scores[rows.target, np.arange(len(rows))] + doubt * scores.mean(axis=0)) @ weight
-        sharpness, earlier = self.sharpness, max(kept * self.evidence, _PRIOR_EVIDENCE)
-        low, high = 1e-3, 1e3
-        for _ in range(40):
-            chances = softmax(sharpness * scores)
-            mean = (chances * scores).sum(axis=0)
-            slope = mean @ weight - aim + earlier * (sharpness - self.sharpness)
-            evidence = (chances * (scores - mean) ** 2).sum(axis=0) @ weight + earlier
-            low, high = (low, sharpness) if slope > 0 else (sharpness, high)
-            last, sharpness = sharpness, sharpness - slope / evidence
-            if not low <= sharpness <= high:
-                sharpness = np.sqrt(low * high)
-            if abs(sharpness - last) < 0.01 * last:
+        doubt = 1 / (seen + 1)
+        aims = (1 - doubt) * _truth(rows, len(scores)) + doubt / len(scores)
+        earlier, first = max(kept * self.evidence, _PRIOR_EVIDENCE), np.log(self.sharpness)
+        level, low, high = first, -7.0, 7.0
+        for _ in range(30):  # Gauss-Newton on log(sharpness), within a bracket
+            sharpened = np.exp(level) * scores
+            chances = softmax(sharpened)
+            rates = chances * (sharpened - (chances * sharpened).sum(axis=0))
+            slope = (rates * (chances - aims)).sum(axis=0) @ weight + earlier * (level - first)
+            evidence = (rates**2).sum(axis=0) @ weight + earlier
+            low, high = (low, level) if slope > 0 else (level, high)
+            last, level = level, level - np.clip(slope / evidence, -1, 1)
+            level = level if low <= level <= high else (low + high) / 2
+            if abs(level - last) < 0.02:
                 break
-        return Calibration(float(sharpness), float(evidence), seen)
+        return Calibration(float(np.exp(level)), float(evidence), seen)
+
+    def carried(self, before: Array, after: Array) -> "Calibration":
+        """For a model that gives the scores `after` to rows where the calibrated one gave `before`."""
+        return replace(self, sharpness=self.sharpness * stretch(after, before))
+
+    def brier_score(self, scores: Array, rows: Rows) -> float:
+        """The probabilities' mean squared error. Unlike the log loss, it is not ruled by a few far-off rows."""
+        chances = softmax(self.sharpness * scores)
+        errors = ((chances - _truth(rows, len(chances))) ** 2).sum(axis=0)
+        return float(np.average(errors, weights=weights_of(rows)))
+
+
+def stretch(scores: Array, like: Array) -> float:
+    """The factor that gives `scores` the range of `like`."""
+    have, want = (float(values.var(axis=1).sum()) if values.size else 0.0 for values in (scores, like))
+    return float(np.sqrt(want / have)) if have > 1e-12 and want > 1e-12 else 1.0
+
+
+def _by_class(scores: Array) -> Array:
+    return np.concatenate([0 * scores, scores]) if len(scores) == 1 else scores
+
+
+def _truth(rows: Rows, classes: int) -> Array:
+    truth: Array = rows.target == np.arange(classes)[:, None]
+    return truth

@@ -13,18 +13,13 @@ from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.examples import Examples
 from fewlabel.learners.margin.fourier import Fourier
-from fewlabel.learners.margin.learner import GradientLearner
+from fewlabel.learners.margin.learner import STANDARDIZE, STANDARDIZE_HELP, GradientLearner
 from fewlabel.learners.margin.losses import Hinge, LogLoss, Loss, outputs_for
 from fewlabel.learners.margin.models import LinearClassifier
 from fewlabel.learners.margin.objective import Objective
 from fewlabel.learners.margin.search import Descent
 from fewlabel.learners.margin.spread import Spread, weights_of
 from fewlabel.options import option
-
-STANDARDIZE = ("auto", "each", "together", "none")
-STANDARDIZE_HELP = (
-    "scale features `each` alone, `together`, or not at all; `auto` is `each` if their sizes differ 30-fold"
-)
 
 _FOLDS = 4
 _MOST_TUNING_ROWS = 4000
@@ -60,18 +55,17 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         rows, spread, classes = examples.sample, examples.spread(), len(data.classes)
         start = np.zeros((outputs_for(classes), len(spread.mean) + 1))
         is_ample = len(rows) >= _AMPLE_ROWS_PER_FEATURE * len(spread.mean) and len(rows) > _MOST_TUNING_ROWS
-        cost, calibration = self.cost or self.costs[-3 if is_ample else 2] / _mean_weight(spread), Calibration()
+        cost, calibration = self.cost or self.costs[-3] / _mean_weight(spread), Calibration()
         if not (is_ample or (self.cost and self.scores_are_log_odds)):
-            cost, calibration, start = self._cross_validated(rows, spread, start, data.seed) or (
-                cost,
-                calibration,
-                start,
-            )
+            cost, calibration, start = self._cross_validated(rows, spread, classes, data.seed)
         objective = self._objective(spread, spread.center, cost)
         found = self._minimize(objective, examples, start)
-        if is_ample:
-            calibration = self._calibrated(
-                calibration, Design(rows.features, spread.center).scores(found.parameters), rows
+        if not self.scores_are_log_odds:
+            # Ample rows are not overfitted, so their own scores are honest.
+            design = Design(rows.features, spread.center)
+            scores = design.scores(found.parameters)
+            calibration = (
+                calibration.refined(scores, rows) if is_ample else calibration.carried(design.scores(start), scores)
             )
         model = LinearClassifier(
             center=spread.center,
@@ -96,31 +90,30 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         found = examples.minimize_sample(objective, start, self.max_iter, self.tol)
         return examples.finish(objective, found, self.max_iter, self.tol)
 
-    def _calibrated(self, calibration: Calibration, scores: Array, rows: Rows, kept: float = 1.0) -> Calibration:
-        return calibration if self.scores_are_log_odds else calibration.refined(scores, rows, kept)
-
-    def _cross_validated(
-        self, rows: Rows, spread: Spread, start: Array, seed: int
-    ) -> tuple[float, Calibration, Array] | None:
+    def _cross_validated(self, rows: Rows, spread: Spread, classes: int, seed: int) -> tuple[float, Calibration, Array]:
         """The cost whose held-out probabilities are best, their calibration, and parameters near its solution."""
         rows = rows.take(np.argsort(hashes(rows.address, seed, "tuning"))[:_MOST_TUNING_ROWS])
-        folds = stratified_folds(rows, _FOLDS, seed)
+        folds, start = stratified_folds(rows, _FOLDS, seed), np.zeros((outputs_for(classes), len(spread.mean) + 1))
+        costs = np.divide(self.costs, _mean_weight(spread)).tolist()
+
+        def roughly(rows: Rows, cost: float, start: Array) -> Array:
+            objective = self._objective(spread, spread.center, cost)
+            return objective.minimize_here(rows, start, 60, 3e-3, rough=True).parameters
+
         if (folds == NEVER_HELD_OUT).all() or len(np.unique(rows.target)) < 2:
-            return None
+            return self.cost or costs[2], Calibration(), roughly(rows, self.cost or costs[2], start)
         splits = [(rows.take(folds != fold), rows.take(folds == fold)) for fold in range(_FOLDS) if fold in folds]
-        held_out = Rows.concatenate(test for _, test in splits)
-        solutions, best, least = [start] * len(splits), None, np.inf
-        for cost in [self.cost] if self.cost else np.divide(self.costs, _mean_weight(spread)).tolist():
-            objective, scores = self._objective(spread, spread.center, cost), []
-            for fold, (train, test) in enumerate(splits):
-                solutions[fold] = objective.minimize_here(train, solutions[fold], 60, 3e-3, rough=True).parameters
-                scores.append(Design(test.features, spread.center).scores(solutions[fold]))
-            calibration = self._calibrated(Calibration(), np.hstack(scores), held_out)
-            losses, _ = LogLoss()(calibration.sharpness * np.hstack(scores), held_out.target)
-            loss = np.average(losses, weights=weights_of(held_out))
-            if loss < 0.995 * least - 1e-3:
-                best, least = (cost, calibration, np.mean(solutions, axis=0)), loss
-            elif loss > least or cost * _mean_weight(spread) > self.costs[2]:
+        held_out, solutions = Rows.concatenate(test for _, test in splits), [start] * len(splits)
+        best, least = (costs[0], Calibration(), start), np.inf
+        for cost in [self.cost] if self.cost else costs:
+            solutions = [roughly(train, cost, at) for (train, _), at in zip(splits, solutions, strict=True)]
+            tests = (Design(test.features, spread.center) for _, test in splits)
+            scores = np.hstack([test.scores(at) for test, at in zip(tests, solutions, strict=True)])
+            calibration = Calibration() if self.scores_are_log_odds else Calibration().refined(scores, held_out)
+            error = calibration.brier_score(scores, held_out)
+            if error < 0.995 * least - 2e-4:
+                best, least = (cost, calibration, np.mean(solutions, axis=0)), error
+            elif cost > costs[1]:
                 break
         return best
 
@@ -134,7 +127,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         rows, classes, kept = examples.sample, len(data.classes), self._kept(data.labeled_rows)
         memory, calibration = model.memory.times(kept), model.calibration
         if outputs_for(classes) > len(memory.point):
-            memory = memory.widened(classes, 0.5 if self.scores_are_log_odds else 1.0)
+            memory = memory.widened(classes)
             unknown = np.arange(classes) >= max(model.classes, 2)
             memory.point[unknown, -1] = -10.0 if self.scores_are_log_odds else -2.0
         class_means = ClassMeans.of(examples.standing_for_all, classes).after(model.class_means, kept)
@@ -143,8 +136,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         spread = model.spread.times(kept).merge(examples.spread())
         if model.class_means.lacks_a_class_of(rows):
             # The memory does not know that earlier rows are not of the new class.
-            known = np.flatnonzero(model.class_means.weights)
-            examples = replace(examples, sample=model.class_means.rehearsed_with(rows, known))
+            examples = examples.joined_by(model.class_means.stand_ins(examples.standing_for_all))
         elif not self.scores_are_log_odds:
             calibration = calibration.refined(Design(rows.features, model.center).scores(memory.point), rows, kept)
         cost = self.cost or model.cost
@@ -181,7 +173,7 @@ class SVM(LinearClassification):
     """A support vector machine on the labelled rows."""
 
     loss = Hinge(1.0)
-    costs = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
+    costs = (1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
     scores_are_log_odds = False
 
     def _minimize(self, objective: Objective, examples: Examples, start: Array) -> Descent:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from fewlabel.blocks import Array, Rows, stacked
+from fewlabel.blocks import Array, Rows
 from fewlabel.learners.margin.spread import weights_of
 from fewlabel.storable import storable
 
@@ -31,12 +31,10 @@ class ClassMeans:
     def lacks_a_class_of(self, rows: Rows) -> bool:
         return not np.isin(rows.target, np.flatnonzero(self.weights)).all()
 
-    def rehearsed_with(self, rows: Rows, classes: Array) -> Rows:
-        """The rows, then the means of `classes`, each weighing as its class does, but no more than all of the rows."""
-        means, weight = self.sums[classes] / self.weights[classes, None], weights_of(rows)
-        return Rows(
-            np.concatenate([rows.address, -1 - classes]),
-            stacked([rows.features, sparse.csr_array(means) if sparse.issparse(rows.features) else means]),
-            np.concatenate([rows.target, classes.astype(rows.target.dtype)]),
-            np.concatenate([weight, np.minimum(self.weights[classes], weight.sum())]),
-        )
+    def stand_ins(self, beside: Rows) -> Rows:
+        """A row for each class that has a mean. It weighs as its class does, but no more than all the rows `beside`."""
+        classes = np.flatnonzero(self.weights)
+        means = self.sums[classes] / self.weights[classes, None]
+        features = sparse.csr_array(means) if sparse.issparse(beside.features) else means
+        weight = np.minimum(self.weights[classes], weights_of(beside).sum())
+        return Rows(-1 - classes, features, classes.astype(beside.target.dtype), weight)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from fewlabel.blocks import Array, Blocks, Dataset, Rows
 from fewlabel.learners.margin.objective import Objective
 from fewlabel.learners.margin.search import Descent
 from fewlabel.learners.margin.spread import Spread, weights_of
+
+S = TypeVar("S")
 
 MOST_GATHERED_ROWS = 100_000
 SAMPLE_ROWS = 20_000
@@ -52,6 +55,22 @@ class Examples:
 
     def map(self, function: Callable[[Rows], Rows]) -> "Examples":
         return Examples(function(self.sample), self.blocks and self.blocks.map(function), self.multiple)
+
+    def total(self, name: str, statistic: Callable[[Rows], S], merge: Callable[[S, S], S]) -> S:
+        """A statistic of all rows: one job, unless the sample is all of them."""
+        if self.blocks is None:
+            return statistic(self.sample)
+        shared = self.blocks.engine.share(statistic)
+        total = self.blocks.aggregate(name, lambda rows: shared.value(rows), merge)
+        shared.release()
+        return total
+
+    def joined_by(self, more: Rows) -> "Examples":
+        def join(rows: Rows, factor: float) -> Rows:
+            return Rows.concatenate([reweighted(rows, 1), reweighted(more, factor)])
+
+        blocks = self.blocks and self.blocks.keyed().map(lambda pair: join(pair[1], 1) if pair[0] == 0 else pair[1])
+        return Examples(join(self.sample, 1 / self.multiple), blocks, self.multiple)
 
     @property
     def standing_for_all(self) -> Rows:

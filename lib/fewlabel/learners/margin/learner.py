@@ -9,6 +9,11 @@ from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.learners.base import Fit, Learner, Model
 from fewlabel.options import option
 
+STANDARDIZE = ("auto", "each", "together", "none")
+STANDARDIZE_HELP = (
+    "scale features `each` alone, `together`, or not at all; `auto` is `each` if their sizes differ 30-fold"
+)
+
 M = TypeVar("M", bound=Model)
 
 

@@ -13,12 +13,6 @@ def outputs_for(classes: int) -> int:
     return classes if classes > 2 else 1
 
 
-def signs(target: Array, outputs: int) -> Array:
-    """+1 where a row is of the output's class, else -1. A lone output stands for class 1."""
-    classes = np.arange(outputs) if outputs > 1 else np.array([1])
-    return np.where(target == classes[:, None], 1.0, -1.0)
-
-
 def softmax(scores: Array) -> Array:
     """Classes by rows of probabilities."""
     odds: Array = expit(np.concatenate([-scores, scores])) if len(scores) == 1 else np.exp(scores - scores.max(axis=0))
@@ -32,12 +26,8 @@ class Loss(ABC):
         """Each row's loss, and its derivative in each score."""
 
     @abstractmethod
-    def curvature(self, scores: Array, target: Array) -> Array:
-        """The second derivative in each score, or a stand-in for it that is never negative."""
-
-    def coupling(self, scores: Array) -> Array | None:
-        """Where outputs interact: c, such that a row's Hessian is diag(curvature) - c c'."""
-        return None
+    def curvature(self, scores: Array, target: Array) -> tuple[Array, Array | None]:
+        """(d, c), such that a row's Hessian in its scores is about diag(d) - c c'. A lone output has no c."""
 
 
 @dataclass(frozen=True)
@@ -55,47 +45,75 @@ class LogLoss(Loss):
         slopes[truth] -= 1
         return np.log(total) - scores[truth], slopes
 
-    def curvature(self, scores: Array, target: Array) -> Array:
-        return softmax(scores).prod(axis=0, keepdims=True) if len(scores) == 1 else softmax(scores)
-
-    def coupling(self, scores: Array) -> Array | None:
-        return None if len(scores) == 1 else softmax(scores)
+    def curvature(self, scores: Array, target: Array) -> tuple[Array, Array | None]:
+        chances = softmax(scores)
+        return (chances[:1] * chances[1:], None) if len(scores) == 1 else (chances, chances)
 
 
 @dataclass(frozen=True)
 class Hinge(Loss):
-    """max(0, 1 - margin) for each class against the rest, with the corner rounded over `rounding` units of margin.
+    """max(0, 1 - margin), with the corner rounded over about `rounding` units of margin.
 
-    An unlabelled row is on the right side wherever it falls, so its margin is |score|.
+    The margin is the lead of a row's class over its best rival (Crammer and Singer, 2001); with one output, ±score.
+    An unlabelled row's class is whichever leads.
     """
 
     rounding: float
 
     def __call__(self, scores: Array, target: Array) -> tuple[Array, Array]:
-        side = self._sides(scores, target)
-        shortfall = 1 - side * scores
-        pull = self._pull(shortfall)
-        return (pull * (shortfall + self.rounding / 2 * (1 - pull))).sum(axis=0), -side * pull
+        target = _or_leading(target, scores)
+        shortfalls = _shortfalls(scores, target)
+        if len(scores) == 1:
+            pull = self._pulls(shortfalls)
+            return (pull * (shortfalls + self.rounding / 2 * (1 - pull)))[0], (1 - 2 * target) * pull
+        values, slopes = LogLoss()(shortfalls / self._temperature, target)
+        return values * self._temperature, slopes
 
-    def curvature(self, scores: Array, target: Array) -> Array:
-        # Wider than the true box, whose few rows would say little of what a step meets.
-        distance = np.abs(1 - self._sides(scores, target) * scores) / self.rounding
-        bell: Array = 0.5 / self.rounding / (1 + distance**2) ** 1.5
-        return bell
-
-    def duality_gap(self, scores: Array, target: Array) -> Array:
-        """Summed at the rounded optimum, this bounds how far the exact hinge objective is above its own optimum."""
-        shortfall = 1 - self._sides(scores, target) * scores
-        gap: Array = (np.maximum(shortfall, 0) - self._pull(shortfall) * shortfall).sum(axis=0)
-        return gap
-
-    def _pull(self, shortfall: Array) -> Array:
-        pull: Array = np.clip(shortfall / self.rounding + 0.5, 0, 1) if self.rounding else 1.0 * (shortfall > 0)
-        return pull
+    def curvature(self, scores: Array, target: Array) -> tuple[Array, Array | None]:
+        shortfalls = _shortfalls(scores, _or_leading(target, scores))
+        if len(scores) == 1:
+            # Wider than the true box, whose few rows would say little of what a step meets.
+            return 0.5 / self.rounding / (1 + (shortfalls / self.rounding) ** 2) ** 1.5, None
+        pulls = self._pulls(shortfalls)
+        return pulls / self._temperature, pulls / np.sqrt(self._temperature)
 
     @staticmethod
-    def _sides(scores: Array, target: Array) -> Array:
-        return np.where(target == UNLABELED, np.copysign(1.0, scores), signs(target, len(scores)))
+    def exact(scores: Array, target: Array) -> Array:
+        """Each row's loss with the corner sharp."""
+        values: Array = _shortfalls(scores, _or_leading(target, scores)).max(axis=0, initial=0)
+        return values
+
+    def duality_gap(self, scores: Array, target: Array) -> Array:
+        """Summed at the rounded optimum, this bounds how far the exact objective is above its own optimum."""
+        shortfalls = _shortfalls(scores, target)
+        gap: Array = self.exact(scores, target) - (self._pulls(shortfalls) * shortfalls).sum(axis=0)
+        return gap
+
+    @property
+    def _temperature(self) -> float:
+        return self.rounding / 4
+
+    def _pulls(self, shortfalls: Array) -> Array:
+        if len(shortfalls) > 1:
+            return softmax(shortfalls / self._temperature)
+        pull: Array = np.clip(shortfalls / self.rounding + 0.5, 0, 1)
+        return pull
+
+
+def _or_leading(target: Array, scores: Array) -> Array:
+    if not (unknown := target == UNLABELED).any():
+        return target
+    return np.where(unknown, scores[0] >= 0 if len(scores) == 1 else scores.argmax(axis=0), target)
+
+
+def _shortfalls(scores: Array, target: Array) -> Array:
+    """1 less the lead over each rival, and 0 for the row's own class."""
+    shortfalls: Array = 1 + (1 - 2 * target) * scores if len(scores) == 1 else 1 + scores
+    if len(scores) > 1:
+        own = target, np.arange(len(target))
+        shortfalls -= scores[own]
+        shortfalls[own] = 0
+    return shortfalls
 
 
 @dataclass(frozen=True)
@@ -104,8 +122,8 @@ class SquaredLoss(Loss):
         error = scores - target
         return error[0] ** 2 / 2, error
 
-    def curvature(self, scores: Array, target: Array) -> Array:
-        return np.ones_like(scores)
+    def curvature(self, scores: Array, target: Array) -> tuple[Array, Array | None]:
+        return np.ones_like(scores), None
 
 
 @dataclass(frozen=True)
@@ -119,6 +137,6 @@ class HuberLoss(Loss):
         slopes = np.clip(error, -self.threshold, self.threshold)
         return (slopes * (error - slopes / 2))[0], slopes
 
-    def curvature(self, scores: Array, target: Array) -> Array:
-        share: Array = self.threshold / np.maximum(np.abs(scores - target), self.threshold)
-        return share**2
+    def curvature(self, scores: Array, target: Array) -> tuple[Array, Array | None]:
+        # The true curvature is 0 beyond the threshold, which would leave a distant start without a scale.
+        return (self.threshold / np.maximum(np.abs(scores - target), self.threshold)) ** 2, None

@@ -52,8 +52,7 @@ class Objective:
     def hessian(self, rows: Rows, parameters: Array, whole: bool | None = None, design: Design | None = None) -> Array:
         """Of the rows' term. By default it is whole where that is affordable."""
         design, weight = design or Design(rows.features, self.center), weights_of(rows)
-        scores = design.scores(parameters)
-        curvature, coupling = self.loss.curvature(scores, rows.target), self.loss.coupling(scores)
+        curvature, coupling = self.loss.curvature(design.scores(parameters), rows.target)
         if self.is_narrow(parameters) if whole is None else whole:
             return design.hessian(curvature * weight, None if coupling is None else coupling * np.sqrt(weight))
         return design.hessian_diagonal(weight * (curvature if coupling is None else curvature - coupling**2)).ravel()

@@ -1,4 +1,4 @@
-"""A loss near one point, to second order: what a linear model remembers of its rows, and what preconditions a search."""
+"""A loss to second order: what a linear model remembers of its rows, and what preconditions a search."""
 
 from dataclasses import dataclass, replace
 
@@ -58,13 +58,13 @@ class Quadratic:
                 hessian = hessian.T.copy()
         return Quadratic(point, self.value, gradient, hessian)
 
-    def widened(self, outputs: int, share: float) -> "Quadratic":
-        """For more classes, of which nothing is known. A lone output becomes two: -`share` and `share` of itself."""
+    def widened(self, outputs: int) -> "Quadratic":
+        """For more classes, of which nothing is known. A lone output becomes two, which differ by it."""
         old = self
         if len(self.point) == 1:
             both = np.array([[-1.0], [1.0]])
             doubled = np.kron(np.eye(2), self.hessian) if self.is_whole else np.tile(self.hessian, 2)
-            old = Quadratic(both * share * self.point, self.value, both * self.gradient, doubled / share)
+            old = Quadratic(both * self.point / 2, self.value, both * self.gradient, 2 * doubled)
         if outputs * old.point.shape[1] > MOST_COUPLED_PARAMETERS:
             old = replace(old, hessian=old.diagonal)
         added = (0, outputs - len(old.point)), (0, 0)

@@ -33,7 +33,7 @@ class _Finished(Exception):
 
 
 class Search:
-    """Minimises `evaluate` + sum(lasso * |parameters|), until the gain in sight is `tol` of the value, or `negligible`."""
+    """Minimises `evaluate` + sum(lasso * |parameters|), until the gain in sight is `tol` of it, or `negligible`."""
 
     def __init__(
         self, evaluate: Evaluate, metric: Metric, lasso: Array | None, max_passes: int, tol: float, negligible: float
@@ -50,7 +50,7 @@ class Search:
         best = self._best
         # SciPy gives up by itself only when rounding, or a corner, leaves it no step that gains anything.
         converged = best.converged or self._passes < self._max_passes
-        return Descent(best.parameters, best.value, best.gradient, self._passes, converged)
+        return Descent(best.parameters, float(best.value), best.gradient, self._passes, converged)
 
     def _visit(self, parameters: Array) -> tuple[float, Array]:
         smooth, gradient = self._evaluate(parameters)

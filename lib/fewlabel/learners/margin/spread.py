@@ -78,7 +78,7 @@ class Spread:
 
     def sizes(self) -> Array:
         """Each feature's own unit: its standard deviation, or if it is mostly zero, half its usual other value."""
-        varies = self._varies()
+        varies = self.varies()
         sizes: Array = np.sqrt(self.variance)
         if (rare := varies & self._rare).any():
             # A word seen once, or a pixel at the border, must not be magnified for being seldom or faintly seen.
@@ -88,6 +88,10 @@ class Spread:
             sizes[~varies] = np.median(sizes[varies]) if varies.any() else 1.0
         return sizes
 
+    def deviations(self) -> Array:
+        """Standard deviations; for a constant feature, a typical size."""
+        return np.where(self.varies(), np.sqrt(self.variance), self.sizes())
+
     def scales(self, standardize: str) -> Array:
         """What to divide features by. Except with `none`, their variances then add up to 1."""
         if standardize == "none":
@@ -95,9 +99,9 @@ class Spread:
         sizes = self.sizes()
         if standardize == "together" or (standardize == "auto" and sizes.max() <= _ONE_UNIT_WITHIN * sizes.min()):
             sizes = np.ones(len(sizes))
-        scales: Array = sizes * np.sqrt((self.variance / sizes**2)[self._varies()].sum() or 1)
+        scales: Array = sizes * np.sqrt((self.variance / sizes**2)[self.varies()].sum() or 1)
         return scales
 
-    def _varies(self) -> Array:
+    def varies(self) -> Array:
         varies: Array = self.variance > (1e-14 * self.mean) ** 2
         return varies

@@ -1,0 +1,70 @@
+"""One round of a network's training: steps in one place, or steps in each block merged by a job."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabel.blocks import Array, Blocks, Rows, grouped
+from fewlabel.blocks.randomness import generator, uniform
+from fewlabel.learners.margin.examples import Examples
+from fewlabel.learners.margin.network import Adam, Network
+from fewlabel.learners.margin.spread import weights_of
+
+_MOST_MIXED_BLOCKS = 64
+
+Sums = tuple[float, list[Array]]
+
+
+@dataclass(frozen=True)
+class Epochs:
+    sample: Rows
+    blocks: Blocks[Rows] | None
+    seed: int
+
+    @staticmethod
+    def over(examples: Examples, seed: int) -> "Epochs":
+        """For many rows, one job that mixes them: steps within a block of one class would undo the other blocks'."""
+        if examples.blocks is None:
+            return Epochs(examples.sample, None, seed)
+        count = len(examples.blocks.keys)
+        targets = max(2, min(count, int(examples.multiple)))
+        fan = min(targets, _MOST_MIXED_BLOCKS)
+
+        def send(pair: tuple[int, Rows]) -> Iterator[tuple[int, int, Rows]]:
+            # Each block feeds a bounded number of others, chosen at random, so messages do not grow as blocks².
+            key, rows = pair
+            chosen = generator(seed, "mix", key).permutation(targets)[:fan]
+            for lot, at in grouped((uniform(rows.address, seed, "mix") * fan).astype(np.int64)):
+                yield chosen[lot], 0, rows.take(at)
+
+        mixed = examples.blocks.keyed().shuffle("mix rows", send, lambda key, parts: Rows.concatenate(parts))
+        return Epochs(examples.sample, mixed, seed)
+
+    def after(self, number: int, network: Network, adam: Adam, least_steps: int) -> Network:
+        """The network after one more pass over the rows, or `least_steps` if a pass is shorter."""
+        seed = self.seed
+
+        def stepped(start: Network, key: int, rows: Rows) -> Network:
+            steps = max(least_steps, -(-len(rows) // adam.batch_size))
+            return adam.stepped(start, rows, steps, generator(seed, "epoch", number, key))
+
+        if self.blocks is None:
+            return stepped(network, 0, self.sample)
+        shared = self.blocks.engine.share(network)
+
+        def moved(pair: tuple[int, Rows]) -> Sums:
+            weight = float(weights_of(pair[1]).sum())
+            return weight, [weight * layer for layer in stepped(shared.value, *pair).layers]
+
+        weight, sums = self.blocks.keyed().aggregate("step in each block", moved, _added)
+        shared.release()
+        return replace(network, layers=tuple(total / weight for total in sums))
+
+    def release(self) -> None:
+        if self.blocks is not None:
+            self.blocks.release()
+
+
+def _added(a: Sums, b: Sums) -> Sums:
+    return a[0] + b[0], [left + right for left, right in zip(a[1], b[1], strict=True)]

@@ -1,0 +1,241 @@
+"""The multilayer perceptron as a classifier and as a regression."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
+from fewlabel.blocks.randomness import generator, hashes
+from fewlabel.errors import InputError
+from fewlabel.learners.base import Fit, Prediction, RowModel
+from fewlabel.learners.margin.calibration import Calibration, stratified_folds
+from fewlabel.learners.margin.classmeans import ClassMeans
+from fewlabel.learners.margin.epochs import Epochs
+from fewlabel.learners.margin.examples import Examples
+from fewlabel.learners.margin.learner import STANDARDIZE, STANDARDIZE_HELP, GradientLearner
+from fewlabel.learners.margin.losses import LogLoss, Loss, SquaredLoss
+from fewlabel.learners.margin.network import Adam, Network
+from fewlabel.learners.margin.spread import Spread, weights_of
+from fewlabel.learners.steps import Steps
+from fewlabel.options import option
+from fewlabel.storable import storable
+
+_MOST_WEIGHTS = 20_000_000
+_MOST_HELD_OUT = 4000
+_FEWEST_HELD_OUT = 8
+_STEPS_PER_ROUND = 50
+_STEPS_PER_UPDATE = 8
+_ROUNDS_WITHOUT_GAIN = 4
+_SLOWING = 0.5
+
+
+@storable("margin.perceptron")
+@dataclass(frozen=True, kw_only=True)
+class Perceptron(RowModel):
+    network: Network
+    spread: Spread
+    targets: Spread | None = None
+    """For a regression, whose network predicts the standardised target."""
+    class_means: ClassMeans | None = None
+    calibration: Calibration = Calibration()  # noqa: RUF009
+
+    def predict_rows(self, features: Matrix) -> Prediction:
+        scores = self.network.scores(features)
+        if self.targets is not None:
+            return Prediction(self.targets.mean + np.sqrt(self.targets.variance) * scores[0])
+        assert self.class_means is not None
+        probabilities = self.calibration.probabilities(scores, len(self.class_means.weights))
+        return Prediction(probabilities if self.spread.rows else 0 * probabilities)
+
+    def describe(self, names: Sequence[str], units: Units) -> dict[str, Any]:
+        layers = self.network.layers
+        return {"hidden": [len(layer) for layer in layers[:-1]], "parameters": sum(layer.size for layer in layers)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MLP(GradientLearner[Perceptron]):
+    hidden: tuple[int, ...] = option((64,), "units in each hidden layer, as `128,64`", at_least=1)
+    learning_rate: float = option(0.01, "Adam's first step size; it halves whenever the loss stops falling", above=0)
+    batch_size: int | None = option(None, "rows in one step (default: 128, rising to 512 with many rows)", at_least=1)
+    weight_decay: float = option(0.03, "the weight of |w|²/2 against the sum of the rows' losses", at_least=0)
+    standardize: str = option("auto", STANDARDIZE_HELP, choices=STANDARDIZE)
+    max_iter: int | None = option(
+        None, "most rounds, each a pass or 50 steps if that is more (default: 100)", at_least=1
+    )
+    tol: float = option(2e-3, "a round gains nothing if the held-out loss falls by less than this share", at_least=0)
+
+    loss: ClassVar[Loss]
+
+    @abstractmethod
+    def _adapted(
+        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
+    ) -> tuple[Perceptron, Examples]:
+        """The model, made ready for these rows' targets, and the rows as its network should learn them."""
+
+    @abstractmethod
+    def _held_out(self, rows: Rows, folds: int, seed: int) -> Array:
+        """A mask over one row in `folds`."""
+
+    @abstractmethod
+    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
+        """The loss on held-out rows, and the model with whatever else they teach."""
+
+    def _fit(self, data: Dataset) -> Fit:
+        self._check_size(data.width)
+        examples = Examples.labeled(data)
+        spread, sizes = examples.spread(), (*self.hidden, 1)
+        network = Network.initial(spread.center, spread.scales(self.standardize), sizes, generator(data.seed, "mlp"))
+        # A feature that no row has varied yet must not sway predictions through weights that nothing has trained.
+        network.layers[0][:, :-1] *= spread.varies()
+        model, examples = self._adapted(Perceptron(network=network, spread=spread), examples, data, 1.0)
+        return self._train(model, examples, data) if len(examples.sample) else Fit(model)
+
+    def _check_size(self, width: int) -> None:
+        if not self.hidden:
+            raise InputError("--hidden names no layer. Give the units in each, as `--hidden 128,64`.")
+        if (count := int(np.dot((width, *self.hidden[:-1]), self.hidden))) > _MOST_WEIGHTS:
+            raise InputError(
+                f"--hidden {','.join(map(str, self.hidden))} on {width:,} features makes {count:,} weights, and the "
+                f"limit is {_MOST_WEIGHTS:,}. Ask for fewer units, or use a linear method."
+            )
+
+    def _train(self, model: Perceptron, examples: Examples, data: Dataset) -> Fit:
+        """Rounds until the loss on held-out rows settles; then those rows are learned too."""
+        rows, adam = examples.sample, self._adam(model.spread, data)
+        mask = self._held_out(rows, max(5, len(rows) // _MOST_HELD_OUT), data.seed)
+        is_judged = mask.sum() >= _FEWEST_HELD_OUT
+        held_out = rows.take(mask) if is_judged else rows
+        address = held_out.address if is_judged else rows.address[:0]
+        training = examples.map(lambda rows: rows.take(~np.isin(rows.address, address)))
+        if examples.blocks is not None:
+            # Averaging the blocks' networks works once they start from one that already knows the outline.
+            model = self._rounds(model, Epochs(training.sample, None, data.seed), adam, held_out, data)[0]
+        epochs = Epochs.over(training, data.seed)
+        best, steps, loss = self._rounds(model, epochs, adam, held_out, data)
+        epochs.release()
+        if not is_judged:
+            best = replace(best, calibration=Calibration(sharpness=0.5))
+        elif examples.blocks is None:
+            gentle = replace(adam, rate=adam.rate * min(_SLOWING, (2000 / len(rows)) ** 0.75 * _SLOWING))
+            best = replace(
+                best, network=Epochs(rows, None, data.seed).after(steps.taken, best.network, gentle, _STEPS_PER_ROUND)
+            )
+        return Fit(best, steps.taken, steps.converged, details={"held_out_loss": loss} if is_judged else {})
+
+    def _rounds(
+        self, model: Perceptron, epochs: Epochs, adam: Adam, held_out: Rows, data: Dataset
+    ) -> tuple[Perceptron, Steps, float]:
+        (least, best), network = self._judged(model, held_out), model.network
+        steps, stalls = Steps(data.engine, self.max_iter or 100, 0.0), 0
+        for number in steps:
+            network = epochs.after(number, network, adam, _STEPS_PER_ROUND)
+            loss, judged = self._judged(replace(model, network=network), held_out)
+            if loss > least * (1 - self.tol) - 1e-5:
+                stalls, adam = stalls + 1, replace(adam, rate=adam.rate * _SLOWING)
+            # An untrained network must not win by luck on a few rows.
+            if loss < least or (number == 0 and epochs.blocks is None):
+                least, best = loss, judged
+            steps.report(1 - stalls / _ROUNDS_WITHOUT_GAIN)
+        return best, steps, least
+
+    def _adam(self, spread: Spread, data: Dataset) -> Adam:
+        return Adam(
+            loss=self.loss,
+            rate=self.learning_rate,
+            batch_size=self.batch_size or int(np.clip(data.labeled_rows // 256, 128, 512)),
+            decay=self.weight_decay / max(spread.rows, 1),
+            first_layer_pace=float(np.sqrt(max(spread.filled.sum(), 1))),
+        )
+
+    def _update(self, model: Perceptron, data: Dataset) -> Fit:
+        if not model.spread.rows:
+            return self._fit(data)
+        examples, kept = Examples.labeled(data), self._kept(data.labeled_rows)
+        added = examples.spread()
+        spread = model.spread.times(kept).merge(added)
+        model, examples = self._adapted(model, examples, data, kept)
+        if not added.rows:
+            return Fit(model)
+        network = model.network.rescaled(spread.center, spread.scales(self.standardize))
+        # New rows get steps in proportion to what they add, so a small update does not undo a long training.
+        adam, novelty = self._adam(spread, data), added.rows / spread.rows
+        adam = replace(adam, rate=adam.rate * max(novelty**0.25, 0.2))
+        epochs, rounds = Epochs.over(examples, data.seed), self.max_iter or 1 + int(10 * novelty)
+        for number in range(rounds):
+            slowed = replace(adam, rate=adam.rate * (1 - number / rounds))
+            network = epochs.after(int(spread.rows) + number, network, slowed, _STEPS_PER_UPDATE)
+        epochs.release()
+        return Fit(replace(model, network=network, spread=spread), rounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MLPClassifier(MLP):
+    """A neural network on the labelled rows."""
+
+    loss = LogLoss()
+
+    def _adapted(
+        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
+    ) -> tuple[Perceptron, Examples]:
+        rows, classes, earlier = examples.sample, len(data.classes), model.class_means
+        *hidden, last = model.network.layers
+        # Every class has an output of its own, so a new one only adds a row of weights.
+        added = generator(data.seed, "outputs", len(last)).normal(
+            0, 0.01, (max(classes, 2, len(last)) - len(last), last.shape[1])
+        )
+        if earlier is not None:
+            added += last.mean(axis=0)
+        network = replace(model.network, layers=(*hidden, np.vstack([last, added])))
+        means, calibration = ClassMeans.of(examples.standing_for_all, classes), model.calibration
+        if earlier is not None and len(rows):
+            if not earlier.lacks_a_class_of(rows):
+                calibration = calibration.refined(network.scores(rows.features), rows, min(kept, 0.9))
+            # Without a word for the classes that these rows lack, a few steps would erase them.
+            stand_ins = earlier.stand_ins(examples.standing_for_all)
+            is_typical = model.network.scores(stand_ins.features).argmax(axis=0) == stand_ins.target
+            if (wanted := is_typical & (means.weights[stand_ins.target] == 0)).any():
+                examples = examples.joined_by(stand_ins.take(wanted))
+        means = means if earlier is None else means.after(earlier, kept)
+        return replace(model, network=network, class_means=means, calibration=calibration), examples
+
+    def _held_out(self, rows: Rows, folds: int, seed: int) -> Array:
+        mask: Array = stratified_folds(rows, folds, seed) == 0
+        return mask
+
+    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
+        scores = model.network.scores(rows.features)
+        calibration = Calibration().refined(scores, rows)
+        return calibration.brier_score(scores, rows), replace(model, calibration=calibration)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MLPRegressor(MLP):
+    """A neural network, for targets that are not linear in the features."""
+
+    loss = SquaredLoss()
+
+    def _adapted(
+        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
+    ) -> tuple[Perceptron, Examples]:
+        rows, network, earlier = examples.sample, model.network, model.targets
+        targets = Spread.of(replace(rows, features=rows.target[:, None])).times(examples.multiple)
+        if earlier is not None:
+            targets = earlier.times(kept).merge(targets)
+        mean, deviation = targets.mean[0], np.sqrt(targets.variance[0]) or 1.0
+        if earlier is not None:
+            last = network.layers[-1] * np.sqrt(earlier.variance) / deviation
+            last[:, -1] += (earlier.mean - mean) / deviation
+            network = replace(network, layers=(*network.layers[:-1], last))
+        examples = examples.map(lambda rows: replace(rows, target=(rows.target - mean) / deviation))
+        return replace(model, network=network, targets=targets), examples
+
+    def _held_out(self, rows: Rows, folds: int, seed: int) -> Array:
+        mask: Array = hashes(rows.address, seed, "held out") % np.uint64(folds) == 0
+        return mask
+
+    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
+        losses, _ = self.loss(model.network.scores(rows.features), rows.target)
+        return float(np.average(losses, weights=weights_of(rows))), model
