@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from fewlabel.blocks import LocalEngine
+from fewlabel.commands.cli import main
 from fewlabel.storage import Location
 from support.hostile import HostileEngine
 
@@ -48,6 +49,23 @@ def spark():
     session = quiet_builder().master("local[2]").config("spark.sql.shuffle.partitions", 2).getOrCreate()
     yield session
     session.stop()
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs the command line in this process, and gives its exit status, output and errors."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def hostile_commands(monkeypatch):
+    """Makes commands that have an `out` run on the hostile engine."""
+    monkeypatch.setattr("fewlabel.commands.engines.LocalEngine", HostileEngine)
 
 
 def pytest_collection_modifyitems(items):

@@ -126,7 +126,7 @@ class Options:
         return _declarations(cast(type, cls))
 
     @classmethod
-    def take(cls, given: dict[str, Any]) -> Self:
+    def pop_from(cls, given: dict[str, Any]) -> Self:
         """Build from the entries of `given` that this class declares, and remove them from it."""
         return cls(**{name: given.pop(name) for name in cls.declarations() if name in given})
 

@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 
@@ -25,26 +24,18 @@ _RUNNERS_ON_THIS_MACHINE = ("inline", "local")
 _CLUSTER_PARTITIONS = 16
 
 
-class _CheckedJob(BlockJob):
-    """Reports wrong arguments as an error of ours, in place of mrjob's page of usage."""
-
-    def configure_args(self) -> None:
-        def refuse(message: str) -> NoReturn:
-            raise InputError(f"mrjob: {message}.")
-
-        super().configure_args()
-        self.arg_parser.error = refuse
-
-
 class MRJobEngine(Engine):
     """`arguments` are mrjob's own, such as `-r hadoop`. `folder` must be on a file system that every task reaches."""
 
     def __init__(self, folder: Location, partitions: int | None = None, arguments: Sequence[str] = ()) -> None:
-        options = _CheckedJob(list(arguments)).options
+        try:
+            options = BlockJob(list(arguments)).options
+        except ValueError as error:
+            raise InputError(f"mrjob: {error}.") from None
         if options.args:
             raise InputError(f"mrjob takes no input of its own here, but was given {options.args[0]!r}.")
-        self._runner = options.runner or "inline"
-        on_this_machine = self._runner in _RUNNERS_ON_THIS_MACHINE
+        runner = options.runner or "inline"
+        on_this_machine = runner in _RUNNERS_ON_THIS_MACHINE
         super().__init__(FolderScratch(folder), partitions or (cores() if on_this_machine else _CLUSTER_PARTITIONS))
         self._folder = folder
         self._arguments = list(arguments)

@@ -45,14 +45,14 @@ class Estimator(ml.Estimator[FewlabelModel], DeclaredParams, DefaultParamsReadab
 
     def _fit(self, dataset: DataFrame) -> FewlabelModel:
         given = self.option_values()
-        columns, fitting = ColumnParams.take(given), _FitParams.take(given)
-        learner = learner_named(self._task, self._method).take(given)
+        columns, fitting = ColumnParams.pop_from(given), _FitParams.pop_from(given)
+        learner = learner_named(self._task, self._method).pop_from(given)
         roles: dict[str, dict[str, str | None]] = {
             "label": {"label": fitting.label_col},
             "regress": {"target": fitting.label_col, "weight": fitting.weight_col},
         }
         named = roles.get(self._task, {})
-        taught = TARGET_OPTIONS[self._task].take(given | named)
+        taught = TARGET_OPTIONS[self._task].pop_from(given | named)
         features = FeatureOptions(features=(column_name(dataset, columns.features_col),), scale=given["scale"])
         needed = dict.fromkeys(filter(None, (columns.features_col, *named.values())))
 

@@ -49,8 +49,8 @@ def _usable(given: Any) -> tuple[TrainedModel, Location | None]:
 
 
 def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
-    ids, output = IdOption.take(given), OutputOptions.take(given)
-    reading, options = ReadOptions.take(given), RunOptions.take(given)
+    ids, output = IdOption.pop_from(given), OutputOptions.pop_from(given)
+    reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
     refuse_unknown(given, "predict", PREDICT.options)
     model, folder = _usable(saved)
     with running("predict", options, reading, {"input": data}, (ids, output), folder or model) as run:
@@ -66,10 +66,10 @@ def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
 def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
     model, folder = _usable(saved)
     inputs = {"input": data, **take_label_files(given)}
-    ids, output = IdOption.take(given), OutputOptions.take(given)
-    reading, options = ReadOptions.take(given), RunOptions.take(given)
+    ids, output = IdOption.pop_from(given), OutputOptions.pop_from(given)
+    reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
     given = model.target_options | model.options | given
-    taught, learner = TARGET_OPTIONS[model.task].take(given), model.learner.take(given)
+    taught, learner = TARGET_OPTIONS[model.task].pop_from(given), model.learner.pop_from(given)
     refuse_unknown(given, f"update of a {model.method} model", (type(learner), type(taught), *PREDICT.options))
     with running("update", options, reading, inputs, (ids, output, taught, learner), folder or model) as run:
         table, label_files = read_taught(run, ids.id or model.id_column, model.text_columns, taught)

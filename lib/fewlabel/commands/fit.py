@@ -74,9 +74,17 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
     if task == "label":
         inputs |= take_label_files(given) | {"edges": given.pop("edges", None)}
     has_edges = inputs.get("edges") is not None
-    method = MethodOption.take(given).method or ("propagation" if has_edges else DEFAULT_METHODS[task])
-    taught, columns, output = TARGET_OPTIONS[task].take(given), FeatureOptions.take(given), OutputOptions.take(given)
-    reading, options, learner = ReadOptions.take(given), RunOptions.take(given), learner_named(task, method).take(given)
+    method = MethodOption.pop_from(given).method or ("propagation" if has_edges else DEFAULT_METHODS[task])
+    taught, columns, output = (
+        TARGET_OPTIONS[task].pop_from(given),
+        FeatureOptions.pop_from(given),
+        OutputOptions.pop_from(given),
+    )
+    reading, options, learner = (
+        ReadOptions.pop_from(given),
+        RunOptions.pop_from(given),
+        learner_named(task, method).pop_from(given),
+    )
     refuse_unknown(given, f"{task} --method {method}", (type(learner), *_command(task).options))
     if has_edges and not isinstance(learner, Propagation):
         raise InputError(f"--edges needs --method propagation, not {method}.")

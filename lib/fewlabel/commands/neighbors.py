@@ -55,8 +55,8 @@ def neighbor_rows(
 
 def _neighbors(data: Any, given: dict[str, Any]) -> Result:
     inputs = {"input": data, "queries": given.pop("queries", None)}
-    search, columns = Search.take(given), FeatureOptions.take(given)
-    reading, options = ReadOptions.take(given), RunOptions.take(given)
+    search, columns = Search.pop_from(given), FeatureOptions.pop_from(given)
+    reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
     refuse_unknown(given, "neighbors", NEIGHBORS.options)
     with running("neighbors", options, reading, inputs, (search, columns)) as run:
         typing = Typing([columns.id or "id"], [*columns.text, *columns.categories])

@@ -18,7 +18,7 @@ class ShowOptions(Options):
 
 
 def _show(model: Any, given: dict[str, Any]) -> str:
-    options = ShowOptions.take(given)
+    options = ShowOptions.pop_from(given)
     refuse_unknown(given, "show", SHOW.options)
     description = opened(model)[0].describe()
     return json_text(description).rstrip() if options.json else description_text(description)

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from fewlabel.blocks import Matrix
+from fewlabel.blocks import Matrix, Units
 from fewlabel.features.encoder import Encoder, Fitted
 from fewlabel.features.part import Part
+from fewlabel.features.scaling import INDICATOR_SCALE, Scaling
 from fewlabel.storable import storable
 
 MOST_CATEGORIES = 200_000
@@ -32,10 +33,15 @@ class CategoryEncoder(Encoder):
     """A gap is a category of its own, spelled as empty text. A category that was never seen is all zeros."""
 
     categories: tuple[str, ...]
+    scale: float
 
     @property
     def width(self) -> int:
         return len(self.categories)
+
+    @property
+    def units(self) -> Units:
+        return Units(np.zeros(self.width), np.full(self.width, self.scale))
 
     @property
     def names(self) -> list[str]:
@@ -45,7 +51,8 @@ class CategoryEncoder(Encoder):
         index = pc.index_in(spelled(part.column(self.column)), pa.array(self.categories, pa.string()))
         row_ends = np.cumsum(np.r_[0, index.is_valid().to_numpy(zero_copy_only=False)], dtype=np.int32)
         columns = index.drop_null().to_numpy()
-        return sparse.csr_array((np.ones(len(columns), dtype), columns, row_ends), shape=(len(part), self.width))
+        steps = np.full(len(columns), 1 / self.scale, dtype)
+        return sparse.csr_array((steps, columns, row_ends), shape=(len(part), self.width))
 
 
 @dataclass(frozen=True)
@@ -66,15 +73,16 @@ class CategoryProfile:
             self.filled + other.filled, _within_limit(pa.concat_arrays([self.distinct, other.distinct]))
         )
 
-    def fitted(self, name: str) -> Fitted:
+    def fitted(self, name: str, scaling: Scaling) -> Fitted:
+        scale = INDICATOR_SCALE if scaling == "range" else 1.0
         if self.distinct is None:
-            return Fitted(CategoryEncoder(name, ()), 1, useless=TOO_MANY)
+            return Fitted(CategoryEncoder(name, (), scale), 1, useless=TOO_MANY)
         useless = None
         if not self.filled:
             useless = "empty"
         elif self.filled >= _FEWEST_ROWS_TO_TELL and len(self.distinct) > _NEARLY_ALL * self.filled:
             useless = ALL_DISTINCT
-        return Fitted(CategoryEncoder(name, tuple(self.distinct.sort().to_pylist())), 1, useless=useless)
+        return Fitted(CategoryEncoder(name, tuple(self.distinct.sort().to_pylist()), scale), 1, useless=useless)
 
 
 def _within_limit(values: pa.Array) -> pa.Array | None:

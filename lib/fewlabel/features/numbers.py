@@ -10,7 +10,7 @@ from fewlabel.blocks import Array, Units
 from fewlabel.blocks.randomness import scrambled
 from fewlabel.features.encoder import LARGEST_VALUE, Encoder, Fitted
 from fewlabel.features.part import Part
-from fewlabel.features.scaling import Moments, Scaling, rescaled
+from fewlabel.features.scaling import INDICATOR_SCALE, Moments, Scaling, rescaled
 from fewlabel.storable import storable
 
 _DISTINCT_SAMPLE = 256
@@ -104,7 +104,8 @@ class NumberProfile:
                 moments, low=np.maximum(moments.low, first - reach), high=np.minimum(moments.high, third + reach)
             )
         units = moments.units(scaling)
-        encoder = NumberEncoder(name, float(moments.mean[0]), float(units.shift[0]), float(units.scale[0]))
+        scale = float(units.scale[0]) * (INDICATOR_SCALE if len(self.distinct) == 2 else 1)
+        encoder = NumberEncoder(name, float(moments.mean[0]), float(units.shift[0]), scale)
         useless = "empty" if not moments.count[0] else "the row number" if self.counts_rows_from else None
         return Fitted(encoder, 1, self.precision, useless=useless)
 

@@ -70,8 +70,6 @@ class FeaturePlan:
     def _fitted(self, name: str, profile: Any) -> Fitted:
         if isinstance(profile, TextProfile):
             return profile.fitted(name, self.tfidf)
-        if isinstance(profile, CategoryProfile):
-            return profile.fitted(name)
         fitted: Fitted = profile.fitted(
             name, self.vector_scaling if isinstance(profile, VectorProfile) else self.scalar_scaling
         )

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.linalg import Vectors
+from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
+from scipy.spatial.distance import cdist
+
+import fewlabel
+import fewlabel_spark
+from fewlabel import InputError
+from fewlabel.learners.registry import METHODS
+from fewlabel_spark import Evaluator, FewlabelModel, LabelPropagation, knn_join
+from fewlabel_spark.estimator import Estimator
+from support.tables import two_groups
+
+
+@pytest.fixture
+def groups(spark):
+    rows = zip(range(40), *two_groups().values(), strict=True)
+    return spark.createDataFrame(list(rows), "id long, x double, y double, kind string").repartition(3)
+
+
+def by_id(frame, column="prediction"):
+    return [row[column] for row in sorted(frame.collect(), key=lambda row: row.id)]
+
+
+@pytest.mark.parametrize("keep", [{}, {"keepReference": "all"}], ids=["sample", "all"])
+def test_a_pipeline_fits_saves_loads_and_predicts(groups, tmp_path, keep):
+    estimator = LabelPropagation(labelCol="kind", k=5, **keep).setMaxIter(50)
+    Pipeline(stages=[VectorAssembler(inputCols=["x", "y"], outputCol="features"), estimator]).save(str(tmp_path / "p"))
+    pipeline = Pipeline.load(str(tmp_path / "p"))
+    assert pipeline.getStages()[1].getK() == 5
+    pipeline.fit(groups).save(str(tmp_path / "model"))
+    predicted = PipelineModel.load(str(tmp_path / "model")).transform(groups.drop("kind")).cache()
+    assert predicted.columns == ["id", "x", "y", "features", "prediction", "confidence", "probability"]
+    assert by_id(predicted) == ["a"] * 20 + ["b"] * 20
+    assert by_id(predicted, "probability")[0].toArray() == pytest.approx([1, 0], abs=0.05)
+
+
+def test_a_model_fitted_in_process_transforms_a_frame(groups):
+    trained = fewlabel.label(two_groups(1, 2), label="kind", method="propagation").model
+    assert by_id(FewlabelModel(trained).transform(groups)) == [1] * 20 + [2] * 20
+
+
+def test_cross_validation_on_random_labels_scores_at_chance(spark):
+    random = np.random.default_rng(0)
+    rows = [(random.normal(size=3).tolist(), float(random.integers(2)) if n % 2 else None) for n in range(400)]
+    estimator = LabelPropagation()
+    grid = ParamGridBuilder().addGrid(estimator.k, [4]).build()
+    validator = CrossValidator(estimator=estimator, estimatorParamMaps=grid, evaluator=Evaluator(), numFolds=2, seed=0)
+    assert 0.35 < validator.fit(spark.createDataFrame(rows, "features array<float>, label double")).avgMetrics[0] < 0.65
+
+
+def test_the_evaluator_skips_unlabelled_rows_and_counts_abstentions_as_wrong(spark):
+    rows = [(1.0, 1.0), (1.0, 1.0), (1.0, None), (2.0, 1.0), (None, 1.0), (float("nan"), 2.0)]
+    frame = spark.createDataFrame(rows, "label double, prediction double")
+    assert Evaluator().evaluate(frame) == 0.5
+    assert Evaluator(metricName="balancedAccuracy").evaluate(frame) == pytest.approx(1 / 3)
+
+
+def test_knn_join_equals_brute_force_on_mixed_vectors(spark):
+    points = np.random.default_rng(0).normal(size=(50, 3))
+    rows = [
+        (f"r{n:02}", Vectors.dense(point) if n % 2 else Vectors.sparse(3, range(3), point))
+        for n, point in enumerate(points)
+    ]
+    frame = spark.createDataFrame(rows[::-1], ["id", "features"])
+    found = knn_join(frame, k=3).orderBy("id", "rank").collect()
+    assert [int(row.neighbor[1:]) for row in found] == np.argsort(cdist(points, points))[:, 1:4].ravel().tolist()
+    assert [row.distance for row in knn_join(frame, frame.limit(2), k=1).collect()] == [0, 0]
+
+
+def test_bad_input_is_an_error_of_ours(spark):
+    frame = spark.createDataFrame([([1.0], 0), ([2.0], 1), ([1.0, 2.0], None)], "features array<double>, label int")
+    with pytest.raises(InputError, match=r"row 3.*has 2 values"):
+        LabelPropagation().fit(frame)
+    with pytest.raises(InputError, match="no column 'kind'"):
+        LabelPropagation(labelCol="kind").fit(frame)
+    with pytest.raises(InputError, match="Did you mean 'maxIter'"):
+        LabelPropagation(max_iter=3)
+
+
+def test_every_learner_has_an_estimator():
+    exported = [getattr(fewlabel_spark, name) for name in fewlabel_spark.__all__]
+    estimators = [each for each in exported if isinstance(each, type) and issubclass(each, Estimator)]
+    assert {(each._task, each._method) for each in estimators} == set(METHODS)

@@ -1,0 +1,114 @@
+import errno
+import json
+import os
+import shutil
+
+import pytest
+
+import fewlabel
+from fewlabel import InputError
+from fewlabel.commands.run import Run
+from fewlabel.storage import Location
+from fewlabel.store.results import ResultFolder
+from support.tables import contents, rows_of, two_groups, write_csv
+
+
+@pytest.fixture
+def label(tmp_path):
+    file = write_csv(tmp_path / "t.csv", two_groups())
+    return lambda data=file, **options: fewlabel.label(
+        data, **{"label": "kind", "method": "propagation", "out": tmp_path / "out", **options}
+    )
+
+
+def fail_once(monkeypatch, owner, method, when=lambda *arguments: True):
+    original = getattr(owner, method)
+
+    def failing(*arguments):
+        if when(*arguments):
+            monkeypatch.setattr(owner, method, original)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, failing)
+
+
+def test_overwrite_is_needed_and_replaces_only_what_was_written(label, tmp_path):
+    label()
+    (tmp_path / "out/notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        label()
+    label(overwrite=True, format="csv")
+    assert os.listdir(tmp_path / "out/rows") == ["part-00000.csv"]
+    assert (tmp_path / "out/notes.txt").read_text() == "mine"
+
+
+def test_an_edited_file_a_foreign_file_and_an_input_are_never_replaced(label, tmp_path):
+    label(format="csv")
+    with pytest.raises(InputError, match="is an input"):
+        label(tmp_path / "out/rows", overwrite=True)
+    with pytest.raises(InputError, match="is an input"):
+        fewlabel.predict(tmp_path / "out", tmp_path / "t.csv", out=tmp_path / "out", overwrite=True)
+    shutil.copytree(tmp_path / "out", tmp_path / "copy", copy_function=shutil.copy)
+    label(out=tmp_path / "copy", overwrite=True)
+    part = tmp_path / "out/rows/part-00000.csv"
+    part.write_text(part.read_text().replace('"a"', '"b"'))
+    with pytest.raises(InputError, match="has been edited"):
+        label(overwrite=True)
+    (tmp_path / "report.json").write_text("mine")
+    with pytest.raises(InputError, match="was not written by fewlabel"):
+        label(out=tmp_path, overwrite=True)
+
+
+def test_a_result_inside_the_input_folder_is_not_read_as_input(label, tmp_path):
+    label(tmp_path)
+    assert label(tmp_path, overwrite=True).report["rows"] == 40
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_failed_run_leaves_the_old_result_and_resumes_unless_options_changed(label, tmp_path, monkeypatch, changed):
+    label()
+    before = contents(tmp_path / "out")
+    fail_once(monkeypatch, Run, "write_rows")
+    with pytest.raises(OSError, match="No space"):
+        label(overwrite=True)
+    assert before.items() <= contents(tmp_path / "out").items()
+    jobs = label(overwrite=True, seed=int(changed)).report["jobs"]
+    assert [job["resumed"] for job in jobs] == [not changed] * (len(jobs) - 1) + [False]
+    assert rows_of(tmp_path / "out")["prediction"].to_pylist() == ["a"] * 20 + ["b"] * 20
+
+
+@pytest.mark.parametrize("name", ["part-00000.parquet", "arrays.npz", "report.json"])
+def test_a_run_stopped_while_publishing_is_finished_by_the_next(label, tmp_path, monkeypatch, name):
+    label(format="csv")
+    fail_once(monkeypatch, Location, "move_to", lambda source, to: to.name == name and "_work" not in to.uri)
+    with pytest.raises(OSError, match="No space"):
+        label(overwrite=True)
+    assert not json.loads((tmp_path / "out/_manifest.json").read_text())["complete"]
+    label(overwrite=True)
+    assert len(rows_of(tmp_path / "out")) == 40
+
+
+def test_a_second_run_on_one_folder_is_refused(label, tmp_path):
+    with ResultFolder(Location.of(tmp_path / "out")).claimed(False, [], None):
+        with pytest.raises(InputError, match="Another run"):
+            label()
+        assert (tmp_path / "out/_work").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("arrays.npz", lambda content: content[:-40], "is damaged"),
+        ("arrays.npz", lambda content: content[:200] + b"\xff\0" + content[202:], "is damaged"),
+        ("model.json", lambda content: content[:-40], "is damaged"),
+        ("model.json", lambda content: content.replace(b'"version": 1', b'"version": 99'), "newer fewlabel"),
+        ("model.json", lambda content: content.replace(b'"encoding",', b'"os.system",'), "newer fewlabel"),
+    ],
+)
+def test_a_damaged_or_newer_model_gets_a_message(label, tmp_path, name, damage, message):
+    label()
+    file = tmp_path / "out/model" / name
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(InputError, match=message):
+        fewlabel.load(tmp_path / "out")

@@ -1,0 +1,99 @@
+"""The main job through each way in, as separate programs."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.datasets import load_digits
+
+import fewlabel
+from support.tables import ROOT, SAMPLES, rows_of, vectors, write_parts
+
+SUBMIT = ROOT / "spark-submit.sh"
+SOLVERS = {"default": [], "three rounds": ["--solver", "cg", "--max-iter", "3"]}
+
+
+def execute(*command, cwd=None):
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=cwd)
+
+
+def pendigits(request):
+    folder = request.getfixturevalue("public_data")
+    draws = pq.read_table(folder / "draws.parquet").to_pylist()
+    known = next(draw["labelled_ids"] for draw in draws if draw["dataset"] == "pendigits")
+    table = pq.read_table(folder / "pendigits.parquet")
+    return table.set_column(2, "label", pa.array(table["label"].to_numpy(), mask=~np.isin(table["id"], known)))
+
+
+def digits():
+    pixels, truth = load_digits(return_X_y=True)
+    return pa.table({"features": vectors(pixels), "label": pa.array(truth, mask=np.arange(len(truth)) >= 50)})
+
+
+def assert_same_as_in_process(run, tmp_path, table, solver, launchers):
+    arguments = [
+        write_parts(table, tmp_path / "in", 3),
+        "--label",
+        "label",
+        "--method",
+        "propagation",
+        *SOLVERS[solver],
+    ]
+    assert run("label", *arguments, "--out", tmp_path / "local")[0] == 0
+    expected = rows_of(tmp_path / "local")
+    for number, launch in enumerate(launchers):
+        launch([*arguments, "--out", tmp_path / str(number)])
+        rows = rows_of(tmp_path / str(number))
+        assert rows["prediction"] == expected["prediction"]
+        np.testing.assert_allclose(rows["confidence"], expected["confidence"], atol=1e-6)
+        assert fewlabel.load(tmp_path / str(number)).predict(table[:5]).rows["prediction"].null_count == 0
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_mrjob_inline_predicts_the_same(run, tmp_path, solver):
+    assert_same_as_in_process(run, tmp_path, digits(), solver, [lambda a: run("label", *a, "--engine", "mrjob")])
+
+
+@pytest.mark.jvm
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_real_executors_and_both_mrjob_runners_predict_the_same_on_pendigits(run, request, tmp_path, solver):
+    launchers = [
+        lambda a: execute(SUBMIT, "--master", "local-cluster[2,1,2048]", "label", *a).check_returncode(),
+        lambda a: execute(sys.executable, "-m", "fewlabel_mr.label_propagation", "-r", "local", *a).check_returncode(),
+        lambda a: run("label", *a, "--engine", "mrjob", "--", "-r", "inline"),
+    ]
+    assert_same_as_in_process(run, tmp_path, pendigits(request), solver, launchers)
+
+
+def test_a_named_job_file_passes_mrjobs_options_on(tmp_path):
+    job = [sys.executable, "-m", "fewlabel_mr.knn_join", SAMPLES / "booksellers.csv", "-k", "2", "--out", tmp_path]
+    assert "mrjob: argument -r" in execute(*job, "-r", "mainframe").stderr
+    assert execute(*job, "-r", "inline", "--quiet").returncode == 0
+    assert (len(rows_of(tmp_path)), json.loads((tmp_path / "report.json").read_text())["engine"]) == (1200, "mrjob")
+
+
+@pytest.mark.jvm
+def test_spark_submit_keeps_summary_progress_and_errors_apart(tmp_path):
+    done = execute(SUBMIT, "label", SAMPLES / "digits.csv", "--label", "digit", "--out", "out", cwd=tmp_path)
+    assert done.stdout.startswith("Labelled 1,797 rows")
+    assert "job 1: read the input" in done.stderr
+    assert not any(level in done.stderr for level in (" INFO ", " WARN "))
+    failed = execute(
+        SUBMIT, "label", SAMPLES / "digits.csv", "--label", "dijit", "--out", "no", "--quiet", cwd=tmp_path
+    )
+    assert (failed.returncode, failed.stdout) == (2, "")
+    assert "Did you mean 'digit'?" in failed.stderr
+    assert "Exception" not in failed.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_the_script_regenerates_the_samples(tmp_path):
+    (tmp_path / "make.py").write_text((SAMPLES / "make_samples.py").read_text())
+    execute(sys.executable, tmp_path / "make.py").check_returncode()
+    assert {f.name: f.read_text() for f in tmp_path.glob("*.csv")} == {
+        f.name: f.read_text() for f in SAMPLES.glob("*.csv")
+    }
