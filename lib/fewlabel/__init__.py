@@ -19,7 +19,20 @@ if TYPE_CHECKING:
     from fewlabel.commands.trained import TrainedModel
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "cluster", "label", "load", "neighbors", "predict", "regress", "run", "show", "update"]
+__all__ = [
+    "InputError",
+    "cluster",
+    "compare",
+    "label",
+    "load",
+    "neighbors",
+    "predict",
+    "regress",
+    "run",
+    "show",
+    "stream",
+    "update",
+]
 
 
 def run(command: str, *arguments: Any, **options: Any) -> "Result":
@@ -62,6 +75,16 @@ def predict(model: Any, data: Any, **options: Any) -> "Result":
 def update(model: Any, data: Any, **options: Any) -> "Result":
     """Continue a model on new rows. The result holds the new model; `model` stays as it was."""
     return run("update", model, data, **options)
+
+
+def compare(data: Any, **options: Any) -> "Result":
+    """Score several `methods` on the same resamples of the labelled rows."""
+    return run("compare", data, **options)
+
+
+def stream(source: Any, **options: Any) -> "Result":
+    """Predict, score and learn each microbatch of a watched folder or another Structured Streaming source."""
+    return run("stream", source, **options)
 
 
 def show(model: Any, **options: Any) -> str:

@@ -9,6 +9,8 @@ _MODULES = {
     "evaluator": ("Evaluator",),
     "model": ("FewlabelModel",),
     "knn_join": ("knn_join",),
+    "auto": ("AutoLabeler",),
+    "stream_updates": ("learn_stream",),
     "label_propagation": ("LabelPropagation",),
     "knn": ("KNNClassifier", "KNNRegressor"),
     "gmm_em": ("GaussianMixture", "KMeans", "MixtureClassifier", "ClusterVote", "NaiveBayes"),

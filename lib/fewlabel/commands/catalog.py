@@ -18,6 +18,8 @@ COMMANDS = {
     "regress": ("fit", "fit on the rows that have a target, and predict all"),
     "predict": ("apply", "apply a saved model to new rows"),
     "update": ("apply", "continue a saved model on new rows"),
+    "compare": ("compare", "score several methods, with intervals and paired tests"),
+    "stream": ("stream", "predict, score and learn each microbatch as it arrives"),
     "show": ("show", "print a saved model"),
 }
 """For each command, the module that holds it under its name in capitals, and what it does."""

@@ -11,8 +11,8 @@ from fewlabel.blocks import Array, Matrix, Units
 Scaling = Literal["none", "standard", "minmax", "range"]
 """`range`, for methods that measure distances, is `minmax` with far outliers left out of the range."""
 
-INDICATOR_SCALE = 5.0
-"""Under `range`, categories and two-valued columns step by a fifth, about one standard deviation of a measurement.
+INDICATOR_SCALE = 8.0
+"""Under `range`, categories and two-valued columns step by an eighth, a little less than a measurement spreads.
 At full size they would cut the rows into an island for each combination of values."""
 
 

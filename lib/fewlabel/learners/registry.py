@@ -1,10 +1,12 @@
 """Every learner, by task and by its name for `--method`. Each family lists its own in `METHODS`."""
 
 from fewlabel.errors import InputError, suggestion
-from fewlabel.learners import graph, linear, margin, mixture
+from fewlabel.learners import graph, linear, margin, mixture, online, trees
 from fewlabel.learners.base import Learner, Task
 
-METHODS: dict[tuple[Task, str], type[Learner]] = graph.METHODS | mixture.METHODS | margin.METHODS | linear.METHODS
+METHODS: dict[tuple[Task, str], type[Learner]] = (
+    graph.METHODS | mixture.METHODS | margin.METHODS | linear.METHODS | online.METHODS | trees.METHODS
+)
 
 DEFAULT_METHODS: dict[Task, str] = {"label": "propagation", "cluster": "mixture", "regress": "lsqr"}
 
