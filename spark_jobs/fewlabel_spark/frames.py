@@ -16,8 +16,9 @@ from fewlabel.blocks.serialization import dumps, loads
 from fewlabel.commands.run import temporary_folder
 from fewlabel.errors import InputError, suggestion
 from fewlabel.storage import Location
+from fewlabel.tables.assembly import StoredBlock, assemble
 from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.reading import MOST_BLOCK_BYTES, StoredBlock, assemble, store_blocks
+from fewlabel.tables.reading import MOST_BLOCK_BYTES, store_blocks
 from fewlabel.tables.table import Table, find_column
 from fewlabel_spark.engine import SparkEngine
 from fewlabel_spark.session import runs_on_this_machine

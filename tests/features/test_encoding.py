@@ -15,8 +15,9 @@ from fewlabel.commands.examples import Examples
 from fewlabel.commands.targets import Targets
 from fewlabel.errors import InputError
 from fewlabel.features.part import Part
+from fewlabel.tables.assembly import assemble
 from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.reading import assemble, store_blocks
+from fewlabel.tables.reading import store_blocks
 from support.tables import vectors
 
 SPARK_VECTOR = pa.struct(

@@ -112,3 +112,15 @@ def test_a_damaged_or_newer_model_gets_a_message(label, tmp_path, name, damage, 
     file.write_bytes(damage(file.read_bytes()))
     with pytest.raises(InputError, match=message):
         fewlabel.load(tmp_path / "out")
+
+
+def test_an_attached_file_that_the_user_filled_in_stays_beside_the_new_one(label, tmp_path, monkeypatch):
+    write_rows = Run.write_rows
+    monkeypatch.setattr(Run, "write_rows", lambda run, rows: (run.attach("next.csv", b"new"), write_rows(run, rows))[1])
+    label()
+    label(overwrite=True)
+    (tmp_path / "out/next.csv").write_text("filled in")
+    assert "next-2.csv" in label(overwrite=True).summary
+    label(overwrite=True)
+    found = {file.name: file.read_text() for file in (tmp_path / "out").glob("next*")}
+    assert found == {"next.csv": "filled in", "next-2.csv": "new"}

@@ -1,14 +1,18 @@
+import csv
 import datetime
 import gzip
+import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fewlabel.blocks import LocalEngine
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
-from fewlabel.tables import reading
+from fewlabel.tables import pieces, reading
 from fewlabel.tables.files import input_files
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing, read_files
@@ -43,6 +47,10 @@ def saved(folder, content, name="t.csv"):
         ("spaces.csv", CSV.replace("n,x,note", " n, x , note").replace("2,,", "2, NA ,")),
         ("thousands.csv", CSV.replace("1234.25", '"1,234.25"')),
         ("german.csv", 'sep=;\nn;x;note\n1;0,5;a, b\n2;;"two\nlines"\n3;1.234,25;\n'),
+        (
+            "text.jsonl",
+            '{"n":"1","x":"0.5","note":"a, b"}\n{"n":"2","x":NaN,"note":"two\\nlines"}\n{"n":"3","x":"1234.25"}',
+        ),
         ("t.tsv", 'n\tx\tnote\n1\t0.5\ta, b\n2\t\t"two\nlines"\n3\t1234.25\t\n'),
         ("t.jsonl", '{"n":1,"x":0.5,"note":"a, b"}\n\n{"n":2,"note":"two\\nlines"}\n{"x":1234.25,"n":3}'),
     ],
@@ -115,12 +123,15 @@ def test_no_header_numbers_the_columns_and_another_encoding_can_be_named(tmp_pat
         ("t.csv", "", "is empty"),
         ("t.csv", "a,b\n", "has no rows"),
         ("t.csv", "a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3: 2 cells, where the table has 3"),
+        ("t.csv", 'a,b\n1,x\n2,"open\n3,y\n4,z\n', "line 3: a quote"),
+        ("t.csv", 'a,b\n1,x\n"2,open\n3,y\n', "line 3: a quote"),
+        ("t.jsonl", '{"a":1}\n{"a":Infinity}\n', "line 2: Infinity"),
         ("t.csv", "a,a\n1,2\n", "two columns called 'a'"),
         ("t.csv", "a,b\n1,é\n".encode("cp1252"), "--encoding"),
         ("t.csv", "a,b\n1,2\n".encode("utf-16"), "--encoding"),
         ("t.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-12], "cannot be read"),
         ("t.parquet", "PAR1 cut short", "cannot be read"),
-        ("t.jsonl", '{"a":1}\n{"a":"x"}\n', "line 2, column 'a': found 'x', but earlier rows hold a number"),
+        ("t.jsonl", '{"a":1}\n{"a":"x"}\n', "line 2, column 'a': found 'x', but line 1 has 1, which is a number"),
         ("t.jsonl", '{"a":1}\n{"a":\n', "line 2"),
         ("t.libsvm", "1 1:2\n1 two\n", "line 2"),
         ("t.xlsx", b"PK\3\4\0", "not a kind of file"),
@@ -130,3 +141,37 @@ def test_no_header_numbers_the_columns_and_another_encoding_can_be_named(tmp_pat
 def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         read(saved(tmp_path, content, name))
+
+
+def test_one_clear_column_settles_the_decimal_mark_of_the_others(tmp_path):
+    assert read(saved(tmp_path, "price;count\n0,5;987\n1,5;1.234\n")) == {"price": [0.5, 1.5], "count": [987, 1234]}
+
+
+def test_json_ids_stay_text_and_dates_are_judged_like_those_of_csv(tmp_path):
+    file = saved(tmp_path, '{"id":"12","label":"2024-01-02","day":"25.03.2024","say":"NaN!"}', "t.jsonl")
+    expected = {"id": ["12"], "label": ["2024-01-02"], "day": [datetime.datetime(2024, 3, 25)], "say": ["NaN!"]}
+    assert read(file, exact=["id", "label"]) == expected
+
+
+@given(st.lists(st.text('ab,"\n', max_size=12), min_size=30, max_size=30), st.integers(40, 200), st.booleans())
+def test_a_file_read_in_parallel_gives_its_rows_wherever_it_is_cut(tmp_path_factory, notes, chunk_bytes, as_json):
+    expected = {"n": list(range(30)), "note": [f"x{note}x" for note in notes]}
+    rows = list(zip(*expected.values(), strict=True))
+    path = tmp_path_factory.mktemp("cut") / ("t.jsonl" if as_json else "t.csv")
+    with open(path, "w", newline="") as file:
+        if as_json:
+            file.writelines(json.dumps({"n": n, "note": note}) + "\n" for n, note in rows)
+        else:
+            csv.writer(file).writerows([expected, *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pieces, "CHUNK_BYTES", chunk_bytes)
+        assert read(path) == expected
+
+
+def test_a_large_file_is_read_by_several_tasks_and_a_fault_still_has_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "CHUNK_BYTES", 100)
+    content = "n,v\n" + '1,"two\nlines"\n' * 50
+    table = table_at(saved(tmp_path, content))
+    assert (table.rows, len(table.starts), len(table.parts.engine.jobs)) == (50, 7, 1)
+    with pytest.raises(InputError, match="line 102: 1 cells"):
+        table_at(saved(tmp_path, content + "1\n"))

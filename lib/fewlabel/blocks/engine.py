@@ -58,6 +58,8 @@ class Engine(ABC):
         self.phase: Phase = "fit"
         self.remark = ""
         """Shown beside the progress of the next jobs."""
+        self.changes: list[float] = []
+        """How far from done each step of the latest loop was."""
         self.jobs: list[JobRecord] = []
         self._groups = itertools.count()
 

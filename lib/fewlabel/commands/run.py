@@ -20,6 +20,7 @@ from fewlabel.errors import InputError
 from fewlabel.features.encoder import Mergeable
 from fewlabel.options import Options, option
 from fewlabel.progress import progress_for_stderr
+from fewlabel.report.page import page
 from fewlabel.report.summary import summary
 from fewlabel.storage import Location
 from fewlabel.store.models import read_model, write_model
@@ -114,20 +115,33 @@ class Run:
             self._rows = pa.concat_tables(saved[key][0] for key in blocks.keys)
         return tally
 
+    def attach(self, name: str, content: bytes) -> str:
+        """Add a file to the result. An earlier one that the user has edited stays, so the name used is returned."""
+        if self.folder:
+            name = self.folder.free_name(name, self._input_files)
+            self.written.append(write(self.folder.staging, name, content))
+        return name
+
+    @property
+    def _input_files(self) -> list[Location]:
+        return [file.location for source in self.sources.values() for file in source.files]
+
     def finish(self, headline: str, facts: Mapping[str, Any], model: Any = None) -> Result:
         """Save the model and the report, and publish all. `facts` has at least `method` and `rows`."""
         if self.folder and model is not None:
             self.written += write_model(model, self.folder.staging / "model", self.engine)
-        report = {"command": self.command, "iterations": 0, "converged": True, **facts, "notes": self.notes}
+        report = {"command": self.command, "iterations": 0, "converged": True, "changes": self.engine.changes}
+        report |= {**facts, "notes": self.notes}
         report |= {"engine": self.options.engine, "seed": self.options.seed, "version": __version__}
         report |= {"seconds": time.perf_counter() - self.started, "jobs": [asdict(job) for job in self.engine.jobs]}
         if self.folder is None:
             return Result(self._rows, model, report, summary(headline, report, {}))
         root = self.folder.root
         self.written.append(write(self.folder.staging, "report.json", json_text(report).encode()))
-        self.folder.publish(self.written)
+        self.written.append(write(self.folder.staging, "report.html", page(headline, report).encode()))
+        self.folder.publish(self.written, self._input_files)
         tops = sorted({file.name.split("/")[0] for file in self.written}, key=lambda top: (top != "rows", top))
-        places = {top.split(".")[0]: str(root / top) for top in tops}
+        places = {top.split(".")[0]: str(root / top) for top in tops if top != "report.json"}
         model = None if model is None else read_model(root / "model")
         return Result(self._rows, model, report, summary(headline, report, places))
 

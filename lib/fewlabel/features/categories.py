@@ -27,6 +27,12 @@ def spelled(values: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(values.cast(pa.string())).fill_null("")
 
 
+def _category_names(part: Part, name: str) -> pa.Array:
+    """An accent may be stored with its letter or after it; it is one category either way."""
+    names = spelled(part.column(name))
+    return pc.utf8_normalize(names, "NFKC") if pc.string_is_ascii(names).false_count else names
+
+
 @storable("categories")
 @dataclass(frozen=True)
 class CategoryEncoder(Encoder):
@@ -48,7 +54,7 @@ class CategoryEncoder(Encoder):
         return [f"{self.column}={category}" for category in self.categories]
 
     def encode(self, part: Part, dtype: np.dtype[Any]) -> Matrix:
-        index = pc.index_in(spelled(part.column(self.column)), pa.array(self.categories, pa.string()))
+        index = pc.index_in(_category_names(part, self.column), pa.array(self.categories, pa.string()))
         row_ends = np.cumsum(np.r_[0, index.is_valid().to_numpy(zero_copy_only=False)], dtype=np.int32)
         columns = index.drop_null().to_numpy()
         steps = np.full(len(columns), 1 / self.scale, dtype)
@@ -63,7 +69,7 @@ class CategoryProfile:
 
     @staticmethod
     def of(part: Part, name: str) -> "CategoryProfile":
-        values = spelled(part.column(name))
+        values = _category_names(part, name)
         return CategoryProfile(pc.sum(pc.not_equal(values, "")).as_py(), _within_limit(values))
 
     def merge(self, other: "CategoryProfile") -> "CategoryProfile":

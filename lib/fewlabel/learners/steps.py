@@ -33,5 +33,6 @@ class Steps:
     def report(self, change: float) -> None:
         """Say how far this step is from done: a relative gain, a residual, or whatever `tol` bounds."""
         self.changes.append(float(change))
+        self._engine.changes = self.changes
         self.converged = bool(change <= self._tol)
         self._engine.remark = f"step {self.taken} left {change:.1e}, stopping at {self._tol:.0e}"

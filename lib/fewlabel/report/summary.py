@@ -25,14 +25,21 @@ def some_of(items: Iterable[str]) -> str:
     return ", ".join(items[:_MOST_NAMED]) + more
 
 
-def summary(headline: str, report: Mapping[str, Any], places: Mapping[str, str]) -> str:
-    lines = [headline, *(f"  {note}" for note in report["notes"])]
+def remarks(report: Mapping[str, Any]) -> list[str]:
+    """The sentences under the headline."""
+    sentences = list(report["notes"])
     if not report["converged"]:
-        lines.append(f"  Not converged after {counted(report['iterations'], 'iteration')}: raise --max-iter.")
-    resumed = sum(job["resumed"] for job in report["jobs"])
-    lines.append(
-        f"  {counted(len(report['jobs']), 'job')} on the {report['engine']} engine in {report['seconds']:.1f} s"
+        sentences.append(f"Not converged after {counted(report['iterations'], 'iteration')}: raise --max-iter.")
+    resumed = sum(job.get("resumed", False) for job in report["jobs"])
+    sentences.append(
+        f"{counted(len(report['jobs']), 'job')} on the {report['engine']} engine in {report['seconds']:.1f} s"
         + (f", {resumed:,} of them resumed from an interrupted run." if resumed else ".")
     )
-    lines += [f"{name + ':':<8}{place}" for name, place in places.items()]
+    return sentences
+
+
+def summary(headline: str, report: Mapping[str, Any], places: Mapping[str, str]) -> str:
+    width = max(map(len, places), default=0) + 2
+    lines = [headline, *(f"  {sentence}" for sentence in remarks(report))]
+    lines += [f"{name + ':':<{width}}{place}" for name, place in places.items()]
     return printable("\n".join(lines))

@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -52,7 +53,7 @@ class ResultFolder:
         with self._locked():
             if self._read_manifest()["complete"] and not overwrite:
                 raise InputError(f"{self.root} holds a finished result. Give --overwrite, or another --out.")
-            self._replaceable({file.canonical() for file in inputs})
+            self._replaceable(inputs)
             self._start(fingerprint)
             try:
                 yield
@@ -64,10 +65,10 @@ class ResultFolder:
                 raise
             self.work.remove()
 
-    def publish(self, files: Sequence[Written]) -> None:
+    def publish(self, files: Sequence[Written], inputs: Collection[Location] = ()) -> None:
         """Move the staged files into place, then write the manifest. A second call finishes an interrupted one."""
         new = {file.name: asdict(file) for file in files}
-        old = self._replaceable((), new)
+        old = self._replaceable(inputs, new)
         staged = self.staging.files()
         self._write_manifest(False, [*old, *new.values()])
         for name in {entry["name"] for entry in old}:
@@ -81,6 +82,13 @@ class ResultFolder:
             (self.staging / name).move_to(self.root / name)
         present = self._files()
         self._write_manifest(True, [entry | {"modified": present[name].mtime_ns} for name, entry in new.items()])
+
+    def free_name(self, name: str, inputs: Collection[Location]) -> str:
+        """`name`, or a numbered form of it if that file is one that must stay."""
+        stem, _, extension = name.rpartition(".")
+        replaceable = {entry["name"] for entry in self._replaceable(inputs)}
+        names = itertools.chain([name], (f"{stem}-{number}.{extension}" for number in itertools.count(2)))
+        return next(name for name in names if name in replaceable or not (self.root / name).exists())
 
     def _start(self, fingerprint: str | None) -> None:
         marker = self.work / "fingerprint"
@@ -102,18 +110,17 @@ class ResultFolder:
         entries: dict[str, list[dict[str, Any]]] = {}
         for entry in self._read_manifest()["files"]:
             entries.setdefault(entry["name"], []).append(entry)
-        replaceable = []
+        replaceable, read = [], {file.canonical() for file in inputs}
         for name, info in self._files().items():
             file = self.root / name
-            if name not in entries and not _RESULT_NAMES.fullmatch(name) and name not in new_names:
-                continue
-            if file.canonical() in inputs:
-                raise InputError(f"{file} is an input of this run, and would be replaced. Choose another --out.")
             unchanged = [entry for entry in entries.get(name, ()) if _is_unchanged(file, info, entry)]
-            if not unchanged:
+            is_input = file.canonical() in read
+            if unchanged and not is_input:
+                replaceable.append(unchanged[0])
+            elif _RESULT_NAMES.fullmatch(name) or name in new_names:
                 cause = "has been edited" if name in entries else "was not written by fewlabel"
+                cause = "is an input of this run" if is_input else cause
                 raise InputError(f"{file} {cause}, and would be replaced. Move it, or choose another --out.")
-            replaceable.append(unchanged[0])
         return replaceable
 
     def _read_manifest(self) -> dict[str, Any]:

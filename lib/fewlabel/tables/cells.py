@@ -1,7 +1,7 @@
 """Types for columns that arrive as text. A reading is kept only if it fits every cell of every block."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
@@ -137,9 +137,9 @@ def converted(cells: pa.Array, reading: str) -> pa.Array:
 class Sighting:
     """A cell, for a message."""
 
-    block: tuple[int, int]
-    position: int
     text: str
+    row: int
+    origin: str = ""
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class Evidence:
     """The first cell with a mark whose meaning may be in doubt."""
 
     @staticmethod
-    def of(cells: pa.Array, exact: bool, block: tuple[int, int]) -> "Evidence":
+    def of(cells: pa.Array, exact: bool) -> "Evidence":
         cells = _filled(cells, exact)
         filled = cells.drop_null()
         readings: set[str] = set()
@@ -166,22 +166,25 @@ class Evidence:
 
         def first(mask: pa.Array) -> Sighting | None:
             position = pc.index(mask, True).as_py()
-            return Sighting(block, position, cells[position].as_py()) if position >= 0 else None
+            return Sighting(cells[position].as_py(), position) if position >= 0 else None
 
         numeric = pc.match_substring_regex(cells, _NUMBER)
         marked = first(pc.match_substring_regex(cells, "[-,./]"))
         return Evidence(frozenset(readings), len(filled), numeric.true_count, first(pc.invert(numeric)), marked)
 
-    def merge(self, other: "Evidence") -> "Evidence":
-        def earlier(*sightings: Sighting | None) -> Sighting | None:
-            return min(filter(None, sightings), key=lambda sighting: sighting.block, default=None)
+    def located(self, origin: str, first_row: int) -> "Evidence":
+        word, marked = (
+            cell and Sighting(cell.text, first_row + cell.row, origin) for cell in (self.first_word, self.first_marked)
+        )
+        return replace(self, first_word=word, first_marked=marked)
 
+    def followed_by(self, other: "Evidence") -> "Evidence":
         return Evidence(
             self.readings & other.readings,
             self.filled + other.filled,
             self.number_like + other.number_like,
-            earlier(self.first_word, other.first_word),
-            earlier(self.first_marked, other.first_marked),
+            self.first_word or other.first_word,
+            self.first_marked or other.first_marked,
         )
 
     def verdict(self, options: ReadOptions) -> tuple[str | None, tuple[Sighting, str] | None]:
@@ -210,3 +213,14 @@ class Evidence:
         if best is None and not words and self.first_marked:
             return None, (self.first_marked, "is among numbers that are written in several ways. Write them alike.")
         return best, None
+
+
+def with_conventions(options: ReadOptions, columns: Collection[Evidence]) -> ReadOptions:
+    """A table keeps to one convention: columns that allow only one reading settle those that allow both."""
+
+    def only(*rivals: str) -> str | None:
+        seen = {one for column in columns for one in rivals if column.readings.intersection(rivals) == {one}}
+        return seen.pop() if len(seen) == 1 else None
+
+    decimal, date_order = options.decimal or only("point", "comma"), options.date_order or only("dmy", "mdy")
+    return replace(options, decimal=decimal, date_order=date_order)

@@ -1,11 +1,8 @@
 """Reading CSV and TSV. Every cell arrives as text; `cells` gives the columns their types."""
 
-import csv
-import io
-import tempfile
-from collections import Counter
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial, reduce
 
 import pyarrow as pa
@@ -13,80 +10,52 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from fewlabel.errors import InputError
-from fewlabel.tables.files import InputFile
-from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.pieces import CHUNK_BYTES, Piece, open_text, wrong_encoding
+from fewlabel.tables.csv_layout import Layout, layout_of
+from fewlabel.tables.pieces import Piece
+from fewlabel.tables.text_files import Stretch, line_count, next_chunk
 
-_HEAD_CHARACTERS = 1 << 16
-_HEAD_LINES = 40
-
-
-@dataclass(frozen=True)
-class _Layout:
-    separator: str
-    quoted: bool
-    backslash_escapes: bool
-    names: list[str]
-    lines_before_rows: int
+_END_MARK = "end-of-chunk-7f3a9c"
+_MOST_LINES_IN_A_CELL = 1000
+_MOST_CHUNKS_IN_A_CELL = 8
 
 
-def pieces(file: InputFile, options: ReadOptions) -> list[Piece]:
-    with open_text(file, options.encoding) as text:
-        head = text.read(_HEAD_CHARACTERS) + "".join(text.readline() for _ in range(_HEAD_LINES))
-    if "\0" in head:
-        raise wrong_encoding(file, options.encoding)
-    layout = _layout(file, head, options.header)
-    skipped = layout.lines_before_rows - options.header
-    notes = (f"Skipped {skipped} line(s) above the table in {file.location}.",) if skipped else ()
-    return [Piece(str(file.location), partial(_read, file, layout, options.encoding), frozenset(layout.names), notes)]
+def pieces(whole: Stretch, has_header: bool, split: bool) -> list[Piece]:
+    layout, origin = layout_of(whole, has_header), str(whole.file.location)
+    notes = (f"Skipped {layout.lines_above} line(s) above the table in {origin}.",) if layout.lines_above else ()
+    return [
+        Piece(
+            origin, partial(_read, part, layout), frozenset(layout.names), is_speculative=not part.is_whole, notes=notes
+        )
+        for part in (replace(whole, begins_row=layout.begins_row).split() if split else [whole])
+    ]
 
 
-def _sniff(head: str) -> tuple[str, str, str, int, int]:
-    """DuckDB's reading of the dialect: separator, quote, escape, lines to skip, and the number of columns."""
-    import duckdb
-
-    query = "select Delimiter, Quote, Escape, SkipRows, len(Columns) from sniff_csv(?, all_varchar=true, comment='')"
-    with tempfile.NamedTemporaryFile("w", suffix=".csv", encoding="utf-8") as sample, duckdb.connect() as database:
-        sample.write(head.replace("\r\n", "\n").replace("\r", "\n"))
-        sample.flush()
-        try:
-            return database.execute(query, [sample.name]).fetchall()[0]
-        except duckdb.InvalidInputException:
-            return "", "", "", 0, 1
-
-
-def _layout(file: InputFile, head: str, has_header: bool) -> _Layout:
-    lines = io.StringIO(head, newline="").readlines()
-    # Excel's `sep=;` line states the separator, and is no part of the table.
-    stated = int(bool(lines) and lines[0].lower().startswith("sep="))
-    separator, quote, escape, skipped, width = _sniff("".join(lines[stated:]))
-    if width == 1:
-        # Rows of uneven length hide the separator. The first line's is then taken, so that the odd row gets named.
-        usual = "\t" if file.extension in ("tsv", "tab") else ","
-        separator = max((usual, ",", ";", "\t"), key=lines[stated].count if len(lines) > stated else len)
-        quote, skipped = '"', 0
-    quoted = quote == '"' or separator != "\t" or '"' not in head
-    skipped += stated
-    reader = csv.reader(lines[skipped:], delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
-    lines_read = 0
-    for cells in reader:
-        filled = sum(bool(cell.strip()) for cell in cells)
-        # A spreadsheet pads a title to the table's width.
-        is_title = has_header and filled == 1 and len(cells) > 2
-        if filled and not is_title:
-            names = [(cell.strip() if has_header else "") or str(number) for number, cell in enumerate(cells, 1)]
-            if repeated := [name for name, count in Counter(names).items() if count > 1]:
-                raise InputError(
-                    f"{file.location} has two columns called {repeated[0]!r}. "
-                    "Rename one, or give --no-header if the first line is a row."
-                )
-            before = skipped + (reader.line_num if has_header else lines_read)
-            return _Layout(separator, quoted, escape == "\\", names, before)
-        lines_read = reader.line_num
-    raise InputError(f"{file.location} holds no table.")
+def _read(stretch: Stretch, layout: Layout) -> Iterator[pa.Table]:
+    """A stretch that ends inside quotes fails, so if none does, each began at the start of a row."""
+    with stretch.open() as text:
+        lines_before = 0 if stretch.start else layout.lines_above + layout.header_lines
+        for _ in range(lines_before):
+            text.readline()
+        while chunk := next_chunk(text):
+            # An odd number of quotes suggests an open cell. Whether it is one, only parsing tells.
+            rest, quotes = [], chunk.count('"') * layout.quoted
+            while quotes % 2 and len(rest) < _MOST_LINES_IN_A_CELL:
+                rest.append(text.readline())
+                quotes += rest[-1].count('"')
+            chunk += "".join(rest)
+            for _ in range(_MOST_CHUNKS_IN_A_CELL):
+                parsed = _parsed(chunk, layout, stretch, lines_before)
+                if isinstance(parsed, pa.Table) or not (more := next_chunk(text)):
+                    break
+                chunk += more
+            if isinstance(parsed, int):
+                raise InputError(f'{stretch.file.location}, line {parsed:,}: a quote (") is never closed. Close it.')
+            yield parsed
+            lines_before += line_count(chunk)
 
 
-def _read(file: InputFile, layout: _Layout, encoding: str) -> Iterator[pa.Table]:
+def _parsed(chunk: str, layout: Layout, stretch: Stretch, lines_before: int) -> pa.Table | int:
+    """The chunk's rows or, if it ends inside quotes, the line on which they open."""
     odd_rows = []
 
     def on_odd_row(row: arrow_csv.InvalidRow) -> str:
@@ -95,43 +64,39 @@ def _read(file: InputFile, layout: _Layout, encoding: str) -> Iterator[pa.Table]
         odd_rows.append(row)
         return "error"
 
-    schema = pa.schema([(name, pa.string()) for name in layout.names])
-    yield schema.empty_table()
+    # Arrow closes an open quote at the end without a word. A last row of our own shows if that has happened.
+    marked = chunk + "\n" + layout.separator.join([_END_MARK] * len(layout.names))
+    content = marked.encode()
     try:
-        with file.location.stream() as stream:
-            for batch in arrow_csv.open_csv(
-                stream,
-                arrow_csv.ReadOptions(
-                    column_names=layout.names,
-                    skip_rows=layout.lines_before_rows,
-                    encoding=encoding,
-                    block_size=CHUNK_BYTES,
-                    use_threads=False,
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.separator,
-                    quote_char='"' if layout.quoted else False,
-                    escape_char="\\" if layout.backslash_escapes else False,
-                    newlines_in_values=True,
-                    invalid_row_handler=on_odd_row,
-                ),
-                arrow_csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True),
-            ):
-                yield _without_empty_rows(pa.Table.from_batches([batch]))
-    except (pa.ArrowInvalid, UnicodeError) as error:
-        if odd_rows:
-            row = odd_rows[0]
-            raise InputError(
-                f"{file.location}, line {row.number:,}: {row.actual_columns} cells, where the table has "
-                f"{row.expected_columns}: {row.text[:80]!r}. Complete or remove the line, or quote its separators."
-            ) from None
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise wrong_encoding(file, encoding) from None
-        if "Empty CSV file" not in str(error):
+        table = arrow_csv.read_csv(
+            pa.py_buffer(content),
+            arrow_csv.ReadOptions(column_names=layout.names, block_size=len(content) + 1, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator,
+                quote_char='"' if layout.quoted else False,
+                escape_char="\\" if layout.backslash_escapes else False,
+                newlines_in_values=True,
+                invalid_row_handler=on_odd_row,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(layout.names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not odd_rows:
             raise
-
-
-def _without_empty_rows(table: pa.Table) -> pa.Table:
-    if not all(column.null_count for column in table.columns):
-        return table
-    return table.filter(reduce(pc.or_, (column.is_valid() for column in table.columns)))
+        row = odd_rows[0]
+        if _END_MARK in row.text:
+            return lines_before + line_count(marked) - line_count(row.text) + 1
+        found = re.search(rf"(?<![^\r\n]){re.escape(row.text)}[\r\n]", marked)
+        line = lines_before + (line_count(marked[: found.start()]) + 1 if found else row.number)
+        raise InputError(
+            f"{stretch.file.location}, line {line:,}: {row.actual_columns} cells, where the table has "
+            f"{row.expected_columns}: {row.text[:80]!r}. Complete or remove the line, or quote its separators."
+        ) from None
+    if (last := table.column(-1)[-1].as_py()) != _END_MARK:
+        return lines_before + line_count(marked) - line_count(last) + 1
+    table = table[:-1]
+    if all(column.null_count for column in table.columns):
+        table = table.filter(reduce(pc.or_, (column.is_valid() for column in table.columns)))
+    return table

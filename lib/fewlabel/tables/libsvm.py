@@ -8,27 +8,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fewlabel.errors import InputError
-from fewlabel.tables.files import InputFile
-from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.pieces import Piece, line_chunks
+from fewlabel.tables.pieces import Piece
+from fewlabel.tables.text_files import Stretch
 
 _LINE = r"^(?P<label>[^\s:]*)(?:\s+qid:\d+)?(?P<pairs>(?:(?:^|\s+)\d{1,9}:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)*)$"
 
 
-def pieces(file: InputFile, options: ReadOptions) -> list[Piece]:
-    return [Piece(str(file.location), partial(_read, file, options.encoding), frozenset({"label"}))]
+def pieces(whole: Stretch, has_header: bool, split: bool) -> list[Piece]:
+    return [
+        Piece(str(whole.file.location), partial(_read, part), frozenset({"label"}), is_speculative=not part.is_whole)
+        for part in (whole.split() if split else [whole])
+    ]
 
 
-def _read(file: InputFile, encoding: str) -> Iterator[pa.Table]:
+def _read(stretch: Stretch) -> Iterator[pa.Table]:
     """A feature's number is its index as written, so files that count from 0 and from 1 both work."""
-    for lines_before, chunk in line_chunks(file, encoding):
+    for lines_before, chunk in stretch.chunks():
         lines = pc.split_pattern(pa.array([chunk]), "\n").flatten()
         lines = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines, "#.*", ""))
         parsed = pc.extract_regex(lines, _LINE)
         if parsed.null_count:
             at = pc.index(parsed.is_null(), True).as_py()
             raise InputError(
-                f"{file.location}, line {lines_before + at + 1:,}: {lines[at].as_py()[:60]!r} is not a label "
+                f"{stretch.file.location}, line {lines_before + at + 1:,}: {lines[at].as_py()[:60]!r} is not a label "
                 "followed by INDEX:VALUE pairs."
             )
         label, pairs = parsed.filter(pc.not_equal(lines, "")).flatten()

@@ -7,13 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fewlabel.tables.files import InputFile
-from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.pieces import CHUNK_BYTES, Piece
 
 _PIECE_BYTES = 64 << 20
 
 
-def pieces(file: InputFile, options: ReadOptions) -> list[Piece]:
+def pieces(file: InputFile) -> list[Piece]:
     """Runs of row groups."""
     if file.size <= _PIECE_BYTES // 4:
         return [Piece(str(file.location), partial(_read, file, None))]
@@ -36,6 +35,5 @@ def _read(file: InputFile, row_groups: list[int] | None) -> Iterator[pa.Table]:
         metadata = parquet.metadata
         stored = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
         batch_rows = min(max(CHUNK_BYTES * metadata.num_rows // max(stored, 1), 64), 65_536)
-        yield parquet.schema_arrow.empty_table()
         for batch in parquet.iter_batches(batch_rows, row_groups):
             yield pa.Table.from_batches([batch])
