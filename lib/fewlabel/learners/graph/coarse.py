@@ -22,6 +22,11 @@ def is_needed(nodes: int, labeled: int) -> bool:
     return nodes > max(2 * _COARSE_NODES, _MOST_NODES_PER_LABEL * labeled)
 
 
+def neighbors(k: int) -> int:
+    """More than on the full graph, so that the answer depends less on which nodes were drawn."""
+    return min(3 * k, k + 20)
+
+
 @dataclass(frozen=True)
 class Thinned:
     """The labelled nodes and a uniform sample of the others."""

@@ -151,7 +151,8 @@ class _Evidence:
         most = self.extent / np.maximum(1 - 2.5 / np.sqrt(3 * counts), 1e-9)
         for _ in range(5):
             shares = np.minimum(shares / shares.sum(), most)
-        return shares / shares.sum()
+        shares /= shares.sum()
+        return shares
 
     def likely_accuracy(self, found: Array, shares: Array) -> float:
         """A rule of thumb: from the largest share, where classes overlap fully, to 1, where they are apart."""

@@ -13,6 +13,8 @@ from fewlabel.learners.graph.votes import HeldVote, JoinedVote, Voters
 from fewlabel.options import option
 
 _MOST_HELD_BYTES = 64 << 20
+_WEIGHTS = "uniform", "distance"
+_WEIGHTS_HELP = "whether all votes weigh the same, or each 1 / distance"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,9 +22,7 @@ class _NearestNeighbors(NeighborLearner):
     regression: ClassVar[bool]
 
     k: int = option(5, "how many neighbours vote", at_least=1)
-    weights: str = option(
-        "distance", "whether a vote weighs 1 / distance, or all weigh the same", choices=("distance", "uniform")
-    )
+    weights: str = option("uniform", _WEIGHTS_HELP, choices=_WEIGHTS)
 
     def fit(self, data: Dataset) -> Fit:
         """One job. Rows that are too many for every task to hold stay in blocks."""
@@ -56,6 +56,9 @@ class NearestClassifier(_NearestNeighbors):
     """Lets the nearest labelled rows vote on each row's class."""
 
     regression: ClassVar[bool] = False
+
+    # With few labels, a class may have fewer than k / 2 of them, and could never win a plain vote.
+    weights: str = option("distance", _WEIGHTS_HELP, choices=_WEIGHTS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """The graph's nodes: one for each distinct row, since twins would take up each other's edges and form islands."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -124,7 +125,7 @@ class Collapsed:
             twins = _match(Rows.concatenate(messages), starts, classes)
             return twins, np.bincount(home_blocks(starts, twins.repeat), minlength=len(starts))
 
-        matched, repeats = data.blocks.shuffle_and_aggregate("find identical rows", by_hash, match, np.add)
+        matched, repeats = data.blocks.shuffle_and_aggregate("find identical rows", by_hash, match, operator.add)
         if not repeats.any():
             matched.release()
             return Collapsed(data, Nodes.of_rows(data), None)

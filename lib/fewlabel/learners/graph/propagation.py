@@ -67,7 +67,8 @@ class Propagation(NeighborLearner):
 
     def fit(self, data: Dataset) -> Fit:
         stated_shares(self.class_shares, data.classes)
-        small = data.rows <= _ONE_JOB_ROWS and data.rows * data.row_bytes <= _ONE_JOB_BYTES
+        row_bytes = data.row_bytes + 8 * len(data.classes)
+        small = data.rows <= _ONE_JOB_ROWS and data.rows * row_bytes <= _ONE_JOB_BYTES
         small &= self.keep_reference == "sample"
         if small and self.solver in ("auto", "direct") and self.search in ("auto", "exact"):
             return self._fit_in_one_job(data)
@@ -83,6 +84,7 @@ class Propagation(NeighborLearner):
     def fit_edges(self, data: Dataset, edges: Blocks[Edges]) -> Fit:
         """Over the user's own graph, whose edges may be in any blocks. `data` has labels and no features."""
         stated_shares(self.class_shares, data.classes)
+        edges = edges if edges.keys else Blocks.of(data.engine, [Edges.concatenate([])])
         count = edges.aggregate("count the edges", lambda links: len(links.weight), int.__add__)
         nodes = Nodes.of_rows(data)
         scores = self._solver(self._form(data.labeled_rows / data.rows)).scores(nodes, edges, count)
@@ -129,7 +131,7 @@ class Propagation(NeighborLearner):
             sample = Sample.drawn(nodes, labeled, scores.blocks)
             return _Solved(nodes, scores, sample, self._correction(sample, nodes.data.classes), details)
         thinned = coarse.Thinned.of(nodes)
-        first = replace(self, solver="auto")._solved(thinned.fewer, labeled)
+        first = replace(self, solver="auto", k=coarse.neighbors(self.k))._solved(thinned.fewer, labeled)
         scores, details = self._scores(thinned.seeded(first.probabilities()), self._solver(coarse.REFINEMENT))
         first.scores.stored.release()
         if not first.scores.convergence.converged:
