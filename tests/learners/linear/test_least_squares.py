@@ -54,7 +54,7 @@ def test_any_shape_and_rank_gets_the_shortest_solution(rows, width, rank, block_
 
 
 @pytest.mark.parametrize("noise", [0, 1e-6])
-def test_condition_1e7_takes_three_jobs_and_is_as_accurate_as_qr(hostile, noise):
+def test_condition_1e7_takes_at_most_three_jobs_and_is_as_accurate_as_qr(hostile, noise):
     features, truth = conditioned(2000, 30, 1e7)
     # A residual at right angles to the columns leaves the solution known.
     orthonormal, upper = np.linalg.qr(features)
@@ -63,11 +63,17 @@ def test_condition_1e7_takes_three_jobs_and_is_as_accurate_as_qr(hostile, noise)
     fit = fitted(hostile, features, target, block_rows=300, intercept=False)
     by_qr = np.linalg.solve(upper, orthonormal.T @ target)
     assert fit.converged
-    assert len(hostile.jobs) == 3
+    assert len(hostile.jobs) <= 3
     assert np.linalg.norm(fit.model.coefficients - truth) < max(30 * np.linalg.norm(by_qr - truth), 1e-9)
     assert fit.details["condition_estimate"] == pytest.approx(
         np.linalg.cond(features / np.linalg.norm(features, axis=0)), rel=0.2
     )
+
+
+def test_a_well_conditioned_fit_takes_two_jobs(engine):
+    fit = fitted(engine, *noisy(90, 5))
+    assert [job.name for job in engine.jobs] == ["factor the rows", "start LSQR"]
+    assert (fit.iterations, fit.converged) == (1, True)
 
 
 def test_directions_just_above_rounding_are_kept(engine):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse.linalg import lsqr
 
-from fewlabel.learners.linear.recurrence import Stop, solve
+from fewlabel.learners.linear.recurrence import Stop, StoppingRules, solve
 from fewlabel.learners.steps import Steps
 from support.least_squares import conditioned
 
@@ -35,9 +35,7 @@ def test_stops_when_and_why_scipy_does(engine, signal, noise, tol, max_condition
     matrix, truth = conditioned(300, 100, 2)
     target = signal * matrix @ truth + noise * np.random.default_rng(1).standard_normal(300)
     steps = Steps(engine, 200, tol)
-    last, stop = solve(
-        InMemory(matrix, target), steps, target_norm=np.linalg.norm(target), tol=tol, max_condition=max_condition
-    )
+    last, stop = solve(InMemory(matrix, target), steps, StoppingRules(np.linalg.norm(target), tol, max_condition))
     x, scipy_reason, iterations, *_ = lsqr(matrix, target, atol=tol, btol=tol, conlim=max_condition)
     assert stop == SCIPY_REASONS[scipy_reason] == reason
     assert steps.taken == iterations
@@ -46,5 +44,5 @@ def test_stops_when_and_why_scipy_does(engine, signal, noise, tol, max_condition
 
 def test_an_exact_step_ends_the_recurrence_without_dividing_by_zero(engine):
     products = InMemory(np.eye(2), np.array([2.0, 0.0]))
-    last, stop = solve(products, Steps(engine, 9, 0), target_norm=2, tol=0, max_condition=1e8)
+    last, stop = solve(products, Steps(engine, 9, 0), StoppingRules(2, 0, 1e8))
     assert (last.x.tolist(), stop) == ([2, 0], Stop.RESIDUAL)

@@ -38,7 +38,7 @@ def test_updates_keep_the_accuracy_of_qr_at_one_job_each(engine):
     features, truth = conditioned(1000, 10, 1e7)
     fit = in_batches(engine, features, features @ truth, np.arange(100, 1000, 100))
     np.testing.assert_allclose(fit.model.coefficients, truth, atol=1e-8)
-    assert len(engine.jobs) == 3 + 9
+    assert len(engine.jobs) == 2 + 9
 
 
 @pytest.mark.parametrize("precondition", [True, False])

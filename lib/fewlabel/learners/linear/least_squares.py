@@ -19,7 +19,7 @@ from fewlabel.learners.linear.moments import ColumnMoments
 from fewlabel.learners.linear.penalty import Penalty
 from fewlabel.learners.linear.preconditioner import Factorisation
 from fewlabel.learners.linear.products import DistributedProducts
-from fewlabel.learners.linear.recurrence import Stop, solve
+from fewlabel.learners.linear.recurrence import Stop, StoppingRules, solve
 from fewlabel.learners.linear.triangle import Triangle
 from fewlabel.learners.steps import Steps
 from fewlabel.options import option
@@ -84,7 +84,8 @@ class LeastSquares(Learner):
         if isinstance(digest.scatter, ColumnMoments):
             return self._fitted(self._matrix_free(data, columns, damping, coefficients), columns, digest)
         direct, factorisation = self._from_triangle(digest.scatter, columns)
-        refined = self._lsqr(data, columns, damping, factorisation.preconditioner(), direct.coefficients, keep=False)
+        basis = factorisation.preconditioner()
+        refined = self._lsqr(data, columns, damping, basis, direct.coefficients, from_triangle=True)
         solution = replace(direct, coefficients=refined.coefficients, stop=refined.stop, iterations=refined.iterations)
         return self._fitted(solution, columns, digest)
 
@@ -126,20 +127,21 @@ class LeastSquares(Learner):
         if self.scale_columns:
             length = np.hypot(columns.length[:-1], self.damp * columns.per_input_unit)
             np.divide(scale, length, out=scale, where=columns.informative)
-        # Blocks are stored again only if preparing them takes a copy, which each of many passes would repeat.
-        copied = columns.far.any() or data.labeled_rows < data.rows or data.dtype != np.float64
-        return self._lsqr(data, columns, penalty, sparse.diags_array(scale), start * columns.informative, bool(copied))
+        return self._lsqr(
+            data, columns, penalty, sparse.diags_array(scale), start * columns.informative, from_triangle=False
+        )
 
     def _lsqr(
-        self, data: Dataset, columns: Columns, penalty: Penalty, basis: Matrix, start: Array, keep: bool
+        self, data: Dataset, columns: Columns, penalty: Penalty, basis: Matrix, start: Array, from_triangle: bool
     ) -> _Solution:
+        # Blocks are stored again only if preparing them takes a copy, and many passes would repeat it.
+        keep = not from_triangle and (any(columns.far) or data.labeled_rows < data.rows or data.dtype != np.float64)
         products = DistributedProducts(equations_of(data, self.half_life), columns, penalty, basis, start, keep)
         steps = Steps(data.engine, self.max_iter, self.tol)
+        rules = StoppingRules(columns.length[-1], self.tol, self.max_condition)
         # After each of the driver's short products, idle BLAS threads would spin on the cores that tasks need.
         with single_threaded_blas():
-            last, stop = solve(
-                products, steps, target_norm=columns.length[-1], tol=self.tol, max_condition=self.max_condition
-            )
+            last, stop = solve(products, steps, rules, orthonormal=from_triangle)
         products.release()
         coefficients = start + basis @ last.x
         of_rows = last.residual_norm**2 - norm(penalty.matrix @ coefficients - penalty.target) ** 2

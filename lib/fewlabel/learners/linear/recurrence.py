@@ -1,7 +1,7 @@
 """LSQR's recurrence and stopping rules (Paige and Saunders, 1982). It sees the matrix only through `Products`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from math import hypot
 from typing import Protocol
@@ -40,11 +40,11 @@ class Stop(Enum):
 
 @dataclass(frozen=True)
 class Iterate:
-    """x, with the recurrence's estimates of |r|, |A'r|, and A's Frobenius norm and condition."""
+    """x, with the recurrence's estimates of |r|, A'r, and A's Frobenius norm and condition."""
 
     x: Array
     residual_norm: float
-    gradient_norm: float
+    gradient: Array
     matrix_norm: float = 0.0
     condition: float = 1.0
 
@@ -56,7 +56,7 @@ def iterates(products: Products) -> Iterator[Iterate]:
     x, direction = np.zeros_like(v), v
     rho_bar, phi_bar = alpha, beta
     matrix_norm = inverse_norm = 0.0
-    yield Iterate(x, beta, alpha * beta)
+    yield Iterate(x, beta, pulled)
     while alpha and beta:
         beta, pulled = products.step(v, alpha / beta)
         matrix_norm = hypot(matrix_norm, alpha, beta)
@@ -68,30 +68,47 @@ def iterates(products: Products) -> Iterator[Iterate]:
         inverse_norm = hypot(inverse_norm, norm(direction) / rho)
         direction = v - sine * alpha / rho * direction
         rho_bar, phi_bar = -cosine * alpha, sine * phi_bar
-        yield Iterate(x, phi_bar, abs(phi_bar * rho_bar), matrix_norm, matrix_norm * inverse_norm)
+        yield Iterate(x, phi_bar, phi_bar * rho_bar * v, matrix_norm, matrix_norm * inverse_norm)
 
 
-def solve(
-    products: Products, steps: Steps, *, target_norm: float, tol: float, max_condition: float
-) -> tuple[Iterate, Stop]:
-    """Iterate until one of SciPy's rules holds, with `tol` as both `atol` and `btol`."""
+@dataclass(frozen=True)
+class StoppingRules:
+    """SciPy's, with `tol` as both `atol` and `btol`."""
+
+    target_norm: float
+    tol: float
+    max_condition: float
+
+    def distances(self, now: Iterate) -> tuple[float, float]:
+        """How far x is from solving A x = b, and from minimising |A x - b|."""
+        misfit = now.residual_norm / (self.target_norm + now.matrix_norm * norm(now.x) or 1)
+        return misfit, norm(now.gradient) / (now.matrix_norm * now.residual_norm or 1)
+
+    def met_by(self, now: Iterate) -> Stop | None:
+        misfit, slope = self.distances(now)
+        if misfit <= self.tol:
+            return Stop.RESIDUAL
+        if slope <= self.tol:
+            return Stop.OPTIMAL
+        if min(misfit, slope) <= EPSILON / 2:
+            return Stop.PRECISION
+        return Stop.CONDITION if now.condition >= self.max_condition else None
+
+
+def solve(products: Products, steps: Steps, rules: StoppingRules, *, orthonormal: bool = False) -> tuple[Iterate, Stop]:
+    """Iterate until a rule is met. `orthonormal` says that A's columns are so, up to rounding."""
     sequence = iterates(products)
     now = next(sequence)
-    if not now.gradient_norm:
+    if not now.gradient.any():
         return now, Stop.EXACT
-    for _ in steps:
+    for step in steps:
+        # The first iterate is then A'b, so a start that is already good enough needs no further product.
+        if orthonormal and step == 0 and (stop := rules.met_by(replace(now, matrix_norm=1.0))):
+            return replace(now, x=now.gradient), stop
         now = next(sequence)
-        misfit = now.residual_norm / (target_norm + now.matrix_norm * norm(now.x))
-        slope = now.gradient_norm / (now.matrix_norm * now.residual_norm) if now.residual_norm else 0.0
-        steps.report(min(misfit, slope))
-        if misfit <= tol:
-            return now, Stop.RESIDUAL
-        if slope <= tol:
-            return now, Stop.OPTIMAL
-        if min(misfit, slope) <= EPSILON / 2:
-            return now, Stop.PRECISION
-        if now.condition >= max_condition:
-            return now, Stop.CONDITION
+        steps.report(min(rules.distances(now)))
+        if stop := rules.met_by(now):
+            return now, stop
     return now, Stop.ITERATIONS
 
 
