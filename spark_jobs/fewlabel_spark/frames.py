@@ -2,12 +2,13 @@
 
 import atexit
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
@@ -73,17 +74,38 @@ def _scratch_root(shared: Location | None) -> Location:
     return root
 
 
+def map_tables(
+    frame: DataFrame, function: Callable[[Iterator[pa.Table]], Iterator[pa.RecordBatch]], schema: StructType | str
+) -> DataFrame:
+    """`mapInArrow` for any column names, and quick for vectors."""
+    names = frame.columns
+    columns = []
+    for number, field in enumerate(frame.schema):
+        values = functions.col(f"_{number}")
+        if isinstance(field.dataType, VectorUDT):
+            # The null indices of dense vectors make Spark's Arrow writer several times slower than empty ones do.
+            parts = functions.unwrap_udt(values)
+            values = parts.withField(
+                "indices", functions.coalesce(parts["indices"], functions.array().cast("array<int>"))
+            )
+        columns.append(values.alias(f"_{number}"))
+
+    def on_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return function(pa.Table.from_batches([batch]).rename_columns(names) for batch in batches if len(batch))
+
+    return frame.toDF(*(f"_{number}" for number in range(len(names)))).select(columns).mapInArrow(on_batches, schema)
+
+
 def table_of(engine: SparkEngine, frame: DataFrame) -> Table:
     """One Spark job materialises the DataFrame, so its rows keep their addresses even if it is not deterministic."""
     scratch, group = engine.scratch, engine.new_group()
 
-    def store(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        tables = (pa.Table.from_batches([batch]) for batch in batches)
+    def store(tables: Iterator[pa.Table]) -> Iterator[pa.RecordBatch]:
         # Each attempt at a task writes under its own name, and the driver hears only of those that Spark accepts.
         blocks = store_blocks(scratch, f"{group}/{uuid.uuid4().hex}", FRAME, tables, MOST_BLOCK_BYTES)
         yield pa.record_batch([[dumps([block for block, _ in blocks])]], ["stored"])
 
-    receipts = frame.mapInArrow(store, "stored binary").collect()
+    receipts = map_tables(frame, store, "stored binary").collect()
     stored: list[StoredBlock] = [block for receipt in receipts for block in loads(receipt[0])]
     if stored and not scratch.has(stored[0].group, stored[0].key):
         raise InputError(

@@ -27,7 +27,17 @@ from fewlabel.learners.base import Prediction, RowModel, Task
 from fewlabel.options import Options, option
 from fewlabel.store.models import write_model
 from fewlabel.tables.labels import Classes
-from fewlabel_spark.frames import FRAME, batches_of, column_name, engine_for, frame_of, is_connect, qualified, table_of
+from fewlabel_spark.frames import (
+    FRAME,
+    batches_of,
+    column_name,
+    engine_for,
+    frame_of,
+    is_connect,
+    map_tables,
+    qualified,
+    table_of,
+)
 from fewlabel_spark.params import DeclaredParams
 from fewlabel_spark.session import ship_code
 
@@ -94,15 +104,14 @@ class FewlabelModel(ml.Model, DeclaredParams, MLReadable["FewlabelModel"], MLWri
             ship_code(dataset.sparkSession)
         shipped, arrow_schema = dumps((encoding, parameters)), to_arrow_schema(schema)
 
-        def predict(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def predict(tables: Iterator[pa.Table]) -> Iterator[pa.RecordBatch]:
             encoding, parameters = loads(shipped)
-            for batch in filter(len, batches):
-                rows = pa.Table.from_batches([batch])
+            for rows in tables:
                 with single_threaded_blas():
                     prediction = parameters.predict_rows(encoding.encode(Part(rows, 0, FRAME, None)))
                 yield from batches_of(_with_answers(rows, task, classes, prediction), arrow_schema)
 
-        return dataset.mapInArrow(predict, schema)
+        return map_tables(dataset, predict, schema)
 
     def _encoding(self, dataset: DataFrame) -> Encoding:
         """A model of one column reads `featuresCol`; one that a command fitted reads its own columns."""

@@ -105,7 +105,10 @@ def test_text_gives_the_similarities_of_scikit_learns_tf_idf():
         ([[1.0, 2.0], [3.0, 4.0], [np.inf, 0.0]], "row 3, column 'v': the vector holds inf"),
         (pa.array([[1.0], [-np.inf]], pa.list_(pa.float32())), "row 2, column 'v': the vector holds -inf"),
         ([1.0, -np.inf], "row 2, column 'v': -inf"),
-        (pa.array([{"size": 2, "indices": [2], "values": [1.0]}], SPARK_VECTOR), "row 1, column 'v': index 2"),
+        (
+            pa.array([{"type": 0, "size": 2, "indices": [2], "values": [1.0]}], SPARK_VECTOR),
+            "row 1, column 'v': index 2",
+        ),
     ],
 )
 def test_a_bad_value_is_named_by_its_row(column, message, block_bytes):

@@ -40,7 +40,7 @@ def test_a_pipeline_fits_saves_loads_and_predicts(groups, tmp_path, keep):
 
 def test_a_model_fitted_in_process_transforms_a_frame(groups):
     trained = fewlabel.label(two_groups(1, 2), label="kind", method="propagation").model
-    assert by_id(FewlabelModel(trained).transform(groups)) == [1] * 20 + [2] * 20
+    assert by_id(FewlabelModel(trained).transform(groups.withColumnRenamed("kind", "a.`b"))) == [1] * 20 + [2] * 20
 
 
 def test_cross_validation_on_random_labels_scores_at_chance(spark):

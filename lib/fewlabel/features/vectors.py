@@ -16,6 +16,7 @@ from fewlabel.features.part import Part
 from fewlabel.features.scaling import Moments, Scaling, rescaled
 from fewlabel.storable import storable
 
+_SPARK_SPARSE = 0
 _ANY_SIZE = -1
 """The size of a sparse vector that does not state one, as in libsvm files."""
 _DENSE_FROM = 1 / 3
@@ -67,10 +68,14 @@ class _Vectors:
             at = int(np.nanargmax(np.abs(values)))
             problem = f"the vector holds {values[at]}, which is too large to compute with. Correct it or empty it."
             raise part.error(np.searchsorted(np.cumsum(lengths), at, side="right"), name, problem)
-        if "indices" not in fields or fields["indices"].null_count == len(column):
+        is_sparse = np.zeros(len(column), bool)
+        if "type" in fields:
+            is_sparse = _whole_numbers(fields["type"], -1) == _SPARK_SPARSE
+        elif "indices" in fields:
+            is_sparse = fields["indices"].is_valid().to_numpy(zero_copy_only=False)
+        if not is_sparse.any():
             return _Vectors(values, lengths, lengths, present, None)
 
-        is_sparse = fields["indices"].is_valid().to_numpy(zero_copy_only=False)
         if (uneven := is_sparse & (_whole_numbers(pc.list_value_length(fields["indices"]), 0) != lengths)).any():
             raise part.error(uneven.argmax(), name, "the vector has not as many indices as values.")
         stated = _whole_numbers(fields["size"], _ANY_SIZE) if "size" in fields else _ANY_SIZE
