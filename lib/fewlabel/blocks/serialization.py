@@ -11,6 +11,18 @@ import pyarrow as pa
 _ALIGNMENT = 64
 
 
+def _stream_of(table: pa.Table) -> pa.Buffer:
+    def written(sink: pa.NativeFile) -> pa.NativeFile:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return sink
+
+    # Measuring first spares a growing buffer its copies.
+    content = pa.allocate_buffer(written(pa.MockOutputStream()).size())
+    written(pa.FixedSizeBufferWriter(content))
+    return content
+
+
 def _table(content: Any) -> pa.Table:
     return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
 
@@ -27,10 +39,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         # Arrow pickles a slice with the whole of its parent; its stream format does not.
         if isinstance(value, pa.Table):
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, value.schema) as writer:
-                writer.write_table(value)
-            return _table, (pickle.PickleBuffer(sink.getvalue()),)
+            return _table, (pickle.PickleBuffer(_stream_of(value)),)
         if isinstance(value, pa.Array | pa.ChunkedArray):
             return _array if isinstance(value, pa.Array) else _column, (pa.table([value], [""]),)
         return super().reducer_override(value)
