@@ -1,6 +1,7 @@
 """Times the product and a peer side by side, and holds the workloads that several benchmarks share."""
 
 import gzip
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -78,7 +79,8 @@ def table(features: np.ndarray, **columns: Any) -> pa.Table:
 def spark_session() -> Any:
     from fewlabel_spark.session import quiet_builder
 
-    builder = quiet_builder().master("local[2]").config("spark.driver.memory", "8g")
+    os.environ.setdefault("PYSPARK_SUBMIT_ARGS", "--driver-memory 8g pyspark-shell")
+    builder = quiet_builder().master("local[2]")
     return builder.config("spark.driver.host", "127.0.0.1").config("spark.sql.shuffle.partitions", 2).getOrCreate()
 
 

@@ -95,15 +95,24 @@ def reads_text(encoder: object) -> bool:
 
 def dataset_of(table: Table, encoding: Encoding, targets: Targets, seed: int) -> Dataset:
     engine = table.parts.engine
-    shared = engine.share((encoding, targets))
+    shared, open_part = engine.share((encoding, targets)), table.parts.open
 
     def rows_of(part: Part) -> Rows:
         encoding, targets = shared.value
-        return Rows(part.address, encoding.encode(part), targets.values(part), targets.weights(part))
+        features, original = encoding.encode(part), encoding.in_place(part)
+        # Features that are the table's own memory are stored already, and are not kept a second time.
+        is_original = (
+            original is not None and isinstance(features, np.ndarray) and np.may_share_memory(features, original)
+        )
+        return Rows(part.address, None if is_original else features, targets.values(part), targets.weights(part))
+
+    def completed(pair: tuple[int, Rows]) -> Rows:
+        key, rows = pair
+        return replace(rows, features=shared.value[0].in_place(open_part(key))) if rows.features is None else rows
 
     engine.phase = "fit"
     return Dataset(
-        blocks=table.parts.map(rows_of).keep(),
+        blocks=table.parts.map(rows_of).keep().keyed().map(completed),
         starts=table.starts,
         rows=table.rows,
         width=encoding.width,

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from fewlabel.blocks import Matrix, Units
+from fewlabel.blocks import Array, Matrix, Units
 from fewlabel.features.encoder import Encoder
 from fewlabel.features.part import Part
 from fewlabel.features.scaling import unit_rows
+from fewlabel.features.vectors import VectorEncoder, laid_end_to_end
 from fewlabel.storable import storable
 
 
@@ -37,6 +38,13 @@ class Encoding:
     def units(self) -> Units:
         each = [Units.unchanged(0), *(encoder.units for encoder in self.encoders)]
         return Units(np.concatenate([units.shift for units in each]), np.concatenate([units.scale for units in each]))
+
+    def in_place(self, part: Part) -> Array | None:
+        """The input's own memory as a matrix, where it could be what `encode` returns: one column of dense vectors."""
+        if len(self.encoders) != 1 or not isinstance(self.encoders[0], VectorEncoder):
+            return None
+        values = laid_end_to_end(part, self.columns[0])
+        return values.reshape(len(part), -1) if values is not None and values.size == len(part) * self.width else None
 
     def encode(self, part: Part) -> Matrix:
         dtype = np.dtype(self.dtype)

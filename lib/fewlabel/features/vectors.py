@@ -101,6 +101,14 @@ class _Vectors:
         return matrix if shape[1] == width else matrix[:, :width]
 
 
+def laid_end_to_end(part: Part, name: str) -> Array | None:
+    """A vector column's numbers where they lie, unchecked; None unless they are floats without gaps."""
+    column = part.column(name)
+    lists = column.field("values") if pa.types.is_struct(column.type) else column
+    flat = lists.flatten() if _is_list(lists.type) else None
+    return flat.to_numpy() if flat is not None and pa.types.is_floating(flat.type) and not flat.null_count else None
+
+
 @storable("vectors")
 @dataclass(frozen=True)
 class VectorEncoder(Encoder):

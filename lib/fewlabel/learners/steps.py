@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fewlabel.blocks import Engine
+from fewlabel.blocks.threads import single_threaded_blas
 
 
 class Steps:
@@ -24,9 +25,11 @@ class Steps:
 
     def __iter__(self) -> Iterator[int]:
         try:
-            while self.taken < self._max_iter and not self.converged:
-                self.taken += 1
-                yield self.taken - 1
+            # BLAS threads that the driver wakes between jobs would go on spinning on the tasks' cores.
+            with single_threaded_blas():
+                while self.taken < self._max_iter and not self.converged:
+                    self.taken += 1
+                    yield self.taken - 1
         finally:
             self._engine.remark = ""
 
