@@ -8,8 +8,8 @@ from scipy import sparse
 from fewlabel.blocks import Array, Matrix
 from fewlabel.storable import storable
 
-_NEGLIGIBLE = 1e-12
-"""A row that belongs to a group this much less than the group's best row does is left out of it."""
+_NEGLIGIBLE = 1e-9
+"""A row that belongs to a group this much less than the group's best row does adds to its mass alone."""
 
 
 def as_dense(features: Matrix) -> Array:
@@ -39,7 +39,7 @@ class Moments:
             return _of_sparse(features.astype(np.float64, copy=False), memberships)
         rows = as_dense(features)
         groups, width = len(memberships), rows.shape[1]
-        mass, means = np.zeros(groups), np.zeros((groups, width))
+        mass, means = memberships.sum(axis=1), np.zeros((groups, width))
         scatter = np.zeros((groups, width, width) if full else (groups, width))
         counted = memberships > _NEGLIGIBLE * memberships.max(axis=1, keepdims=True, initial=0)
         for group in np.flatnonzero(counted.any(axis=1)):
@@ -49,7 +49,6 @@ class Moments:
             origin = rows[members[weights.argmax()]]
             deviations = rows.take(members, axis=0)
             deviations -= origin
-            mass[group] = weights.sum()
             shift = weights @ deviations / mass[group]
             means[group] = origin + shift
             if full:

@@ -23,6 +23,7 @@ _WIDEST_MATRIX_SHOWN = 128
 _LEAST_SEVERAL, _MOST_SEVERAL, _LABELS_PER_COMPONENT = 4, 10, 3
 _SHAPES = (("spherical", False), ("tied", False), ("full", False), ("tied", True), ("full", True))
 """Each a covariance, and whether a class has several components."""
+_MISLED = "Held-out labels were predicted better without the unlabelled rows, so those were left out."
 
 
 @storable("mixture-classifier")
@@ -116,7 +117,7 @@ class MixtureClassifier(PinnedLearner):
             steps.taken,
             steps.converged,
             details=details | self.details(run),
-            notes=(note + (f", on {kept} principal axes." if kept else "."),),
+            notes=(note + (f", on {kept} principal axes." if kept else "."), *[_MISLED] * shape.labels_only),
         )
 
     def update(self, model: Model, data: Dataset) -> Fit:
@@ -156,4 +157,6 @@ class MixtureClassifier(PinnedLearner):
             shapes = [
                 shape if shape.covariance == "spherical" else replace(shape, covariance="diag") for shape in shapes
             ]
+        if self.covariance == "auto" and self.unlabeled_weight is None and data.labeled_rows < data.rows:
+            shapes += [replace(shape, labels_only=True) for shape in shapes if shape.covariance == "tied"]
         return list(dict.fromkeys(shapes))

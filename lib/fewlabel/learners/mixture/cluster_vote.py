@@ -82,7 +82,7 @@ class ClusterVote(Learner):
             voters = rows.take(rows.labeled)
             return _votes(_cluster_of(shared.value, voters.features), voters, count, classes)
 
-        votes = data.blocks.aggregate("count the votes", vote, np.add)
+        votes = data.blocks.aggregate("count the votes", vote, lambda a, b: a + b)
         shared.release()
         silent = int(np.sum(votes.sum(axis=1) == 0))
         note = f"{silent} of the {count} clusters have no label, so their rows get no prediction."

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from fewlabel.blocks import Array, Dataset, Matrix, Units
+from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, LocalEngine, Matrix, Rows, Units
 from fewlabel.blocks.randomness import generator
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
@@ -38,6 +38,9 @@ MOST_CLUSTERS = 1000
 _TRIES = 8
 _TRIED_CLUSTERS = 200
 _FLOOR = 1e-6
+_MANY_TIMES = 5
+_TRIAL_STEPS = 5
+_CLEARLY_BEHIND = 0.05
 
 
 @storable("clusters")
@@ -144,6 +147,8 @@ class _Clustering(Learner):
             starts = [em.Run.start(Design(family), {"unlabeled": tally}) for tally in tallies]
         # For k-means, the objective is -width / 2 times the log of the sum of squares.
         tol = self.tol * (np.count_nonzero(family.typical) / 2 if family.is_hard else 1)
+        if len(starts) > len(counts) and data.rows > _MANY_TIMES * len(candidates):
+            starts = _promising(starts, candidates, tol)
         runs, steps = em.maximize(data.blocks, starts, self.max_iter, tol, rivals=list(map(_count, starts)))
         return _best_fit(runs, steps, tol, covariance, float(np.log(np.abs(data.units.scale)).sum()))
 
@@ -180,6 +185,15 @@ class KMeans(_Clustering):
         return NEAREST
 
 
+def _promising(starts: list[em.Run], candidates: Candidates, tol: float) -> list[em.Run]:
+    """The starts after a few steps on the candidates, less those whose passes over many more rows would be wasted."""
+    count = len(candidates)
+    rows = Rows(np.arange(count), candidates.features, np.full(count, UNLABELED), candidates.weights)
+    runs, _ = em.maximize(Blocks.of(LocalEngine(partitions=1), [rows]), starts, _TRIAL_STEPS, tol)
+    best = {_count(run): run.objective for run in sorted(runs, key=lambda run: run.objective)}
+    return [replace(run, objectives=()) for run in runs if run.objective >= best[_count(run)] - _CLEARLY_BEHIND]
+
+
 def _count(run: em.Run) -> int:
     return len(run.mixture.weights)
 
@@ -194,7 +208,7 @@ def _bic(run: em.Run, log_scale: float) -> float:
 
 
 def _is_collapsed(run: em.Run, covariance: str) -> bool:
-    """Whether a cluster has too few rows for a variance in every direction: its likelihood is then the floor's doing."""
+    """Whether a cluster has too few rows to vary in every direction: its likelihood is then the floor's doing."""
     moments = run.evidence["unlabeled"].statistics
     needed = {"full": moments.means.shape[1] + 1, "diag": 2, "spherical": 2}.get(covariance, 0)
     return bool(moments.mass.min() < needed - 0.5)

@@ -82,7 +82,7 @@ def maximize(
 
 
 def continued(run: Run, data: Dataset, half_life: float | None) -> Run:
-    """Stepwise EM (Cappé and Moulines), in one job: the new rows' statistics join the faded ones of all earlier rows."""
+    """Stepwise EM (Cappé and Moulines), in one job: the new rows' statistics join the faded earlier ones."""
     (found,) = expectations(data.blocks, [run.mixture])
     # Never quite 0, so that a component which the new rows miss keeps its shape.
     memory = max(0.5 ** (data.rows / half_life), 1e-30) if half_life else 1.0

@@ -51,7 +51,7 @@ def check_size(covariance: str, components: int, width: int) -> None:
 class Gaussians:
     means: Array
     whitening: Array
-    """Matrices W with WᵀW the inverse covariance, or rows of inverse variances: one for each component, or one for all."""
+    """Matrices W with WᵀW the inverse covariance, or rows of inverse variances: one for all, or one each."""
     log_determinants: Array
 
     def log_densities(self, features: Matrix) -> Array:
@@ -68,17 +68,17 @@ class Gaussians:
         return distances
 
     def _mahalanobis(self, rows: Array) -> Array:
-        """One product whitens a tile of rows for all components, and its result is squared while still in cache."""
+        """Tile by tile, so that the whitened rows are squared while still in cache."""
         count, width = self.means.shape
-        origin = np.median(self.means, axis=0)
-        offsets = self.whitening @ (origin - self.means)[:, :, None]
-        affine = np.concatenate([self.whitening, offsets], axis=2).reshape(count * width, width + 1)
-        extended = np.ones((len(rows), width + 1))
-        np.subtract(rows, origin, out=extended[:, :width])
-        distances = np.empty((count, len(rows)))
-        size = max(128, _TILE_CELLS // len(affine) // 16 * 16)
+        origin = np.median(self.means, axis=0)[:, None]
+        # A last coordinate of 1 lets the same product subtract each component's mean.
+        affine = np.concatenate([self.whitening, self.whitening @ (origin - self.means[:, :, None])], axis=2)
+        size = int(np.clip(_TILE_CELLS // (count * width) // 16 * 16, 128, 4096))
+        tile, distances = np.ones((width + 1, size)), np.empty((count, len(rows)))
         for start in range(0, len(rows), size):
-            white = (affine @ extended[start : start + size].T).reshape(count, width, -1)
+            part = rows[start : start + size].T
+            np.subtract(part, origin, out=tile[:width, : part.shape[1]])
+            white = affine @ tile[:, : part.shape[1]]
             np.einsum("kdn,kdn->kn", white, white, out=distances[:, start : start + size])
         return distances
 
@@ -101,7 +101,7 @@ class GaussianFamily:
     covariance: str
     floor: Array
     typical: Array
-    """The variance of each column within a group; 0 for a constant column, whose floor is a usual column's variance."""
+    """The variance of each column within a group; 0 for a constant column."""
     prior_rows: float = 0.0
 
     @classmethod
@@ -111,11 +111,13 @@ class GaussianFamily:
         typical = np.where(within > 1e-24 * span**2, within, span**2 / 12) * (span > 0)
         usual = typical[span > 0].mean() if span.any() else 1.0
         if covariance in ("spherical", NEAREST):
-            return cls(covariance, np.where(span > 0, floor * usual, usual), np.where(span > 0, usual, 0), prior_rows)
+            # Should a constant column vary in later rows, k-means must not weigh it above the others.
+            least = usual * np.where((span == 0) & (covariance == NEAREST), 1, floor)
+            return cls(covariance, least, np.where(span > 0, usual, 0), prior_rows)
         # A yes/no column is constant in many a component, and a narrow peak there would outweigh all other columns.
-        # With the variance of rounding to its two values, its density acts as a probability does.
-        least = np.where(extent.between, floor * typical, span**2 / 12)
-        return cls(covariance, np.where(span > 0, least, usual), typical, prior_rows)
+        # Beside measurements it gets a fair coin's variance; among its own kind, that of rounding to its two values.
+        least = np.where(extent.between, floor * typical, span**2 / (4 if extent.between.any() else 12))
+        return cls(covariance, np.where(span > 0, least, floor * usual), typical, prior_rows)
 
     @property
     def is_hard(self) -> bool:

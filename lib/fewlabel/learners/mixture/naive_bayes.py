@@ -1,4 +1,4 @@
-"""`label --method naive-bayes`: a multinomial for each class, refined by EM on the unlabelled rows (Nigam and others)."""
+"""`label --method naive-bayes`: a multinomial for each class, refined by EM on the unlabelled rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -51,9 +51,15 @@ class NaiveBayes(PinnedLearner):
 
     auto_scale = "range"
 
+    tol: float = option(3e-4, em.TOL_HELP, at_least=0)
     smoothing: float | None = option(
         None, "added to every word's count in every class; by default 8 per cent of a mean count, at most 1", above=0
     )
+    counts: bool = option(False, "count the words of --text columns as they are, in place of TF-IDF")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "text_weights", "counts" if self.counts else "tfidf")
 
     def fit(self, data: Dataset) -> Fit:
         owners = np.flatnonzero(data.class_counts)

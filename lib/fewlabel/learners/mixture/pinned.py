@@ -22,7 +22,7 @@ class PinnedLearner(Learner):
         at_least=0,
     )
     class_shares: tuple[str, ...] = option((), CLASS_SHARES_HELP)
-    max_iter: int = option(50, em.MAX_ITER_HELP, at_least=1)
+    max_iter: int = option(100, em.MAX_ITER_HELP, at_least=1)
     tol: float = option(1e-3, em.TOL_HELP, at_least=0)
     half_life: float | None = option(None, em.HALF_LIFE_HELP, above=0, metavar="ROWS")
 
@@ -40,6 +40,8 @@ class PinnedLearner(Learner):
     def continued(self, run: em.Run, data: Dataset) -> em.Run:
         old = run.mixture.design
         design = self.design(old.family, np.asarray(old.owners), data)
+        if self.unlabeled_weight is None:
+            design = replace(design, unlabeled_weight=old.unlabeled_weight)
         return em.continued(replace(run, mixture=replace(run.mixture, design=design)), data, self.half_life)
 
 

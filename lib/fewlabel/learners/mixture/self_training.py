@@ -21,10 +21,17 @@ class SelfTraining(Learner):
     base: str = option("logistic", "the method of `label` that is trained", metavar="METHOD")
     base_option: tuple[str, ...] = option((), "an option of that method", metavar="NAME=VALUE", repeated=True)
     max_iter: int = option(8, "rounds of labelling rows and fitting again", at_least=1)
-    take: float = option(0.8, "the share of the pool that the last round takes", above=0, at_most=1)
+    pool_share: float = option(0.8, "the share of the pool that the last round takes", above=0, at_most=1)
     threshold: float = option(0.0, "take no row with less confidence than this", at_least=0, at_most=1)
     pool: int = option(10_000, "most unlabelled rows to draw on, sampled uniformly", at_least=1)
+    influence: float = option(10.0, "the added rows weigh at most this many times the labelled rows", above=0)
     class_shares: tuple[str, ...] = option((), CLASS_SHARES_HELP)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        base = self.base_learner()
+        for preference in ("auto_scale", "text_weights"):
+            object.__setattr__(self, preference, getattr(base, preference))
 
     def base_learner(self) -> Learner:
         # The registry imports this module.
@@ -57,10 +64,10 @@ class SelfTraining(Learner):
         taught, rounds = np.full(len(drawn), UNLABELED), 0
         for rounds in range(1, self.max_iter + 1):
             predictions = fit.model.predict(pool).collect("predict the pool", lambda prediction: prediction.values)
-            chosen = self._choose(np.concatenate(predictions), luck, self.take * rounds / self.max_iter, stated)
+            chosen = self._choose(np.concatenate(predictions), luck, self.pool_share * rounds / self.max_iter, stated)
             if not np.array_equal(chosen, taught):
-                taught = chosen
-                fit = base.fit(_with_labels(data, drawn.address[taught != UNLABELED], taught[taught != UNLABELED]))
+                taught, taken = chosen, chosen != UNLABELED
+                fit = base.fit(_with_labels(data, drawn.address[taken], taught[taken], self.influence))
         pool.blocks.release()
         counts = np.bincount(taught[taught != UNLABELED], minlength=len(data.classes))
         details = fit.details | {"base": self.base, "rows_taken": dict(zip(data.classes, counts.tolist(), strict=True))}
@@ -81,14 +88,17 @@ class SelfTraining(Learner):
         return chosen
 
 
-def _with_labels(data: Dataset, addresses: Array, targets: Array) -> Dataset:
+def _with_labels(data: Dataset, addresses: Array, targets: Array, influence: float) -> Dataset:
     """The same rows, of which those at some ascending addresses have gained a label."""
+    lightening = min(1.0, influence * data.labeled_rows / max(len(targets), 1))
 
     def relabeled(rows: Rows) -> Rows:
         _, here, there = np.intersect1d(rows.address, addresses, assume_unique=True, return_indices=True)
         target = rows.target.copy()
         target[here] = targets[there]
-        return replace(rows, target=target)
+        weight = np.ones(len(rows)) if rows.weight is None else rows.weight.copy()
+        weight[here] *= lightening
+        return replace(rows, target=target, weight=weight)
 
     counts = np.add(data.class_counts, np.bincount(targets, minlength=len(data.classes)))
     return data.with_blocks(

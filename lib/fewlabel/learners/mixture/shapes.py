@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import compress
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Shape:
     components: int
     """For each class, if it has as many distinct labelled rows."""
     projected: bool
+    labels_only: bool = False
+    """The way out where unlabelled rows mislead: it is chosen only if held-out labels rule out every other shape."""
 
 
 def sample_by_class(data: Dataset) -> tuple[Rows, Extent]:
@@ -105,9 +108,12 @@ class Trials:
         """Of the shapes that held-out labels cannot tell from the best, the one with the least BIC, fitted."""
         if len(shapes) > 1 and len(held_out := self._folds()) >= _LEAST_SCORED:
             losses = np.array([self._brier_losses(shape, held_out) for shape in shapes])
-            excess = losses - losses[losses.mean(axis=1).argmin()]
-            margins = excess.std(axis=1, ddof=1) / np.sqrt(len(held_out)) + _SAME_BRIER
-            shapes = [shape for shape, close in zip(shapes, excess.mean(axis=1) <= margins, strict=True) if close]
+            best = losses.mean(axis=1).argmin()
+            excess = losses - losses[best]
+            # Where labels alone do best, unlabelled rows get less benefit of the doubt.
+            errors = excess.std(axis=1, ddof=1) / np.sqrt(len(held_out)) * (0.5 if shapes[best].labels_only else 1)
+            shapes = list(compress(shapes, excess.mean(axis=1) <= errors + _SAME_BRIER))
+        shapes = [shape for shape in shapes if not shape.labels_only] or shapes
         fitted = [(shape, self._fit(shape, self.sample.target)) for shape in shapes]
         return fitted[0] if len(fitted) == 1 else min(fitted, key=lambda pair: self._bic(*pair))
 
@@ -131,9 +137,13 @@ class Trials:
     def _fit(self, shape: Shape, target: Array) -> em.Run:
         space = self.spaces[shape.projected]
         rows = replace(space.rows, target=target)
-        family = GaussianFamily.scaled_to(shape.covariance, space.extent, space.within, self.floor, self.prior_rows)
+        prior_rows = max(self.prior_rows, len(space.within) * shape.labels_only)
+        family = GaussianFamily.scaled_to(shape.covariance, space.extent, space.within, self.floor, prior_rows)
         moments, owners = first_components(family, rows.take(rows.labeled), shape.components, self.seed)
-        start = em.Run.start(self.design(family, owners), {"labeled": Tally(moments)})
+        design = self.design(family, owners)
+        start = em.Run.start(
+            replace(design, unlabeled_weight=0.0) if shape.labels_only else design, {"labeled": Tally(moments)}
+        )
         return em.maximize(Blocks.of(LocalEngine(partitions=1), [rows]), [start], _TRIAL_STEPS, _TRIAL_TOL)[0][0]
 
     def _bic(self, shape: Shape, run: em.Run) -> float:
