@@ -2,7 +2,7 @@
 
 from fewlabel.learners.base import Learner, Task
 from fewlabel.learners.margin.classifiers import SVM, Logistic
-from fewlabel.learners.margin.perceptrons import MLPClassifier, MLPRegressor
+from fewlabel.learners.margin.mlp import MLPClassifier, MLPRegressor
 from fewlabel.learners.margin.regressions import Huber, Lasso, SGDRegressor
 from fewlabel.learners.margin.s3vm import S3VM
 
@@ -16,3 +16,5 @@ METHODS: dict[tuple[Task, str], type[Learner]] = {
     ("regress", "huber"): Huber,
     ("regress", "mlp"): MLPRegressor,
 }
+
+__all__ = ["METHODS", "S3VM", "SVM", "Huber", "Lasso", "Logistic", "MLPClassifier", "MLPRegressor", "SGDRegressor"]

@@ -17,6 +17,7 @@ from fewlabel.learners.margin.learner import STANDARDIZE, STANDARDIZE_HELP, Grad
 from fewlabel.learners.margin.losses import Hinge, LogLoss, Loss, outputs_for
 from fewlabel.learners.margin.models import LinearClassifier
 from fewlabel.learners.margin.objective import Objective
+from fewlabel.learners.margin.quadratic import Brake
 from fewlabel.learners.margin.search import Descent
 from fewlabel.learners.margin.spread import Spread, weights_of
 from fewlabel.options import option
@@ -136,11 +137,15 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         spread = model.spread.times(kept).merge(examples.spread())
         if model.class_means.lacks_a_class_of(rows):
             # The memory does not know that earlier rows are not of the new class.
-            examples = examples.joined_by(model.class_means.stand_ins(examples.standing_for_all))
+            known = np.flatnonzero(model.class_means.weights)
+            examples = examples.joined_by(model.class_means.stand_ins(known, model.spread, examples.standing_for_all))
         elif not self.scores_are_log_odds:
             calibration = calibration.refined(Design(rows.features, model.center).scores(memory.point), rows, kept)
         cost = self.cost or model.cost
-        objective = replace(self._objective(spread, model.center, cost), memory=memory)
+        loss_at_zero = kept * model.spread.weight * (np.log(max(model.classes, 2)) if self.scores_are_log_odds else 1)
+        objective = replace(
+            self._objective(spread, model.center, cost), memory=memory, brake=Brake.of(memory, loss_at_zero)
+        )
         found = LinearClassification._minimize(self, objective, examples, memory.point)
         memory = objective.remembering(found, examples.standing_for_all)
         model = replace(

@@ -6,8 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Rows
-from fewlabel.learners.margin.spread import weights_of
+from fewlabel.blocks.randomness import generator
+from fewlabel.learners.margin.spread import Spread, weights_of
 from fewlabel.storable import storable
+
+_COPIES = 32
 
 
 @storable("margin.class_means")
@@ -31,10 +34,23 @@ class ClassMeans:
     def lacks_a_class_of(self, rows: Rows) -> bool:
         return not np.isin(rows.target, np.flatnonzero(self.weights)).all()
 
-    def stand_ins(self, beside: Rows) -> Rows:
-        """A row for each class that has a mean. It weighs as its class does, but no more than all the rows `beside`."""
-        classes = np.flatnonzero(self.weights)
-        means = self.sums[classes] / self.weights[classes, None]
-        features = sparse.csr_array(means) if sparse.issparse(beside.features) else means
-        weight = np.minimum(self.weights[classes], weights_of(beside).sum())
-        return Rows(-1 - classes, features, classes.astype(beside.target.dtype), weight)
+    def stand_ins(self, classes: Array, spread: Spread, beside: Rows) -> Rows:
+        """Made-up rows for some classes. Each class weighs what it did, but no more than all the rows `beside`."""
+        means = self.means()
+        features = means[classes]
+        if sparse.issparse(beside.features):
+            features, copies = sparse.csr_array(features), 1
+        else:
+            # A bare mean would let the boundary come right up to it.
+            between = self.weights @ (means - spread.mean) ** 2 / self.weights.sum()
+            features, copies = np.repeat(features, _COPIES, axis=0), _COPIES
+            features += generator(0, "stand-ins").normal(
+                0, np.sqrt(np.maximum(spread.variance - between, 0)), features.shape
+            )
+        weight = np.minimum(self.weights[classes], weights_of(beside).sum()) / copies
+        target = np.repeat(classes, copies).astype(beside.target.dtype)
+        return Rows(-1 - np.arange(len(target)), features, target, np.repeat(weight, copies))
+
+    def means(self) -> Array:
+        means: Array = self.sums / np.where(self.weights > 0, self.weights, 1)[:, None]
+        return means

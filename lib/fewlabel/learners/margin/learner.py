@@ -22,7 +22,7 @@ class GradientLearner(Learner, Generic[M]):
     max_iter: int | None = option(None, "most passes over the rows (default: 100 as jobs, 3,000 in memory)", at_least=1)
     tol: float = option(1e-6, "stop when the gain in sight is this share of the objective", at_least=0)
     half_life: float | None = option(
-        None, "in `update`, the rows after which a row counts half", above=0, metavar="ROWS"
+        None, "in `update`, the labelled rows after which a row counts half", above=0, metavar="ROWS"
     )
 
     def fit(self, data: Dataset) -> Fit:

@@ -14,6 +14,7 @@ from fewlabel.storable import storable
 
 _MOMENTUM = 0.9
 _SQUARES_KEPT = 0.99
+_LARGEST_RESCALED_WEIGHTS = 2.0
 _PREDICTED_AT_ONCE = 4096
 
 
@@ -66,8 +67,9 @@ class Network:
     def rescaled(self, center: Array, scales: Array) -> "Network":
         """The same function, of features that are standardised anew."""
         first = self.layers[0].copy()
-        # A feature that turns out far wider than it seemed must not bring its untried weights along at full size.
-        first[:, :-1] *= np.minimum(scales / self.scales, 4)
+        # A feature that turns out far wider than it seemed would swamp the rest, so its weights grow only so far.
+        room = np.maximum(_LARGEST_RESCALED_WEIGHTS / (first[:, :-1].std(axis=0) + 1e-9), 1)
+        first[:, :-1] *= np.minimum(scales / self.scales, room)
         first[:, -1] += first[:, :-1] @ ((center - self.center) / scales)
         return Network(center, scales, (first, *self.layers[1:]))
 

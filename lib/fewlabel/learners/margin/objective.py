@@ -1,6 +1,7 @@
 """What a linear model minimises: its rows' weighted losses, a penalty, and what it remembers of earlier rows."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +9,7 @@ from scipy import sparse
 from fewlabel.blocks import Array, Blocks, Rows
 from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.losses import Loss
-from fewlabel.learners.margin.quadratic import MOST_COUPLED_PARAMETERS, Metric, Quadratic
+from fewlabel.learners.margin.quadratic import MOST_COUPLED_PARAMETERS, Brake, Metric, Quadratic
 from fewlabel.learners.margin.search import Descent, Evaluate, Search
 from fewlabel.learners.margin.spread import weights_of
 
@@ -29,6 +30,7 @@ class Objective:
     """For each feature, then for the intercept; so is `lasso`."""
     lasso: Array | None = None
     memory: Quadratic | None = None
+    brake: Brake | None = None
     free_intercept: bool = True
     negligible: float = 0.0
     """A gain that is mere rounding: without one, a search for a perfect fit would not know that it is done."""
@@ -36,8 +38,8 @@ class Objective:
     def penalty(self, parameters: Array) -> tuple[float, Array]:
         """The smooth terms that no row contributes to."""
         pull = self.ridge * parameters
-        ridge = float(np.vdot(pull, parameters)) / 2, pull
-        return ridge if self.memory is None else add(ridge, self.memory(parameters))
+        terms = (term(parameters) for term in (self.memory, self.brake) if term is not None)
+        return reduce(add, terms, (float(np.vdot(pull, parameters)) / 2, pull))
 
     def losses(self, rows: Rows, design: Design | None = None) -> Evaluate:
         """The rows' term as a function of the parameters."""
@@ -89,8 +91,11 @@ class Objective:
         if memory is not None:
             diagonal = memory.diagonal.reshape(start.shape)[:, kept].ravel()
             memory = Quadratic(memory.point[:, kept], memory.value, memory.gradient[:, kept], diagonal)
+        brake = self.brake and Brake(self.brake.point[:, kept], self.brake.direction[:, kept], self.brake.excess)
         lasso = None if self.lasso is None else self.lasso[kept]
-        smaller = replace(self, center=self.center[columns], ridge=self.ridge[kept], lasso=lasso, memory=memory)
+        smaller = replace(
+            self, center=self.center[columns], ridge=self.ridge[kept], lasso=lasso, memory=memory, brake=brake
+        )
         rows = replace(rows, features=rows.features[:, columns])
         found = smaller.minimize_here(rows, start[:, kept], max_passes, tol, rough=rough)
         parameters = start.copy()
@@ -103,7 +108,7 @@ class Objective:
         self, blocks: Blocks[Rows], sample: Rows, start: Array, max_passes: int, tol: float
     ) -> Descent:
         """One job a pass. `sample`, weighted to stand for all rows, supplies the curvature that makes passes few."""
-        bare = blocks.engine.share(replace(self, memory=None))
+        bare = blocks.engine.share(replace(self, memory=None, brake=None))
 
         def losses(parameters: Array) -> tuple[float, Array]:
             shared = blocks.engine.share(parameters)
@@ -138,6 +143,8 @@ class Objective:
         hessian = self.hessian(sample, parameters)
         if self.memory is not None:
             hessian += self.memory.hessian
+        if self.brake is not None:
+            hessian += self.brake.hessian(parameters, hessian.ndim == 2)
         pull = self.ridge * parameters
         value = found.value - float(np.vdot(pull, parameters)) / 2
         if self.lasso is None:

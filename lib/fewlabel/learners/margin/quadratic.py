@@ -74,6 +74,38 @@ class Quadratic:
         )
 
 
+@dataclass(frozen=True)
+class Brake:
+    """The part of a classifier's old loss that its quadratic misses.
+
+    Rows far from the boundary add no curvature, so by the quadratic alone a few contrary rows could overturn many.
+    But their loss is known where all parameters are zero, and a quartic in the share of the way there makes that up.
+    """
+
+    point: Array
+    direction: Array
+    excess: float
+
+    @staticmethod
+    def of(memory: Quadratic, loss_at_zero: float) -> "Brake":
+        value, gradient = memory(np.zeros_like(memory.point))
+        bend = memory.gradient - gradient
+        length = float(np.vdot(bend, memory.point))
+        return Brake(memory.point, bend / length if length > 1e-12 else 0 * bend, max(loss_at_zero - value, 0))
+
+    def __call__(self, parameters: Array) -> tuple[float, Array]:
+        share = self._share(parameters)
+        return self.excess * share**4, -4 * self.excess * share**3 * self.direction
+
+    def hessian(self, parameters: Array, whole: bool) -> Array:
+        root = self.direction.ravel() * np.sqrt(12 * self.excess) * self._share(parameters)
+        hessian: Array = np.outer(root, root) if whole else root**2
+        return hessian
+
+    def _share(self, parameters: Array) -> float:
+        return max(float(np.vdot(self.direction, self.point - parameters)), 0)
+
+
 class Metric:
     """Coordinates in which a Hessian, plus `extra` on its diagonal, is the identity. Only `free` parameters move."""
 
@@ -93,8 +125,10 @@ class Metric:
 
     def whitened(self, gradient: Array) -> Array:
         scaled: Array = gradient.ravel() * self.lengths
-        return blas.dtrsv(self._factor, scaled, lower=True) if self.is_whole else scaled
+        whitened: Array = blas.dtrsv(self._factor, scaled, lower=True) if self.is_whole else scaled
+        return whitened
 
     def step(self, coordinates: Array) -> Array:
-        step: Array = blas.dtrsv(self._factor, coordinates, lower=True, trans=1) if self.is_whole else coordinates
-        return step * self.lengths
+        scaled = blas.dtrsv(self._factor, coordinates, lower=True, trans=1) if self.is_whole else coordinates
+        step: Array = scaled * self.lengths
+        return step

@@ -32,7 +32,7 @@ class SGDRegressor(GradientLearner[LinearRegression]):
 
     def _fit(self, data: Dataset) -> Fit:
         examples = Examples.labeled(data)
-        rows, spread = examples.sample, examples.spread()
+        rows, spread = examples.sample, self._spread(examples)
         # Without an intercept, the line goes through the input's origin, wherever scaling has moved that.
         center = spread.center if self.intercept else -data.units.shift / data.units.scale
         start = np.zeros((1, data.width + 1))
@@ -56,7 +56,7 @@ class SGDRegressor(GradientLearner[LinearRegression]):
         if not len(rows := examples.sample):
             return Fit(model)
         kept = self._kept(data.labeled_rows)
-        spread, noise = model.spread.times(kept).merge(added := examples.spread()), model.noise
+        spread, noise = model.spread.times(kept).merge(added := self._spread(examples)), model.noise
 
         def objective(noise: float) -> Objective:
             return replace(self._objective(spread, model.center, noise, data), memory=model.memory.times(kept))
@@ -87,6 +87,9 @@ class SGDRegressor(GradientLearner[LinearRegression]):
         ridge = np.append((self.damp / data.units.scale) ** 2, 0)
         return Objective(loss=SquaredLoss(), center=center, ridge=ridge, free_intercept=self.intercept)
 
+    def _spread(self, examples: Examples) -> Spread:
+        return examples.spread()
+
     @property
     def _needs_noise(self) -> bool:
         return False
@@ -112,6 +115,10 @@ class Lasso(SGDRegressor):
         objective = super()._objective(spread, center, noise, data)
         lasso = self._penalty(spread, noise) * spread.weight * spread.deviations()
         return replace(objective, lasso=np.append(lasso, 0)) if lasso.any() else objective
+
+    def _spread(self, examples: Examples) -> Spread:
+        # It sets each feature's penalty, so a sample's estimate will not do.
+        return examples.total("measure features", Spread.of, Spread.merge)
 
     def _penalty(self, spread: Spread, noise: float) -> float:
         if self.penalty is not None:

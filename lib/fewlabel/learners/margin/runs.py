@@ -99,7 +99,7 @@ class Runs:
             hidden = (fold_of == run - full_runs) & (run >= full_runs)
             return None, {run: runs._descend(run, known.take(~hidden), known.take(hidden), messages)}
 
-        nothing, found = blocks.shuffle_and_aggregate("run SGD", send, receive, dict.__or__, range(self.dealer.runs))
+        nothing, found = blocks.shuffle_and_aggregate("run SGD", send, receive, _joined, range(self.dealer.runs))
         nothing.release()
         shared.release()
         return np.stack([found[run] for run in range(self.dealer.runs)])
@@ -138,6 +138,10 @@ class Runs:
         softness = _FIRST_SOFTNESS * np.maximum(1 - progress / _SOFT_FOR, 0)
         decays = 1 - steps * self.ridge / 2
         return np.column_stack([decays, steps, 0 * steps, decays, steps * pressure * weight, softness]).reshape(-1, 3)
+
+
+def _joined(a: dict[int, Array], b: dict[int, Array]) -> dict[int, Array]:
+    return a | b
 
 
 def _sweeps(rows: int, count: int, random: np.random.Generator) -> Array:

@@ -176,6 +176,11 @@ def _calibration(
     return Calibration().refined(np.hstack(scores), Rows.concatenate(hidden))
 
 
+def _added(a: Array, b: Array) -> Array:
+    total: Array = a + b
+    return total
+
+
 def _unlabeled_mean(everything: Examples) -> tuple[Array, float]:
     """The unlabelled rows' mean and weight."""
 
@@ -183,7 +188,7 @@ def _unlabeled_mean(everything: Examples) -> tuple[Array, float]:
         weight = weights_of(rows) * ~rows.labeled
         return np.append(weighted_sum(rows.features, weight), weight.sum())
 
-    total = everything.total("average unlabelled rows", sums, np.add)
+    total = everything.total("average unlabelled rows", sums, _added)
     return total[:-1] / total[-1], float(total[-1])
 
 
@@ -202,6 +207,6 @@ def _exact_losses(center: Array, candidates: Array, rows: Rows) -> Array:
 
 def _exact_values(objective: Objective, everything: Examples, candidates: Array) -> Array:
     """Each candidate's objective over all rows, with the hinge's corner sharp."""
-    losses = everything.total("score runs", partial(_exact_losses, objective.center, candidates), np.add)
+    losses = everything.total("score runs", partial(_exact_losses, objective.center, candidates), _added)
     values: Array = losses + (objective.ridge * candidates**2).sum(axis=(1, 2)) / 2
     return values

@@ -1,4 +1,4 @@
-"""The multilayer perceptron as a classifier and as a regression."""
+"""How a multilayer perceptron is trained and continued, whatever it predicts."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
-from fewlabel.blocks.randomness import generator, hashes
+from fewlabel.blocks.randomness import generator
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Prediction, RowModel
-from fewlabel.learners.margin.calibration import Calibration, stratified_folds
+from fewlabel.learners.margin.calibration import Calibration
 from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.epochs import Epochs
 from fewlabel.learners.margin.examples import Examples
 from fewlabel.learners.margin.learner import STANDARDIZE, STANDARDIZE_HELP, GradientLearner
-from fewlabel.learners.margin.losses import LogLoss, Loss, SquaredLoss
+from fewlabel.learners.margin.losses import Loss
 from fewlabel.learners.margin.network import Adam, Network
-from fewlabel.learners.margin.spread import Spread, weights_of
+from fewlabel.learners.margin.spread import Spread
 from fewlabel.learners.steps import Steps
 from fewlabel.options import option
 from fewlabel.storable import storable
@@ -26,8 +26,8 @@ from fewlabel.storable import storable
 _MOST_WEIGHTS = 20_000_000
 _MOST_HELD_OUT = 4000
 _FEWEST_HELD_OUT = 8
-_STEPS_PER_ROUND = 50
-_STEPS_PER_UPDATE = 8
+STEPS_PER_ROUND = 50
+_STEPS_PER_UPDATE = 12
 _ROUNDS_WITHOUT_GAIN = 4
 _SLOWING = 0.5
 
@@ -116,13 +116,11 @@ class MLP(GradientLearner[Perceptron]):
         epochs = Epochs.over(training, data.seed)
         best, steps, loss = self._rounds(model, epochs, adam, held_out, data)
         epochs.release()
-        if not is_judged:
-            best = replace(best, calibration=Calibration(sharpness=0.5))
-        elif examples.blocks is None:
-            gentle = replace(adam, rate=adam.rate * min(_SLOWING, (2000 / len(rows)) ** 0.75 * _SLOWING))
-            best = replace(
-                best, network=Epochs(rows, None, data.seed).after(steps.taken, best.network, gentle, _STEPS_PER_ROUND)
-            )
+        if is_judged and examples.blocks is None:
+            # The more rows there are, the less the held-out ones add, and the less this last round should disturb.
+            gentle = replace(adam, rate=adam.rate * _SLOWING * min(1, (2000 / len(rows)) ** 0.75))
+            network = Epochs(rows, None, data.seed).after(steps.taken, best.network, gentle, STEPS_PER_ROUND)
+            best = replace(best, network=network)
         return Fit(best, steps.taken, steps.converged, details={"held_out_loss": loss} if is_judged else {})
 
     def _rounds(
@@ -131,7 +129,7 @@ class MLP(GradientLearner[Perceptron]):
         (least, best), network = self._judged(model, held_out), model.network
         steps, stalls = Steps(data.engine, self.max_iter or 100, 0.0), 0
         for number in steps:
-            network = epochs.after(number, network, adam, _STEPS_PER_ROUND)
+            network = epochs.after(number, network, adam, STEPS_PER_ROUND)
             loss, judged = self._judged(replace(model, network=network), held_out)
             if loss > least * (1 - self.tol) - 1e-5:
                 stalls, adam = stalls + 1, replace(adam, rate=adam.rate * _SLOWING)
@@ -156,86 +154,22 @@ class MLP(GradientLearner[Perceptron]):
         examples, kept = Examples.labeled(data), self._kept(data.labeled_rows)
         added = examples.spread()
         spread = model.spread.times(kept).merge(added)
+        has_new_class = model.class_means is not None and model.class_means.lacks_a_class_of(examples.sample)
         model, examples = self._adapted(model, examples, data, kept)
         if not added.rows:
             return Fit(model)
         network = model.network.rescaled(spread.center, spread.scales(self.standardize))
         # New rows get steps in proportion to what they add, so a small update does not undo a long training.
-        adam, novelty = self._adam(spread, data), added.rows / spread.rows
-        adam = replace(adam, rate=adam.rate * max(novelty**0.25, 0.2))
+        adam, novelty = self._adam(spread, data), max(added.rows / spread.rows, 0.6 * has_new_class)
+        awakened = np.flatnonzero(spread.varies() & ~model.spread.varies())
+        draws = generator(data.seed, "awakened").normal(0, novelty, (len(network.layers[0]), len(awakened)))
+        network.layers[0][:, awakened] += draws
+        adam = replace(adam, rate=adam.rate * novelty**0.125)
         epochs, rounds = Epochs.over(examples, data.seed), self.max_iter or 1 + int(10 * novelty)
         for number in range(rounds):
             slowed = replace(adam, rate=adam.rate * (1 - number / rounds))
-            network = epochs.after(int(spread.rows) + number, network, slowed, _STEPS_PER_UPDATE)
+            network = epochs.after(
+                int(spread.rows) + number, network, slowed, _STEPS_PER_UPDATE + int(STEPS_PER_ROUND * novelty)
+            )
         epochs.release()
         return Fit(replace(model, network=network, spread=spread), rounds)
-
-
-@dataclass(frozen=True, kw_only=True)
-class MLPClassifier(MLP):
-    """A neural network on the labelled rows."""
-
-    loss = LogLoss()
-
-    def _adapted(
-        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
-    ) -> tuple[Perceptron, Examples]:
-        rows, classes, earlier = examples.sample, len(data.classes), model.class_means
-        *hidden, last = model.network.layers
-        # Every class has an output of its own, so a new one only adds a row of weights.
-        added = generator(data.seed, "outputs", len(last)).normal(
-            0, 0.01, (max(classes, 2, len(last)) - len(last), last.shape[1])
-        )
-        if earlier is not None:
-            added += last.mean(axis=0)
-        network = replace(model.network, layers=(*hidden, np.vstack([last, added])))
-        means, calibration = ClassMeans.of(examples.standing_for_all, classes), model.calibration
-        if earlier is not None and len(rows):
-            if not earlier.lacks_a_class_of(rows):
-                calibration = calibration.refined(network.scores(rows.features), rows, min(kept, 0.9))
-            # Without a word for the classes that these rows lack, a few steps would erase them.
-            stand_ins = earlier.stand_ins(examples.standing_for_all)
-            is_typical = model.network.scores(stand_ins.features).argmax(axis=0) == stand_ins.target
-            if (wanted := is_typical & (means.weights[stand_ins.target] == 0)).any():
-                examples = examples.joined_by(stand_ins.take(wanted))
-        means = means if earlier is None else means.after(earlier, kept)
-        return replace(model, network=network, class_means=means, calibration=calibration), examples
-
-    def _held_out(self, rows: Rows, folds: int, seed: int) -> Array:
-        mask: Array = stratified_folds(rows, folds, seed) == 0
-        return mask
-
-    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
-        scores = model.network.scores(rows.features)
-        calibration = Calibration().refined(scores, rows)
-        return calibration.brier_score(scores, rows), replace(model, calibration=calibration)
-
-
-@dataclass(frozen=True, kw_only=True)
-class MLPRegressor(MLP):
-    """A neural network, for targets that are not linear in the features."""
-
-    loss = SquaredLoss()
-
-    def _adapted(
-        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
-    ) -> tuple[Perceptron, Examples]:
-        rows, network, earlier = examples.sample, model.network, model.targets
-        targets = Spread.of(replace(rows, features=rows.target[:, None])).times(examples.multiple)
-        if earlier is not None:
-            targets = earlier.times(kept).merge(targets)
-        mean, deviation = targets.mean[0], np.sqrt(targets.variance[0]) or 1.0
-        if earlier is not None:
-            last = network.layers[-1] * np.sqrt(earlier.variance) / deviation
-            last[:, -1] += (earlier.mean - mean) / deviation
-            network = replace(network, layers=(*network.layers[:-1], last))
-        examples = examples.map(lambda rows: replace(rows, target=(rows.target - mean) / deviation))
-        return replace(model, network=network, targets=targets), examples
-
-    def _held_out(self, rows: Rows, folds: int, seed: int) -> Array:
-        mask: Array = hashes(rows.address, seed, "held out") % np.uint64(folds) == 0
-        return mask
-
-    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
-        losses, _ = self.loss(model.network.scores(rows.features), rows.target)
-        return float(np.average(losses, weights=weights_of(rows))), model

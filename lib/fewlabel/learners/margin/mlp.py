@@ -1,0 +1,104 @@
+"""The multilayer perceptron as a classifier and as a regression."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabel.blocks import Array, Dataset, Rows
+from fewlabel.blocks.randomness import generator, hashes
+from fewlabel.learners.base import Fit
+from fewlabel.learners.margin.calibration import Calibration, stratified_folds, stretch
+from fewlabel.learners.margin.classmeans import ClassMeans
+from fewlabel.learners.margin.epochs import Epochs
+from fewlabel.learners.margin.examples import Examples
+from fewlabel.learners.margin.losses import LogLoss, SquaredLoss
+from fewlabel.learners.margin.spread import Spread, weights_of
+from fewlabel.learners.margin.training import MLP, STEPS_PER_ROUND, Perceptron
+
+_FEW_ROWS = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class MLPClassifier(MLP):
+    """A neural network on the labelled rows."""
+
+    loss = LogLoss()
+
+    def _adapted(
+        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
+    ) -> tuple[Perceptron, Examples]:
+        rows, classes, earlier = examples.sample, len(data.classes), model.class_means
+        *hidden, last = model.network.layers
+        # Every class has an output of its own, so a new one only adds a row of weights.
+        added = generator(data.seed, "outputs", len(last)).normal(
+            0, 0.01, (max(classes, 2, len(last)) - len(last), last.shape[1])
+        )
+        if earlier is not None:
+            added += last.mean(axis=0)
+        network = replace(model.network, layers=(*hidden, np.vstack([last, added])))
+        means, calibration = ClassMeans.of(examples.standing_for_all, classes), model.calibration
+        if earlier is not None and len(rows):
+            if not earlier.lacks_a_class_of(rows):
+                calibration = calibration.refined(network.scores(rows.features), rows, min(kept, 0.9))
+            # Without a word for the classes that these rows lack, a few steps would erase them.
+            known = np.flatnonzero(earlier.weights)
+            is_typical = model.network.scores(earlier.means()[known]).argmax(axis=0) == known
+            if len(lacking := known[is_typical & (means.weights[known] == 0)]):
+                examples = examples.joined_by(earlier.stand_ins(lacking, model.spread, examples.standing_for_all))
+        means = means if earlier is None else means.after(earlier, kept)
+        return replace(model, network=network, class_means=means, calibration=calibration), examples
+
+    def _train(self, model: Perceptron, examples: Examples, data: Dataset) -> Fit:
+        """A fifth of a few rows is too few to calibrate on, so quick networks score each third of them in turn."""
+        fit, rows = super()._train(model, examples, data), examples.sample
+        if len(rows) > _FEW_ROWS or examples.blocks is not None:
+            return fit
+        assert isinstance(fit.model, Perceptron)
+        folds, adam = stratified_folds(rows, 3, data.seed), self._adam(model.spread, data)
+        hidden, scores = [rows.take(folds == fold) for fold in range(3)], []
+        for fold, test in enumerate(hidden):
+            train = rows.take(folds != fold)
+            quick = Epochs(train, None, data.seed).after(fold, model.network, adam, 2 * STEPS_PER_ROUND)
+            factor = stretch(quick.scores(train.features), fit.model.network.scores(train.features))
+            scores.append(factor * quick.scores(test.features))
+        calibration = Calibration(sharpness=0.5).refined(np.hstack(scores), Rows.concatenate(hidden))
+        return replace(fit, model=replace(fit.model, calibration=calibration))
+
+    def _held_out(self, rows: Rows, folds: int, seed: int) -> Array:
+        mask: Array = stratified_folds(rows, folds, seed) == 0
+        return mask
+
+    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
+        scores = model.network.scores(rows.features)
+        calibration = Calibration().refined(scores, rows)
+        return calibration.brier_score(scores, rows), replace(model, calibration=calibration)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MLPRegressor(MLP):
+    """A neural network, for targets that are not linear in the features."""
+
+    loss = SquaredLoss()
+
+    def _adapted(
+        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
+    ) -> tuple[Perceptron, Examples]:
+        rows, network, earlier = examples.sample, model.network, model.targets
+        targets = Spread.of(replace(rows, features=rows.target[:, None])).times(examples.multiple)
+        if earlier is not None:
+            targets = earlier.times(kept).merge(targets)
+        mean, deviation = targets.mean[0], np.sqrt(targets.variance[0]) or 1.0
+        if earlier is not None:
+            last = network.layers[-1] * np.sqrt(earlier.variance) / deviation
+            last[:, -1] += (earlier.mean - mean) / deviation
+            network = replace(network, layers=(*network.layers[:-1], last))
+        examples = examples.map(lambda rows: replace(rows, target=(rows.target - mean) / deviation))
+        return replace(model, network=network, targets=targets), examples
+
+    def _held_out(self, rows: Rows, folds: int, seed: int) -> Array:
+        mask: Array = hashes(rows.address, seed, "held out") % np.uint64(folds) == 0
+        return mask
+
+    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
+        losses, _ = self.loss(model.network.scores(rows.features), rows.target)
+        return float(np.average(losses, weights=weights_of(rows))), model
