@@ -12,18 +12,51 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
+from fewlabel import hdfs
 from fewlabel.errors import InputError
 
 _REMOTE = re.compile(r"([a-z][a-z0-9]+)://([^/]*)(.*)", re.DOTALL)
 _LOCAL_URI = re.compile(r"file:(?://[^/]*)?(/.*)", re.DOTALL)
+_OBJECT_STORES = ("s3", "gcs")
+_REMEDIES = {
+    "hdfs": "It needs Hadoop's client and libhdfs.so: set HADOOP_HOME, or ARROW_LIBHDFS_DIR to the library's folder.",
+    "s3": "Check the bucket's name and the AWS credentials; a store other than Amazon's needs AWS_ENDPOINT_URL.",
+}
+
+_has_worked: set[tuple[str, str, str]] = set()
+
+
+class Unreachable(InputError):
+    """A remote file system failed at its first use, which points to its address or to credentials."""
+
+
+def _kind(scheme: str) -> str:
+    """Hadoop has several names for these."""
+    return {"s3a": "s3", "s3n": "s3", "viewfs": "hdfs"}.get(scheme, scheme)
+
+
+@contextmanager
+def _first_use(action: str, uri: str) -> Iterator[None]:
+    """Later failures stay what they are, so that a network's bad minute is not taken for wrong input."""
+    remote = _REMOTE.fullmatch(uri)
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        if not remote or (action, remote[1], remote[2]) in _has_worked:
+            raise
+        remedy = _REMEDIES.get(_kind(remote[1]), "Use a local path, or a URI on HDFS, S3 or Google Cloud Storage.")
+        raise Unreachable(f"Cannot {action} {uri}: {str(error).strip().rstrip('.')}. {remedy}") from None
+    if remote:
+        _has_worked.add((action, remote[1], remote[2]))
 
 
 @cache
 def _file_system(scheme: str, authority: str) -> tuple[fs.FileSystem, str]:
-    try:
-        system, root = fs.FileSystem.from_uri(f"{re.sub('^s3[an]$', 's3', scheme)}://{authority}/")
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot open {scheme}://{authority}: {error}") from None
+    with _first_use("open", f"{scheme}://{authority}"):
+        if _kind(scheme) == "hdfs":
+            return hdfs.connect(scheme, authority), ""
+        # For S3, Arrow takes the endpoint from AWS_ENDPOINT_URL or, without one, asks Amazon for the bucket's region.
+        system, root = fs.FileSystem.from_uri(f"{_kind(scheme)}://{authority}/")
     return system, root.rstrip("/")
 
 
@@ -40,6 +73,8 @@ class Location:
         text = os.fspath(given)
         if local := _LOCAL_URI.fullmatch(text):
             text = unquote(local[1])
+        elif text.startswith("hdfs:/") and not text.startswith("hdfs://"):  # as Hadoop prints it
+            text = text.replace("/", "///", 1)
         return Location(text.rstrip("/") if _REMOTE.fullmatch(text) else os.path.abspath(os.path.expanduser(text)))
 
     def __truediv__(self, name: str) -> "Location":
@@ -67,7 +102,7 @@ class Location:
         if not remote:
             return fs.LocalFileSystem(), self.uri
         system, root = _file_system(remote[1], remote[2])
-        return system, root + remote[3]
+        return system, root + remote[3] or "/"
 
     def canonical(self) -> "Location":
         """One spelling for each file, whatever links lead to it."""
@@ -75,7 +110,8 @@ class Location:
 
     def info(self) -> fs.FileInfo:
         system, path = self.resolve()
-        return system.get_file_info(path)
+        with _first_use("read", self.uri):
+            return system.get_file_info(path)
 
     def exists(self) -> bool:
         return bool(self.info().type != fs.FileType.NotFound)
@@ -106,6 +142,10 @@ class Location:
     @contextmanager
     def create(self) -> Iterator[pa.NativeFile]:
         """For writing. Readers see the whole file or none of it, even when two tasks write it at once."""
+        if self._is_object:
+            yield (content := pa.BufferOutputStream())
+            self._upload(content.getvalue())
+            return
         draft = self.parent / f".{self.name}.{uuid.uuid4().hex}"
         system, path = draft.resolve()
         self.parent.make_folder()
@@ -122,20 +162,34 @@ class Location:
             file.write(content)
 
     def make_folder(self) -> None:
-        system, path = self.resolve()
-        # Object stores have no folders to make.
-        if system.type_name not in ("s3", "gcs"):
+        if not self._is_object:
+            system, path = self.resolve()
             system.create_dir(path)
 
     def move_to(self, destination: "Location") -> None:
-        """Move one file within its file system."""
+        """Move one file within its file system, over any that is there. On S3 that is a copy, then a deletion."""
         system, path = self.resolve()
-        if system.type_name == "hdfs":  # whose rename does not replace
-            destination.remove()
         system.move(path, destination.resolve()[1])
 
     def remove(self) -> None:
         """Delete the file or the whole folder, if it is there."""
         system, path = self.resolve()
-        with suppress(FileNotFoundError):
-            (system.delete_dir if self.is_folder() else system.delete_file)(path)
+        if (kind := self.info().type) != fs.FileType.NotFound:
+            with suppress(FileNotFoundError):
+                (system.delete_dir if kind == fs.FileType.Directory else system.delete_file)(path)
+
+    @property
+    def _is_object(self) -> bool:
+        """Object stores have no folders and no rename, but show an upload only once it is closed."""
+        return not self.is_local and self.resolve()[0].type_name in _OBJECT_STORES
+
+    def _upload(self, content: pa.Buffer) -> None:
+        system, path = self.resolve()
+        try:
+            with _first_use("write", self.uri), system.open_output_stream(path, compression=None) as file:
+                file.write(content)
+        except KeyboardInterrupt:
+            # Arrow has no way to abandon an upload: closing it has published whatever was written.
+            if self.info().size != content.size:
+                self.remove()
+            raise

@@ -1,16 +1,19 @@
-"""The mrjob engine: each job of the block engine is one step of `BlockJob`, on any runner."""
+"""The mrjob engine: each job of the block engine is one step of `BlockJob`."""
 
-import logging
+import signal
 import sys
-import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import reduce
-from pathlib import Path
+from subprocess import CalledProcessError
 
 import numpy as np
+from mrjob.step import StepFailedException
 
-import fewlabel
+from fewlabel import packing
 from fewlabel.blocks import Engine
+from fewlabel.blocks.failures import JobFailed, run_guarded
 from fewlabel.blocks.scratch import FolderScratch
 from fewlabel.blocks.serialization import dumps
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
@@ -18,9 +21,11 @@ from fewlabel.blocks.threads import cores
 from fewlabel.errors import InputError
 from fewlabel.progress import Advance
 from fewlabel.storage import Location
-from fewlabel_mr.job import BlockJob, from_text
+from fewlabel_mr.emr import EMRSteps
+from fewlabel_mr.job import BlockJob, failures_of, from_text
+from fewlabel_mr.runners import HadoopSteps, StepLog, Steps
 
-_RUNNERS_ON_THIS_MACHINE = ("inline", "local")
+_RUNNERS = {"inline": Steps, "local": Steps, "hadoop": HadoopSteps, "emr": EMRSteps}
 _CLUSTER_PARTITIONS = 16
 
 
@@ -34,46 +39,70 @@ class MRJobEngine(Engine):
             raise InputError(f"mrjob: {error}.") from None
         if options.args:
             raise InputError(f"mrjob takes no input of its own here, but was given {options.args[0]!r}.")
+        if options.output_dir:
+            raise InputError("mrjob's --output-dir has no use here: the result goes to --out.")
         runner = options.runner or "inline"
-        on_this_machine = runner in _RUNNERS_ON_THIS_MACHINE
+        if runner not in _RUNNERS:
+            raise InputError(f"-r {runner} is not supported. Use -r hadoop or -r emr; for Spark, use --engine spark.")
+        if runner == "emr" and not folder.uri.startswith("s3"):
+            raise InputError("EMR's nodes cannot reach this machine's disk. Give --out as an s3:// URI.")
+        on_this_machine = _RUNNERS[runner] is Steps
         super().__init__(FolderScratch(folder), partitions or (cores() if on_this_machine else _CLUSTER_PARTITIONS))
         self._folder = folder
-        self._arguments = list(arguments)
-        if on_this_machine:
-            # Tasks use this Python, whose packages are installed and compiled already.
-            self._arguments.insert(0, "--no-bootstrap-mrjob")
-        else:
-            self._arguments += _shipping_arguments()
         if options.verbose:
             BlockJob.set_up_logging(verbose=True, stream=sys.stderr)
-        else:
-            logging.getLogger("mrjob").addHandler(logging.NullHandler())
+        self._steps = _RUNNERS[runner](runner, arguments)
+        self._held = ExitStack()
+        if not on_this_machine:
+            self._held.enter_context(_ending_as_on_interrupt())
+        self._held.callback(self._steps.close)
 
     def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
-        shipped = self._folder / "mrjob" / str(len(self.jobs))
+        return run_guarded(self._run_step, job, not self.jobs or self.phase == "read")
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _run_step(self, job: AggregateJob | ShuffleJob) -> Outcome:
+        shipped = self._folder / "mrjob" / str(len(self.jobs)) / "job"
+        shipped.parent.remove()
         shipped.write(dumps(job))
-        arguments = ["--block-job", shipped.uri, "--jobconf", "mapreduce.job.reduces=1"]
+        arguments, reducers = ["--block-job", shipped.uri, "--launcher", packing.PYTHON], 1
         if isinstance(job, ShuffleJob):
+            arguments.append("--shuffle")
             reducers = max(self.partitions, self.task_count(max(len(job.keys), len(job.required_keys))))
-            arguments = ["--block-job", shipped.uri, "--shuffle", "--jobconf", f"mapreduce.job.reduces={reducers}"]
-        with tempfile.TemporaryDirectory(prefix="fewlabel-tasks-") as tasks:
-            # Hadoop starts a mapper for each file.
-            for number, keys in enumerate(np.array_split(job.keys, self.task_count(len(job.keys)))):
-                Path(tasks, f"task-{number}").write_text(" ".join(map(str, keys)) + "\n")
-            step = BlockJob([*arguments, *self._arguments, *sorted(map(str, Path(tasks).iterdir()))])
-            with step.make_runner() as runner:
-                runner.run()
-                outcomes = (from_text(text) for _, text in step.parse_output(runner.cat_output()))
-                outcome = reduce(job.merge, outcomes, Outcome())
-        shipped.remove()
-        return outcome
+        arguments += ["--jobconf", f"mapreduce.job.reduces={reducers}"]
+        arguments += ["--jobconf", f"mapreduce.job.name=fewlabel: {job.name}"]
+        tasks = [" ".join(map(str, keys)) for keys in np.array_split(job.keys, self.task_count(len(job.keys)))]
+        log = StepLog()
+        try:
+            lines = self._steps.run(arguments, tasks, log)
+        except (StepFailedException, CalledProcessError):
+            noted = [(failures_of(shipped) / name).read().decode() for name in sorted(failures_of(shipped).files())[:1]]
+            raise JobFailed(job.name, "\n".join([*(noted or [str(log)]), self._steps.where_logs_are(log)])) from None
+        shipped.parent.remove()
+        return reduce(job.merge, (from_text(line.partition(b"\t")[2]) for line in lines), Outcome())
 
 
-def _shipping_arguments() -> list[str]:
-    """Put both packages in each task's working folder, and that on its path."""
-    packages = (Path(fewlabel.__file__).parent, Path(__file__).parent)
-    folders = ",".join(f"{package}#{package.name}" for package in packages)
-    return ["--dirs", folders, "--setup", 'export PYTHONPATH="$PWD:$PYTHONPATH"']
+@contextmanager
+def _ending_as_on_interrupt() -> Iterator[None]:
+    """A scheduler's SIGTERM or a closed terminal would otherwise leave a job, or a paid cluster, running."""
+    taken = []
+    if threading.current_thread() is threading.main_thread():
+        taken = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+
+    def interrupt(*_: object) -> None:
+        for number in taken:  # A second signal must not cut the cleaning short.
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for number in taken:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def start(folder: Location, partitions: int | None, arguments: Sequence[str]) -> Engine:

@@ -4,22 +4,28 @@ Each line of input names the blocks of one map task, which opens them from the s
 
 - To aggregate, the mapper emits the merged statistic of its blocks, and combiner and reducer merge statistics.
 - To shuffle, the mapper emits `key, sort key, message`. Hadoop partitions on the first field and sorts on two, so
-  the reducer streams each key's messages in order, stores the block that it makes, and emits its statistic.
+  the reducer streams each key's messages in order, stores the block that it makes, and emits its statistics.
 """
 
 import base64
 import threading
+import traceback
+import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 from mrjob.job import MRJob
 from mrjob.protocol import BytesProtocol, BytesValueProtocol
 from mrjob.step import MRStep
 
+from fewlabel import packing
+from fewlabel.blocks.failures import not_shared
 from fewlabel.blocks.serialization import dumps, loads
-from fewlabel.blocks.tasks import Outcome
+from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.blocks.threads import single_threaded_blas
+from fewlabel.errors import InputError
 from fewlabel.storage import Location
 
 _OUTCOME = b"outcome"
@@ -36,18 +42,31 @@ def from_text(text: bytes) -> Any:
     return loads(base64.b64decode(text))
 
 
+def failures_of(job: Location) -> Location:
+    """Where failed tasks leave their tracebacks, since a cluster's logs are slow to come and often out of reach."""
+    return job.parent / "failures"
+
+
 def _sortable(*numbers: int) -> bytes:
     """Signed 64-bit numbers as text of fixed width, since Hadoop sorts keys as bytes."""
     return b"".join(b"%016x" % (number + 2**63) for number in numbers)
 
 
+def _keys(line: bytes) -> list[int]:
+    """Hadoop puts the line's offset and a tab before it."""
+    return [int(key) for key in line.rpartition(b"\t")[2].split()]
+
+
 class BlockJob(MRJob):  # type: ignore[misc]
     INPUT_PROTOCOL = BytesValueProtocol
     INTERNAL_PROTOCOL = OUTPUT_PROTOCOL = BytesProtocol
+    HADOOP_INPUT_FORMAT = "org.apache.hadoop.mapred.lib.NLineInputFormat"  # a mapper for each line
+    _received = Outcome()
 
     def configure_args(self) -> None:
         super().configure_args()
         self.add_passthru_arg("--block-job", help="the URI of the serialised job")
+        self.add_passthru_arg("--launcher", default=packing.PYTHON, help="the Python that serialised it")
         self.add_passthru_arg("--shuffle", action="store_true", help="shuffle messages, rather than aggregate")
 
     def sort_values(self) -> bool:
@@ -55,17 +74,37 @@ class BlockJob(MRJob):  # type: ignore[misc]
 
     def steps(self) -> list[MRStep]:
         if self.options.shuffle:
-            return [MRStep(mapper=self.send, reducer=self.receive)]
+            return [MRStep(mapper=self.send, reducer=self.receive, reducer_final=self.report)]
         return [MRStep(mapper=self.summarise, combiner=self.merge, reducer=self.merge)]
 
     @cached_property
     def job(self) -> Any:
-        return loads(Location(self.options.block_job).read())
+        if self.options.launcher != packing.PYTHON:
+            versions = f"The tasks run {packing.PYTHON}, and the launcher {self.options.launcher}"
+            return self._refusal(InputError(f"{versions}. Give --python-bin a Python of the launcher's version."))
+        try:
+            return loads(Location(self.options.block_job).read())
+        except FileNotFoundError:
+            return self._refusal(not_shared(f"it lacks {self.options.block_job}"))
+        except InputError as error:
+            return self._refusal(error)
+
+    def _refusal(self, error: InputError) -> AggregateJob | ShuffleJob:
+        """A job that only takes the error to the launcher, by the one way that is sure to lead there."""
+
+        def refuse(*_: object) -> NoReturn:
+            raise error
+
+        return (
+            ShuffleJob("", (0,), refuse, refuse, refuse, ())
+            if self.options.shuffle
+            else AggregateJob("", (0,), refuse, refuse)
+        )
 
     def summarise(self, _: None, line: bytes) -> Pairs:
         job = self.job
         with single_threaded_blas():
-            yield _OUTCOME, to_text(reduce(job.merge, (job.map(int(key)) for key in line.split())))
+            yield _OUTCOME, to_text(reduce(job.merge, map(job.map, _keys(line))))
 
     def merge(self, key: bytes, outcomes: Iterable[bytes]) -> Pairs:
         yield key, to_text(reduce(self.job.merge, map(from_text, outcomes), Outcome()))
@@ -73,14 +112,17 @@ class BlockJob(MRJob):  # type: ignore[misc]
     def send(self, _: None, line: bytes) -> Pairs:
         job = self.job
         with single_threaded_blas():
-            for key in line.split():
-                for destination, order, message in job.map(int(key)):
+            for key in _keys(line):
+                for destination, order, message in job.map(key):
                     yield _sortable(destination), _sortable(*order) + b"\t" + to_text(message)
 
-    def receive(self, key: bytes, values: Iterable[bytes]) -> Pairs:
+    def receive(self, key: bytes, values: Iterable[bytes]) -> None:
         job, messages = self.job, (from_text(value.partition(b"\t")[2]) for value in values)
         with single_threaded_blas():
-            yield _OUTCOME, to_text(job.reduce(int(key, 16) - 2**63, messages))
+            self._received = job.merge(self._received, job.reduce(int(key, 16) - 2**63, messages))
+
+    def report(self) -> Pairs:
+        yield _OUTCOME, to_text(self._received)
 
     def execute(self) -> None:
         """Hadoop kills a task that stays silent for ten minutes."""
@@ -93,6 +135,11 @@ class BlockJob(MRJob):  # type: ignore[misc]
         threading.Thread(target=report_status, daemon=True).start()
         try:
             super().execute()
+        except Exception:
+            with suppress(OSError, InputError):
+                note = failures_of(Location(self.options.block_job)) / uuid.uuid4().hex
+                note.write(traceback.format_exc().encode())
+            raise
         finally:
             done.set()
 

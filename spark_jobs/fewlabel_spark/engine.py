@@ -1,18 +1,23 @@
 """The Spark engine. Spark schedules, retries and shuffles; blocks stay in scratch, memory-mapped by the workers."""
 
 import itertools
+import re
+import signal
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark import RDD
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from fewlabel.blocks import Engine
+from fewlabel.blocks.failures import JobFailed, run_guarded
 from fewlabel.blocks.scratch import FolderScratch
 from fewlabel.blocks.serialization import dumps, loads
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob, SortKey
@@ -23,6 +28,7 @@ from fewlabel_spark.session import quiet_builder, ship_code
 
 _MOST_MERGED_AT_DRIVER = 16
 _SECONDS_BETWEEN_POLLS = 0.25
+_JVM_ERRORS = (Py4JError, PySparkException, ConnectionError)
 
 Record = tuple[tuple[int, SortKey], bytes]
 
@@ -56,6 +62,14 @@ def _destination(key: tuple[int, SortKey]) -> int:
     return key[0]
 
 
+def _cause(error: Exception) -> str:
+    """Spark's message, less Java's stacks. The JVM holds the text, and may be gone."""
+    if isinstance(error, Py4JJavaError | PySparkException):
+        with suppress(*_JVM_ERRORS):
+            return re.sub(r"\n\t(at |\.\.\. ).*", "", str(error).partition("Driver stacktrace:")[0])
+    return "Spark was stopped."
+
+
 class SparkEngine(Engine):
     """`folder` must be on a file system that every executor reaches."""
 
@@ -69,6 +83,12 @@ class SparkEngine(Engine):
         ship_code(spark)
 
     def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
+        try:
+            return run_guarded(partial(self._run_job, advance), job, not self.jobs or self.phase == "read")
+        except _JVM_ERRORS as error:
+            raise JobFailed(job.name, _cause(error)) from None
+
+    def _run_job(self, advance: Advance, job: AggregateJob | ShuffleJob) -> Outcome:
         shipped, tasks = dumps(job), self._tasks(tuple(job.keys))
         if isinstance(job, AggregateJob):
             outcomes = tasks.mapPartitions(partial(_summarise, shipped))
@@ -84,11 +104,12 @@ class SparkEngine(Engine):
             return merged
 
     def close(self) -> None:
-        for tasks in self._pinned.values():
-            tasks.unpersist()
+        with suppress(*_JVM_ERRORS):  # A JVM that has ended holds nothing.
+            for tasks in self._pinned.values():
+                tasks.unpersist()
+            if self._owned:
+                self.spark.stop()
         self._pinned.clear()
-        if self._owned:
-            self.spark.stop()
 
     def _tasks(self, keys: tuple[int, ...]) -> RDD[list[int]]:
         count = self.task_count(len(keys))
@@ -123,14 +144,22 @@ class SparkEngine(Engine):
                 context.setLocalProperty(key, value)
 
     def _follow(self, group: str, advance: Advance, done: threading.Event) -> None:
-        tracker = self.spark.sparkContext.statusTracker()
-        while not done.wait(_SECONDS_BETWEEN_POLLS):
-            jobs = filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(group)))
-            stages = list(filter(None, (tracker.getStageInfo(id) for job in jobs for id in job.stageIds)))
-            advance(sum(stage.numCompletedTasks for stage in stages) / max(sum(stage.numTasks for stage in stages), 1))
+        with suppress(*_JVM_ERRORS):  # The job itself reports them.
+            tracker = self.spark.sparkContext.statusTracker()
+            while not done.wait(_SECONDS_BETWEEN_POLLS):
+                jobs = filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(group)))
+                stages = list(filter(None, (tracker.getStageInfo(id) for job in jobs for id in job.stageIds)))
+                finished = sum(stage.numCompletedTasks for stage in stages)
+                advance(finished / max(sum(stage.numTasks for stage in stages), 1))
 
 
 def start(folder: Location, partitions: int | None, arguments: Sequence[str]) -> Engine:
     """On the running session if there is one; else on a new one, which ends with the engine."""
-    running = SparkSession.getActiveSession()
-    return SparkEngine(running or quiet_builder().getOrCreate(), folder, partitions, owned=running is None)
+    if running := SparkSession.getActiveSession():
+        return SparkEngine(running, folder, partitions)
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    spark = quiet_builder().getOrCreate()
+    if signal.getsignal(signal.SIGINT) != on_interrupt:
+        # PySpark's own handler calls the JVM, which the same Ctrl-C is ending.
+        signal.signal(signal.SIGINT, on_interrupt)
+    return SparkEngine(spark, folder, partitions, owned=True)

@@ -22,7 +22,7 @@ from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import MOST_BLOCK_BYTES, store_blocks
 from fewlabel.tables.table import Table, find_column
 from fewlabel_spark.engine import SparkEngine
-from fewlabel_spark.session import runs_on_this_machine
+from fewlabel_spark.settings import runs_on_this_machine
 
 FRAME = "the DataFrame"
 

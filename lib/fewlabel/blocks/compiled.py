@@ -1,6 +1,7 @@
 """Numba kernels that release the GIL, compile once for each dtype, and are cached where a cache can be written."""
 
 import inspect
+import os
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -26,7 +27,8 @@ def kernel(*, writes: tuple[str, ...] = (), **numba_options: Any) -> Callable[[F
         written = [name in writes for name in inspect.signature(function).parameters]
         options = {"nogil": True, "error_model": "numpy", **numba_options}
         try:
-            compiled = numba.njit(cache=True, **options)(function)
+            # For code in a zip, Numba would write under the home folder without asking whether it can.
+            compiled = numba.njit(cache=os.path.isfile(inspect.getfile(function)), **options)(function)
         except RuntimeError:  # no cache folder is writable, as in a YARN container
             compiled = numba.njit(**options)(function)
 

@@ -1,13 +1,14 @@
 """Where a run keeps its blocks and side data, so that any task can open them by name."""
 
-import atexit
-import hashlib
+import os
 import shutil
 import tempfile
+import threading
 import uuid
 from abc import ABC, abstractmethod
+from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from fewlabel.blocks import serialization
 from fewlabel.storage import Location
 
 _FREE_DISK_FOR_COPIES = 0.2
+_MOST_COPIES = 20_000  # Linux gives a process 65,530 mappings.
 
 
 class Scratch(ABC):
@@ -71,8 +73,7 @@ class FolderScratch(Scratch):
 
     def get(self, group: str, key: int) -> Any:
         file = self._file(group, key)
-        with pa.memory_map((file if file.is_local else self._local_copy(file)).uri) as mapped:
-            return serialization.loads(mapped.read_buffer())
+        return serialization.loads(_mapped(file.uri) if file.is_local else _copies.content(self.run, file))
 
     def has(self, group: str, key: int) -> bool:
         return self._file(group, key).exists()
@@ -80,20 +81,48 @@ class FolderScratch(Scratch):
     def drop(self, group: str) -> None:
         (self.folder / group).remove()
 
-    def _local_copy(self, file: Location) -> Location:
-        copies = _folder_for_copies()
-        copy = copies / hashlib.sha256(f"{self.run} {file.uri}".encode()).hexdigest()
-        if not copy.exists():
-            disk = shutil.disk_usage(copies.uri)
-            if disk.free < _FREE_DISK_FOR_COPIES * disk.total:
-                for name in copies.files():
-                    (copies / name).remove()
-            copy.write(file.read())
-        return copy
+
+def _mapped(path: str) -> pa.Buffer:
+    with pa.memory_map(path) as file:
+        return file.read_buffer()
 
 
-@cache
-def _folder_for_copies() -> Location:
-    folder = Location.of(tempfile.mkdtemp(prefix="fewlabel-blocks-"))
-    atexit.register(folder.remove)
-    return folder
+class _Copies:
+    """This process's copies of remote files, of which the longest unused go when the disk gets full.
+
+    Each is mapped and then deleted, so that nothing is left behind when a cluster kills the process.
+    """
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[tuple[str, Location], pa.Buffer] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def content(self, run: str, file: Location) -> pa.Buffer:
+        with self._lock:
+            if (run, file) in self._kept:
+                self._kept.move_to_end((run, file))
+                return self._kept[run, file]
+        content = pa.py_buffer(file.read())
+        # YARN and Spark name their data disks, which are larger than the one of /tmp.
+        folder = (os.environ.get("LOCAL_DIRS") or os.environ.get("SPARK_LOCAL_DIRS") or "").split(",")[0]
+        with suppress(OSError):  # A copy only saves time.
+            if self._make_room(folder or tempfile.gettempdir()):
+                with tempfile.NamedTemporaryFile(prefix="fewlabel-block-", dir=folder or None) as copy:
+                    copy.write(content)
+                    copy.flush()
+                    content = _mapped(copy.name)
+                with self._lock:
+                    self._kept[run, file] = content
+        return content
+
+    def _make_room(self, folder: str) -> bool:
+        with self._lock:
+            while True:
+                disk = shutil.disk_usage(folder)
+                has_room = disk.free > _FREE_DISK_FOR_COPIES * disk.total and len(self._kept) < _MOST_COPIES
+                if has_room or not self._kept:
+                    return has_room
+                self._kept.popitem(last=False)
+
+
+_copies = _Copies()

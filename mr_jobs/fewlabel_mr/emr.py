@@ -1,0 +1,101 @@
+"""Amazon EMR, where mrjob alone would boot a cluster for each step. Here a command has one, and ends it."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+from fewlabel import packing
+from fewlabel.errors import InputError
+from fewlabel_mr.runners import ClusterSteps, StepLog
+
+_ENVIRONMENT = "/opt/fewlabel"
+_ACTIVE = ["STARTING", "BOOTSTRAPPING", "RUNNING", "WAITING"]
+_DEFAULTS = {
+    "image_version": "7.13.0",
+    "applications": ["Hadoop"],
+    "max_mins_idle": 20,
+    "check_cluster_every": 5,
+    "cloud_fs_sync_secs": 0,
+    # On a cluster that stays up, mrjob waits ten minutes after every step for its logs to reach S3.
+    "read_logs": False,
+}
+
+
+class EMRSteps(ClusterSteps):
+    def __init__(self, alias: str, arguments: Sequence[str]) -> None:
+        if not find_spec("boto3"):
+            raise InputError('-r emr needs boto3. Install it with `pip install ".[hadoop]"` in fewlabel\'s folder.')
+        super().__init__(alias, [*arguments, "--no-pool-clusters"])
+        self.defaults |= _DEFAULTS
+        self._logs = ""
+
+    def where_logs_are(self, log: StepLog) -> str:
+        return f"Within minutes EMR puts the logs under {self._logs}" if self._logs else ""
+
+    def _prepare(self) -> None:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            holder = self._holder()
+            options = holder._opts
+            self.defaults["cloud_tmp_dir"] = options["cloud_tmp_dir"]
+            cluster = options["cluster_id"]
+            if not cluster and not self._has_python(holder):
+                self.defaults |= {"bootstrap": _installing(), "python_bin": f"{_ENVIRONMENT}/bin/python"}
+            self._ship(holder)
+            cluster = cluster or self._start_cluster(options["max_mins_idle"])
+            logs = holder.make_emr_client().describe_cluster(ClusterId=cluster)["Cluster"].get("LogUri")
+        except (BotoCoreError, ClientError) as error:
+            raise InputError(
+                f"AWS refused: {error}. Check the credentials, and mrjob.conf's region and roles."
+            ) from None
+        self._logs = logs and f"{logs.replace('s3n://', 's3://').rstrip('/')}/{cluster}/"
+        self._arguments += ["--cluster-id", cluster]
+
+    def _start_cluster(self, idle_minutes: float) -> str:
+        # EMR's own timeout ends the cluster even if the launcher is killed, or its machine is lost.
+        self.defaults["extra_cluster_params"] = {
+            "AutoTerminationPolicy": {"IdleTimeout": int(max(idle_minutes, 1) * 60)}
+        }
+        starter = self._holder()
+        self._held.callback(_end_cluster, starter)
+        cluster: str = starter.make_persistent_cluster()
+        print(
+            f"Started the EMR cluster {cluster}. It takes minutes to boot, and ends with this command.", file=sys.stderr
+        )
+        return cluster
+
+    def _stop(self, runner: Any, log: StepLog) -> None:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        if runner._step_ids and "extra_cluster_params" not in self.defaults:  # else the whole cluster is about to end
+            try:
+                runner.make_emr_client().cancel_steps(ClusterId=runner.get_cluster_id(), StepIds=runner._step_ids)
+            except (BotoCoreError, ClientError) as error:
+                print(f"fewlabel: the step {runner._step_ids[0]} may still be running: {error}", file=sys.stderr)
+
+
+def _installing() -> list[str]:
+    """The launcher's versions, built for the nodes: the launcher is often a laptop of another kind."""
+    return [
+        f"sudo dnf install -y {packing.PYTHON}",
+        f"sudo {packing.PYTHON} -m venv {_ENVIRONMENT}",
+        shlex.join(["sudo", f"{_ENVIRONMENT}/bin/pip", "install", *packing.pinned_requirements("hadoop")]),
+    ]
+
+
+def _end_cluster(starter: Any) -> None:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    client, name = starter.make_emr_client(), starter.get_job_key()
+    try:
+        clusters = [starter.get_cluster_id()]
+        if not clusters[0]:  # mrjob forgets a new cluster if it is stopped before it has tagged it
+            listed = client.list_clusters(ClusterStates=_ACTIVE)["Clusters"]
+            clusters = [cluster["Id"] for cluster in listed if cluster["Name"] == name]
+        if clusters:
+            client.terminate_job_flows(JobFlowIds=clusters)
+    except (BotoCoreError, ClientError) as error:
+        print(f"fewlabel: the EMR cluster {name} may run until its idle timeout: {error}", file=sys.stderr)

@@ -1,0 +1,122 @@
+"""From the command line of spark-submit.sh to that of `spark-submit`, which this process then becomes."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NoReturn
+
+from fewlabel.errors import InputError
+from fewlabel_spark import settings
+
+_SWITCHES = ("-v", "--verbose", "--supervise", "--load-spark-defaults")
+_OURS = ("-h", "--help", "--version")
+_SETTING_OF = {
+    "--master": "spark.master",
+    "--deploy-mode": "spark.submit.deployMode",
+    "--executor-cores": "spark.executor.cores",
+    "--archives": "spark.archives",
+    "--py-files": "spark.submit.pyFiles",
+}
+_PROPERTY = re.compile(r"^[ \t]*(spark\.[^\s=:]+)[ \t]*[=:]?[ \t]*(.*?)[ \t\r]*$", re.MULTILINE)
+
+Option = tuple[str, ...]
+"""A name and, unless it is a switch, its value."""
+
+
+def _split(arguments: Sequence[str]) -> tuple[list[Option], list[str]]:
+    """spark-submit's options, and the command that follows them."""
+    options: list[Option] = []
+    rest = list(arguments)
+    while rest and rest[0].startswith("-") and rest[0] not in _OURS:
+        name, *value = rest.pop(0).split("=", 1)
+        if not value and name not in _SWITCHES:
+            if not rest:
+                raise InputError(f"{name} needs a value, and a command must follow. See `spark-submit.sh --help`.")
+            value = [rest.pop(0)]
+        options.append((name, *value))
+    return options, rest
+
+
+def _spark_home() -> Path:
+    if home := os.environ.get("SPARK_HOME"):
+        return Path(home)
+    package = find_spec("pyspark")
+    assert package
+    return Path(package.origin or "").parent
+
+
+def _given(options: Sequence[Option]) -> dict[str, str]:
+    """The settings as spark-submit will see them: options win over `--conf`, that over files, those over the shell."""
+    named = {option[0]: option[-1] for option in options}
+    files = [Path(os.environ.get("SPARK_CONF_DIR") or _spark_home() / "conf", "spark-defaults.conf")]
+    if "--properties-file" in named:
+        files = [*(files if "--load-spark-defaults" in named else []), Path(named["--properties-file"])]
+    inherited = {"spark.master": "MASTER", "spark.submit.deployMode": "DEPLOY_MODE"}
+    given = {setting: os.environ[variable] for setting, variable in inherited.items() if variable in os.environ}
+    for file in filter(Path.is_file, files):
+        given.update(_PROPERTY.findall(file.read_text("utf-8")))
+    given.update(option[1].partition("=")[::2] for option in options if option[0] in ("-c", "--conf"))
+    return given | {setting: named[name] for name, setting in _SETTING_OF.items() if name in named}
+
+
+def _additions(given: dict[str, str]) -> list[Option]:
+    """Of an option that is given twice spark-submit takes the last, so these lists include the user's."""
+    master = given.get("spark.master")
+    added: list[Option] = []
+    if settings.is_cluster_mode(given) and master != "yarn":
+        raise InputError("--deploy-mode cluster needs --master yarn. With any other master, leave it out.")
+    has_configuration = os.environ.keys() & {"HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_HOME", "SPARK_CONF_DIR"}
+    if master == "yarn" and not has_configuration:
+        raise InputError("--master yarn needs HADOOP_CONF_DIR, the folder of the cluster's yarn-site.xml. Set it.")
+    if settings.runs_on_this_machine(master):
+        defaults = {settings.WORKER_PYTHON: os.environ.get("PYSPARK_PYTHON", sys.executable)}
+    else:
+        defaults = settings.cluster_defaults(given)
+        if master == "yarn":
+            added.append(("--py-files", settings.appended(given.get("spark.submit.pyFiles"), settings.code_archive())))
+        if environment := settings.environment_for_workers(given):
+            added.append(("--archives", settings.appended(given.get("spark.archives"), environment)))
+    if not settings.is_cluster_mode(given):
+        defaults["spark.pyspark.driver.python"] = os.environ.get("PYSPARK_DRIVER_PYTHON", sys.executable)
+    return added + [("--conf", f"{name}={value}") for name, value in defaults.items() if name not in given]
+
+
+def _program(arguments: Sequence[str]) -> list[str]:
+    options, command = _split(arguments)
+    if not command or command[0] in (*_OURS, "show") or {"-h", "--help"} & set(command):
+        return [sys.executable, "-m", "fewlabel", *command]
+    settings.require_java()
+    given = _given(options)
+    if settings.is_cluster_mode(given):
+        from fewlabel.commands.catalog import command_named
+        from fewlabel.commands.cli import parser_for
+
+        # A mistake would otherwise show minutes later, and only in YARN's logs.
+        parser_for(command[0], command_named(command[0])).parse_args(command[1:])
+        os.environ.pop("FEWLABEL_STDERR", None)
+    else:
+        settings.quieten_log()
+    options += _additions(given)
+    if settings.is_cluster_mode(given):
+        print("The driver runs on YARN: `yarn logs -applicationId ID` shows its summary or error.", file=sys.stderr)
+    os.environ["SPARK_HOME"] = str(home := _spark_home())
+    words = [word for option in options for word in option]
+    return [str(home / "bin" / "spark-submit"), *words, str(Path(__file__).with_name("submit.py")), *command]
+
+
+def main() -> NoReturn:
+    try:
+        program = _program(sys.argv[1:])
+        if not os.access(program[0], os.X_OK):
+            raise InputError(f"{program[0]} is no program. Set SPARK_HOME to Spark's folder, or unset it.")
+    except InputError as error:
+        print(f"fewlabel: {error}", file=sys.stderr)
+        sys.exit(2)
+    os.execv(program[0], program)
+
+
+if __name__ == "__main__":
+    main()

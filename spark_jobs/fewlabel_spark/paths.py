@@ -1,0 +1,65 @@
+"""Paths without a scheme on a cluster, which Spark takes to lie on Hadoop's default file system."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+
+from fewlabel.commands.catalog import command_named
+from fewlabel.commands.cli import parser_for
+from fewlabel.errors import InputError
+from fewlabel.storage import Location
+
+_HAS_SCHEME = re.compile(r"[a-z][a-z0-9]+:/")
+_PATH_VALUES = ("DIR", "FILE", "INPUT", "MODEL")
+
+
+def on_default_file_system(arguments: Sequence[str], home: str) -> list[str]:
+    """The command line with full URIs. `home` is the user's folder there, such as `hdfs://server/user/name`."""
+    scheme, _, rest = home.partition("://")
+    authority, _, folder = rest.partition("/")
+
+    def qualified(path: str, is_read: bool) -> str:
+        uri = f"{scheme}://{authority}{posixpath.normpath(posixpath.join('/', folder, path))}"
+        if is_read and os.path.exists(path) and not Location.of(uri).exists():
+            raise InputError(
+                f"On this cluster {path} means {uri}, which does not exist. Copy it there with `hadoop fs -put`, "
+                f"or if every node mounts it, write file://{os.path.abspath(path)}."
+            )
+        return uri
+
+    return _with_paths(arguments, qualified)
+
+
+def refuse_relative_paths(arguments: Sequence[str]) -> None:
+    """For a driver in a container, whose working folder is deleted with it."""
+
+    def absolute(path: str, is_read: bool) -> str:
+        if not os.path.isabs(path):
+            raise InputError(
+                f"In cluster mode {path} would lie in a container's own folder. Give a URI or a full path."
+            )
+        return path
+
+    _with_paths(arguments, absolute)
+
+
+def _with_paths(arguments: Sequence[str], change: Callable[[str, bool], str]) -> list[str]:
+    """Apply `change` to each path that has no scheme, and tell it whether the command reads that path."""
+    name, *rest = arguments
+    known = parser_for(name, command_named(name))._option_string_actions
+    changed = [name]
+
+    def path(text: str, is_read: bool = True) -> str:
+        return text if not text or _HAS_SCHEME.match(text) else change(text, is_read)
+
+    while rest:
+        word = rest.pop(0)
+        flag, equals, value = word.partition("=")
+        action = known.get(flag)
+        if action is None or action.nargs == 0 or not (equals or rest):
+            changed.append(word if word.startswith("-") else path(word))
+        else:
+            value = value if equals else rest.pop(0)
+            changed.append(f"{flag}={path(value, flag != '--out') if action.metavar in _PATH_VALUES else value}")
+    return changed

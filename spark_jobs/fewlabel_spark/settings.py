@@ -1,0 +1,64 @@
+"""What Spark must be told before it starts. The launcher needs this too, so it does not import pyspark."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from fewlabel import packing
+from fewlabel.errors import InputError
+
+WORKER_PYTHON = "spark.pyspark.python"
+
+_PYTHON_MEGABYTES = 2048
+"""Outside the JVM's heap, for each task that runs at once. YARN kills a container that takes more than it asked for."""
+
+
+def runs_on_this_machine(master: str | None) -> bool:
+    return master is None or master.startswith("local")
+
+
+def is_cluster_mode(given: Mapping[str, str]) -> bool:
+    return given.get("spark.submit.deployMode") == "cluster"
+
+
+def require_java() -> None:
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        raise InputError("Spark needs Java 17 or 21, and none was found. Install it, or run `fewlabel` without Spark.")
+
+
+def quieten_log() -> None:
+    options = os.environ.get("SPARK_SUBMIT_OPTS", "")
+    if "log4j" not in options:
+        logging = Path(__file__).with_name("log4j2.properties").as_uri()
+        os.environ["SPARK_SUBMIT_OPTS"] = f"{options} -Dlog4j2.configurationFile={logging}"
+
+
+def code_archive() -> Path:
+    return packing.code_archive(Path(__file__).parent)
+
+
+def environment_for_workers(given: Mapping[str, str]) -> str | None:
+    """The packed environment as an entry of `--archives`; None if the user has named the workers' Python."""
+    if WORKER_PYTHON in given or "PYSPARK_PYTHON" in os.environ:
+        return None
+    return f"{packing.environment_archive('spark').as_uri()}#{packing.ENVIRONMENT}"
+
+
+def cluster_defaults(given: Mapping[str, str]) -> dict[str, str]:
+    """The settings for a cluster that `given` leaves open."""
+    defaults = {WORKER_PYTHON: os.environ.get("PYSPARK_PYTHON", packing.PACKED_PYTHON)}
+    prefixes = ["spark.executorEnv", *(["spark.yarn.appMasterEnv"] if is_cluster_mode(given) else [])]
+    defaults |= {f"{to}.{name}": value for to in prefixes for name, value in packing.storage_variables().items()}
+    if given["spark.master"] == "yarn":
+        tasks = max(int(given.get("spark.executor.cores", 1)) // int(given.get("spark.task.cpus", 1)), 1)
+        if "spark.executor.pyspark.memory" not in given:
+            defaults["spark.executor.memoryOverhead"] = f"{tasks * _PYTHON_MEGABYTES}m"
+        if is_cluster_mode(given):
+            defaults["spark.driver.memoryOverhead"] = f"{_PYTHON_MEGABYTES}m"
+    return {name: value for name, value in defaults.items() if name not in given}
+
+
+def appended(listing: str | None, entry: object) -> str:
+    """One more entry in one of Spark's lists of files."""
+    return f"{listing},{entry}" if listing else str(entry)

@@ -1,0 +1,94 @@
+import logging
+import os
+import subprocess
+import uuid
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from support.tables import write_parts
+
+STAND_INS = Path(__file__).with_name("stand_ins")
+JARS = Path(find_spec("pyspark").origin).with_name("jars")
+
+
+@pytest.fixture(autouse=True)
+def launchers_environment(monkeypatch, tmp_path_factory):
+    """Nothing that a user or another test has set, and one cache of archives for all test processes."""
+    for name in list(os.environ):
+        if name.startswith(("PYSPARK_", "HADOOP_", "YARN_", "SPARK_HOME", "SPARK_CONF", "SPARK_SUBMIT", "PYTHONPATH")):
+            monkeypatch.delenv(name)
+    base = tmp_path_factory.getbasetemp()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(base.parent if "PYTEST_XDIST_WORKER" in os.environ else base))
+    monkeypatch.setenv("MRJOB_CONF", os.devnull)
+
+
+@pytest.fixture
+def plane(tmp_path):
+    """Two files of rows on which y = 2a - 3b + 1, and that y for every row."""
+    a, b = np.random.default_rng(0).normal(size=(2, 60))
+    y = 2 * a - 3 * b + 1
+    return write_parts(pa.table({"a": a, "b": b, "y": pa.array(y, mask=np.arange(60) % 3 == 0)}), tmp_path / "in", 2), y
+
+
+@pytest.fixture(scope="session")
+def stand_in_classes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("classes")
+    subprocess.run(["javac", "-proc:none", "-cp", f"{JARS}/*", "-d", folder, *STAND_INS.glob("*.java")], check=True)
+    return folder
+
+
+@pytest.fixture
+def hadoop(stand_in_classes, tmp_path, monkeypatch):
+    """mrjob's arguments for Hadoop's own local runner."""
+    monkeypatch.setenv("STAND_IN_CLASSES", f"{stand_in_classes}:{JARS}/*")
+    monkeypatch.setenv("STAND_IN_FOLDER", str(tmp_path))
+    program = ["--hadoop-bin", str(STAND_INS / "hadoop"), "--hadoop-streaming-jar", "streaming.jar"]
+    return ["-r", "hadoop", *program, "--hadoop-tmp-dir", f"file://{tmp_path}/hadoop-tmp", "--no-read-logs"]
+
+
+@pytest.fixture(scope="session")
+def moto_endpoint():
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    server.stop()
+
+
+@pytest.fixture
+def bucket(moto_endpoint, monkeypatch):
+    """An empty bucket of a simulated S3."""
+    import boto3
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", moto_endpoint)
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    return boto3.resource("s3").create_bucket(Bucket=uuid.uuid4().hex)
+
+
+@pytest.fixture
+def upload(bucket):
+    """Copies a folder to the bucket, and gives its URI there."""
+
+    def upload(folder):
+        for file in folder.iterdir():
+            bucket.put_object(Key=f"{folder.name}/{file.name}", Body=file.read_bytes())
+        return f"s3://{bucket.name}/{folder.name}"
+
+    return upload
+
+
+@pytest.fixture
+def rows_on_s3(bucket):
+    import pyarrow.parquet as pq
+
+    def read(out):
+        parts = [part.get()["Body"].read() for part in bucket.objects.filter(Prefix=f"{out}/rows/part-")]
+        return pa.concat_tables(pq.read_table(pa.BufferReader(part)) for part in parts)
+
+    return read

@@ -1,0 +1,149 @@
+"""`-r emr` against moto. moto runs no steps, so a stand-in does, from their arguments and the files on S3."""
+
+import io
+import json
+import os
+import shlex
+import signal
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+
+from fewlabel import packing
+from fewlabel.blocks import Blocks
+from fewlabel.blocks.failures import JobFailed
+from fewlabel.storage import Location
+from fewlabel_mr.engine import MRJobEngine
+from fewlabel_mr.job import BlockJob
+from support.tables import ROOT
+
+
+@dataclass
+class Emr:
+    client: object
+    arguments: list
+    requests: list = field(default_factory=list)
+    """The parameters of each request for a cluster."""
+    steps: list = field(default_factory=list)
+    before_step: object = lambda: None
+
+    def states(self):
+        return [cluster["Status"]["State"] for cluster in self.client.list_clusters()["Clusters"]]
+
+
+def run_streaming(arguments):
+    option = dict(zip(arguments[1::2], arguments[2::2], strict=True))
+    assert all(Location(file.partition("#")[0]).exists() for file in option["-files"].split(","))
+    lines = [b"0\t" + line for line in Location(option["-input"]).read().splitlines(keepends=True)]
+    for stage in ("-mapper", "-reducer"):
+        task = BlockJob(shlex.split(option[stage])[2:])
+        task.sandbox(stdin=io.BytesIO(b"".join(sorted(lines)))).execute()
+        lines = task.stdout.getvalue().splitlines(keepends=True)
+    (Location(option["-output"]) / "part-00000").write(b"".join(lines))
+
+
+@pytest.fixture
+def emr(bucket, monkeypatch):
+    import boto3
+    from moto.emr import models, responses
+
+    models.emr_backends["123456789012"]["us-east-1"].clusters.clear()
+    quickly = ["--check-cluster-every", "0.01", "--cloud-tmp-dir", f"s3://{bucket.name}/tmp/"]
+    emr = Emr(boto3.client("emr"), ["-r", "emr", "-c", str(ROOT / "mrjob.conf"), *quickly])
+    add_steps, run_job_flow = models.Cluster.add_steps, responses.ElasticMapReduceResponse.run_job_flow
+
+    def run_steps(cluster, steps):
+        added = add_steps(cluster, steps)
+        for step in added:
+            emr.steps.append(step.args)
+            emr.before_step()
+            try:
+                run_streaming(step.args)
+                step.state = "COMPLETED"
+            except ZeroDivisionError:
+                step.state = "FAILED"
+        return added
+
+    def record(response):
+        emr.requests.append(json.loads(response.body))
+        return run_job_flow(response)
+
+    monkeypatch.setattr(models.Cluster, "add_steps", run_steps)
+    monkeypatch.setattr(responses.ElasticMapReduceResponse, "run_job_flow", record)
+    # Simulating the machines is most of moto's time.
+    monkeypatch.setattr(models.ElasticMapReduceBackend, "run_instances", lambda *arguments, **options: None)
+    return emr
+
+
+def divide(bucket, arguments, by):
+    with MRJobEngine(Location(f"s3://{bucket.name}/scratch"), 1, arguments) as engine:
+        return Blocks.of(engine, [by]).aggregate("divide", lambda block: 6 / block, max)
+
+
+def test_a_fit_of_several_steps_boots_one_cluster_and_ends_it(run, emr, bucket, plane, upload, rows_on_s3):
+    scripts = []
+    emr.before_step = lambda: scripts.extend(
+        Location(action["ScriptBootstrapAction"]["Path"]).read().decode()
+        for action in emr.requests[0]["BootstrapActions"]
+    )
+    command = ["regress", upload(plane[0]), "--target", "y", "--out", f"s3://{bucket.name}/out", "--engine", "mrjob"]
+    assert run(*command, "--", *emr.arguments)[0] == 0
+    np.testing.assert_allclose(rows_on_s3("out")["prediction"], plane[1], atol=1e-9)
+    assert len(emr.steps) > 2
+    assert emr.states() == ["TERMINATED"]
+    (request,) = emr.requests
+    assert request["ReleaseLabel"].startswith("emr-7.")
+    assert request["AutoTerminationPolicy"] == {"IdleTimeout": 1200}
+    assert f"dnf install -y {packing.PYTHON}" in scripts[0]
+    assert f"numpy=={np.__version__}" in scripts[0]
+    assert all(step[step.index("-mapper") + 1].startswith("/opt/fewlabel/bin/python ") for step in emr.steps)
+    assert len({file for step in emr.steps for file in step[2].split(",") if file.endswith("#fewlabel.zip")}) == 1
+    assert not any("testing" in word for step in emr.steps for word in step), "credentials stay with the launcher"
+    assert not [file.key for file in bucket.objects.all() if file.key.startswith(("tmp/", "out/_work"))]
+
+
+def test_a_failed_step_names_its_cause_and_ends_the_cluster(emr, bucket):
+    with pytest.raises(JobFailed, match=rf"(?s)ZeroDivisionError.*logs under s3://{bucket.name}/tmp/logs/j-"):
+        divide(bucket, emr.arguments, by=0)
+    assert emr.states() == ["TERMINATED"]
+
+
+def test_sigterm_ends_the_cluster(emr, bucket):
+    emr.before_step = lambda: os.kill(os.getpid(), signal.SIGTERM)
+    with pytest.raises(KeyboardInterrupt):
+        divide(bucket, emr.arguments, by=2)
+    assert emr.states() == ["TERMINATED"]
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def test_a_cluster_is_ended_even_if_the_launcher_stops_as_it_is_made(emr, bucket, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mrjob.emr.EMRJobRunner._add_tags", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        divide(bucket, emr.arguments, by=2)
+    assert emr.states() == ["TERMINATED"]
+
+
+def test_the_users_own_cluster_is_used_and_left_running(emr, bucket):
+    machines = {"MasterInstanceType": "m5.xlarge", "SlaveInstanceType": "m5.xlarge", "InstanceCount": 1}
+    cluster = emr.client.run_job_flow(
+        Name="mine",
+        ReleaseLabel="emr-7.5.0",
+        Applications=[{"Name": "Hadoop"}],
+        Instances=machines | {"KeepJobFlowAliveWhenNoSteps": True},
+        JobFlowRole="nodes",
+        ServiceRole="service",
+    )
+    assert divide(bucket, [*emr.arguments, "--cluster-id", cluster["JobFlowId"], "--python-bin", "theirs"], by=2) == 3
+    assert emr.states() == ["RUNNING"]
+
+
+def test_wrong_input_and_a_local_result_are_refused_before_any_cluster_boots(run, emr, bucket, plane, upload, tmp_path):
+    command = ["--target", "y", "--engine", "mrjob", "--out"]
+    status, _, errors = run("regress", upload(plane[0]), *command, tmp_path / "out", "--", *emr.arguments)
+    assert (status, "Give --out as an s3:// URI" in errors) == (2, True)
+    assert run("regress", f"s3://{bucket.name}/no", *command, f"s3://{bucket.name}/out", "--", *emr.arguments)[0] == 2
+    assert emr.states() == []

@@ -1,0 +1,68 @@
+"""S3, as moto simulates it."""
+
+import shutil
+import tempfile
+
+import numpy as np
+import pytest
+
+import fewlabel
+from fewlabel import InputError
+from fewlabel.blocks.scratch import FolderScratch
+from fewlabel.commands.run import Run
+from fewlabel.storage import Location
+
+
+def test_a_stopped_run_resumes_from_s3_and_its_model_is_read_from_there(bucket, plane, upload, monkeypatch):
+    rows, out = upload(plane[0]).replace("s3:", "s3a:"), f"s3://{bucket.name}/out"
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Run, "write_rows", interrupt)
+        fewlabel.regress(rows, target="y", out=out)
+    result = fewlabel.regress(rows, target="y", out=out)
+    assert [job["resumed"] for job in result.report["jobs"]][-2:] == [True, False]
+    np.testing.assert_allclose(result.rows.to_table()["prediction"], plane[1], atol=1e-9)
+    assert fewlabel.predict(out, {"a": [1.0], "b": [2.0]}).rows["prediction"][0].as_py() == pytest.approx(-3)
+    assert not list(bucket.objects.filter(Prefix="out/_work"))
+
+
+def test_a_write_that_fails_publishes_nothing(bucket):
+    def write_half():
+        with Location(f"s3://{bucket.name}/file").create() as stream:
+            stream.write(b"half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_half()
+    assert not list(bucket.objects.all())
+
+
+def test_a_bucket_that_does_not_exist_gets_a_message(bucket, plane):
+    with pytest.raises(InputError, match="Check the bucket's name"):
+        fewlabel.regress(plane[0], target="y", out=f"s3://not-{bucket.name}/out")
+
+
+def test_requests_to_another_endpoint_are_signed_for_the_users_region(bucket, monkeypatch):
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-3")
+    assert Location(f"s3://{bucket.name}").resolve()[0].region == "eu-west-3"
+
+
+def test_a_worker_fetches_a_block_once_and_leaves_no_file(bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    disk = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: disk._replace(free=disk.total))
+    scratch = FolderScratch(Location(f"s3://{bucket.name}"))
+    for key in range(2):
+        scratch.put("group", key, np.arange(5) + key)
+    scratch.get("group", 0)
+    bucket.Object("group/0").delete()
+    assert scratch.get("group", 0).tolist() == [0, 1, 2, 3, 4]
+    assert not list(tmp_path.iterdir())
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: disk._replace(free=0))
+    assert scratch.get("group", 1).tolist() == [1, 2, 3, 4, 5]
+    with pytest.raises(FileNotFoundError):
+        scratch.get("group", 0)
