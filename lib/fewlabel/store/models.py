@@ -2,20 +2,26 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from fewlabel.blocks import Blocks, Engine
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.store import codec
+from fewlabel.store.versions import Versions
 from fewlabel.store.written import Written, json_text, write
 
 FORMAT = "fewlabel-model"
 FORMAT_VERSION = 1
+
+_MOST_BYTES_AT_HAND = 16 << 20
+_DECLARED_IN = {"stream-model": "fewlabel.commands.stream_model"}
+"""Types that are registered only once their module is imported."""
 
 
 def write_model(model: Any, folder: Location, engine: Engine) -> list[Written]:
@@ -42,21 +48,52 @@ def write_model(model: Any, folder: Location, engine: Engine) -> list[Written]:
 
 
 def model_folder(given: Location) -> Location:
-    """The model's own folder, given that or the result that holds it."""
+    """The model's own folder, given that or the result that holds it. For a stream, that of its newest version."""
     for folder in (given, given / "model"):
         if folder.is_folder() and (folder / "model.json").exists():
             return folder
+    for versions in (Versions(given / "model"), Versions(given)):
+        while (number := versions.newest()) is not None:
+            if (versions.folder(number) / "model.json").exists():
+                return versions.folder(number)
+            if versions.is_whole(number):
+                raise InputError(f"The stream in {given} has no model yet. It needs rows to learn from.")
     raise InputError(f"{given} holds no model. Give the --out folder of a finished run, or its `model` folder.")
 
 
 def read_model(folder: Location) -> Any:
+    """A running stream may prune the version that is being read. Its newest one is read instead."""
+    versions = Versions(folder.parent)
+    while (number := versions.number_of(folder)) is not None:
+        try:
+            return _read_model(folder, _blocks_at_hand(folder))
+        except (InputError, FileNotFoundError):
+            if versions.is_whole(number) or versions.newest() is None:
+                raise
+            folder = model_folder(versions.root)
+    return _read_model(folder, partial(_read_block, folder))
+
+
+def _blocks_at_hand(folder: Location) -> Callable[[str, int], Any]:
+    """Small blocks are read now, so that the model outlives its version."""
+    files = {name: info.size for name, info in folder.files().items() if name.startswith("blocks-")}
+    if sum(files.values()) > _MOST_BYTES_AT_HAND:
+        return partial(_read_block, folder)
+    stems = (name.removesuffix(".json").split("/") for name in files if name.endswith(".json"))
+    blocks = {(name, int(key)): _read_block(folder, name, int(key)) for name, key in stems}
+    return lambda name, key: blocks[name, key]
+
+
+def _read_model(folder: Location, open_block: Callable[[str, int], Any]) -> Any:
     with _reading(folder):
         document = json.loads((folder / "model.json").read())
         if document["format"] != FORMAT:
             raise ValueError("it is in another program's format")
         if document["version"] > FORMAT_VERSION:
             raise codec.UnknownType(f"format {document['version']}")
-        return codec.decode(document["model"], (folder / "arrays.npz").read(), partial(_read_block, folder))
+        if module := _DECLARED_IN.get(document["model"]["type"]):
+            import_module(module)
+        return codec.decode(document["model"], (folder / "arrays.npz").read(), open_block)
 
 
 def _read_block(folder: Location, name: str, key: int) -> Any:

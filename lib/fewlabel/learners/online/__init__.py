@@ -1,5 +1,22 @@
-"""Learners made for streams, in bounded memory."""
+"""Learners made for streams, in bounded memory. `methods` lists what `stream --method` takes."""
 
 from fewlabel.learners.base import Learner, Task
+from fewlabel.learners.online.blend import FollowTheBest
+from fewlabel.learners.online.categories import OpenCategories
+from fewlabel.learners.online.hoeffding import AdaptiveForest, HoeffdingTree
+from fewlabel.learners.online.recent import RecentNeighbors
+from fewlabel.learners.online.window import TimedDataset, Windowed, windowed
+
+__all__ = [
+    "METHODS",
+    "AdaptiveForest",
+    "FollowTheBest",
+    "HoeffdingTree",
+    "OpenCategories",
+    "RecentNeighbors",
+    "TimedDataset",
+    "Windowed",
+    "windowed",
+]
 
 METHODS: dict[tuple[Task, str], type[Learner]] = {}

@@ -1,0 +1,137 @@
+"""Hoeffding trees as arrays, and what a block of rows adds to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fewlabel.blocks import Array, Matrix, Rows, Units
+from fewlabel.features.centred_moments import as_dense
+from fewlabel.learners.base import Prediction, RowModel
+from fewlabel.learners.online.tree_kernels import FREE, LEAF, descend
+from fewlabel.storable import storable
+
+_BLANKS = {"links": FREE, "threshold": 0, "watched": 0, "prior": 0, "moments": 0, "reach": -np.inf, "marks": 0}
+_BLANKS |= {"recent": 0, "tried_at": 0}
+_NOTHING = np.empty(0, np.int32), np.empty((0, 0))
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """Some rows' share of the `Grove` arrays of the same names."""
+
+    moments: Array
+    reach: Array
+    marks: Array
+    totals: Array
+
+    def merge(self, other: "Sightings") -> "Sightings":
+        reach = np.maximum(self.reach, other.reach)
+        return Sightings(self.moments + other.moments, reach, self.marks + other.marks, self.totals + other.totals)
+
+
+@storable("online.grove")
+@dataclass(frozen=True, kw_only=True)
+class Grove(RowModel):
+    """Arrays from `links` on are trees by nodes, the root first. Features are measured from `origin`."""
+
+    origin: Array
+    totals: Array
+    """Over all rows: each feature's count, sum, and sum of squares."""
+    rounds: int
+    regrown: int
+    links: Array
+    """The feature that a node splits on, or `LEAF` or `FREE`; then its two children."""
+    threshold: Array
+    watched: Array
+    """The features of which a leaf keeps statistics."""
+    prior: Array
+    """The class counts that a leaf inherited."""
+    moments: Array
+    """By class: the weight, the watched features' sums, then their sums of squares."""
+    reach: Array
+    """By watched feature: minus the least value, and the greatest."""
+    marks: Array
+    """`ROWS`, `ERRORS` and `BAYES_LEAD`, fading slowly."""
+    recent: Array
+    """`ROWS` and `ERRORS`, fading quickly."""
+    tried_at: Array
+    """A leaf's weight when a split was last sought."""
+
+    @staticmethod
+    def bare(origin: Array, trees: int, watched: int) -> "Grove":
+        """With no node and no class."""
+        shapes = {"links": (3,), "watched": (watched,), "prior": (0,), "moments": (0, 1 + 2 * watched)}
+        shapes |= {"reach": (watched, 2), "marks": (3,), "recent": (2,)}
+        arrays = {
+            name: np.empty((trees, 0, *shapes.get(name, ())), np.int32 if name in ("links", "watched") else float)
+            for name in _BLANKS
+        }
+        return Grove(origin=origin, totals=np.zeros((3, len(origin))), rounds=0, regrown=0, **arrays)
+
+    def widened(self, nodes: int, classes: int) -> "Grove":
+        """With room for so many nodes a tree, and classes."""
+        if (nodes, classes) == self.prior.shape[1:]:
+            return self
+        arrays: dict[str, Any] = {}
+        for name, blank in _BLANKS.items():
+            old = getattr(self, name)
+            inner = (classes, *old.shape[3:]) if name in ("prior", "moments") else old.shape[2:]
+            arrays[name] = np.full((len(old), nodes, *inner), blank, old.dtype)
+            arrays[name][tuple(map(slice, old.shape))] = old
+        return replace(self, **arrays)
+
+    def copy(self) -> "Grove":
+        """One whose nodes may be changed in place."""
+        return replace(self, **{name: getattr(self, name).copy() for name in _BLANKS})
+
+    def clear(self, tree: int, node: int) -> None:
+        """In place: free a node, and all below it."""
+        below = [node]
+        for at in below:
+            below += self.links[tree, at, 1:].tolist() if self.links[tree, at, 0] >= 0 else []
+        for name, blank in _BLANKS.items():
+            getattr(self, name)[tree, below] = blank
+
+    @property
+    def variance(self) -> Array:
+        """Each feature's, over all rows; 0 if it is constant."""
+        count, sums, squares = self.totals
+        spread: Array = np.maximum(squares - sums**2 / np.maximum(count, 1e-300), 0) / np.maximum(count, 1e-300)
+        return spread
+
+    def predict_rows(self, features: Matrix) -> Prediction:
+        votes = np.zeros((features.shape[0], self.prior.shape[2]))
+        unused = np.empty((0,) * 4), np.empty((0,) * 4), np.empty((0,) * 3)
+        descend(as_dense(features) - self.origin, *_NOTHING, *self._state(), votes, *unused)
+        return Prediction(votes / np.maximum(votes.sum(axis=1, keepdims=True), 1e-300))
+
+    def sightings(self, rows: Rows, repeats: Array) -> Sightings:
+        """Of labelled rows. `repeats` says how often each tree counts each of them."""
+        features = as_dense(rows.features) - self.origin
+        totals = np.empty_like(self.totals)
+        totals[0], totals[1], totals[2] = (
+            len(rows),
+            np.einsum("ij->j", features),
+            np.einsum("ij,ij->j", *[features] * 2),
+        )
+        new = np.zeros(self.moments.shape), np.full(self.reach.shape, -np.inf), np.zeros(self.marks.shape)
+        if len(rows):
+            descend(features, rows.target.astype(np.int32), repeats, *self._state(), np.empty((0, 0)), *new)
+        return Sightings(*new, totals)
+
+    def _state(self) -> tuple[Array, ...]:
+        variance = self.variance
+        variance[variance == 0] = 1
+        return self.links, self.threshold, self.watched, self.prior, self.moments, self.marks, variance
+
+    def describe(self, names: Sequence[str], units: Units) -> dict[str, Any]:
+        features = self.links[..., 0]
+        splits = np.bincount(features[features >= 0])
+        return {
+            "trees": len(features),
+            "leaves": int((features == LEAF).sum()),
+            "branches_regrown": self.regrown,
+            "splits": {names[at]: int(splits[at]) for at in np.argsort(-splits, kind="stable") if splits[at]},
+        }

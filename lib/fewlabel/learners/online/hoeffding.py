@@ -1,0 +1,212 @@
+"""Hoeffding trees that regrow branches on drift, alone or with online bagging."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import pdtr
+
+from fewlabel.blocks import Array, Dataset, Rows
+from fewlabel.blocks.randomness import generator, uniform
+from fewlabel.errors import InputError
+from fewlabel.features.centred_moments import as_dense
+from fewlabel.learners.base import Fit, Learner, Model
+from fewlabel.learners.online.forgetting import HALF_LIFE_HELP, kept_share
+from fewlabel.learners.online.grove import Grove, Sightings
+from fewlabel.learners.online.recent import latest_labeled
+from fewlabel.learners.online.tree_kernels import BAYES_LEAD, ERRORS, FREE, LEAF, ROWS, best_splits
+from fewlabel.options import option
+
+MOST_TREE_FEATURES = 4096
+_MOST_BYTES = 64 << 20
+_MOST_ROUNDS = 12
+_LEAST_ROUND_ROWS = 200
+_SLOW_HALF_LIFE, _QUICK_HALF_LIFE = 3000.0, 100.0
+_DRIFT_SURPRISE = 8.0
+"""Minus the log of the chance that a steady branch looks so much worse than it was."""
+_LEAST_RISE = 0.1
+_PRIOR_ROWS = 20.0
+_TRIES_PER_SUBSPACE = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoeffdingTree(Learner):
+    """A decision tree that splits once the evidence suffices, and regrows branches that stop being right."""
+
+    grace: int = option(200, "the rows that a leaf sees between searches for a split", at_least=1)
+    split_doubt: float = option(1e-4, "the chance allowed that a split is not the best", above=0, below=1)
+    tie: float = option(0.05, "split anyway once gains are known to within this share of the most possible", at_least=0)
+    max_leaves: int = option(512, "the most leaves that a tree has", at_least=1, at_most=65_536)
+    half_life: float | None = option(None, HALF_LIFE_HELP, above=0, metavar="ROWS")
+
+    mean_repeats: ClassVar[float] = 1.0
+
+    def _layout(self, width: int) -> tuple[int, int]:
+        """How many trees there are, and how many features a leaf watches."""
+        return 1, width
+
+    def _repeats(self, address: Array, trees: int, seed: int, step: int) -> Array:
+        """Trees by rows."""
+        return np.ones((trees, len(address)))
+
+    def fit(self, data: Dataset) -> Fit:
+        if data.width > MOST_TREE_FEATURES:
+            raise InputError(
+                f"A stream's trees take up to {MOST_TREE_FEATURES:,} features, and these columns make {data.width:,}. "
+                "Use --method logistic or naive-bayes, or --ignore."
+            )
+        sample = as_dense(latest_labeled(data, _LEAST_ROUND_ROWS).features)
+        origin = np.median(sample, axis=0) if len(sample) else np.zeros(data.width)
+        grove = Grove.bare(origin, *self._layout(data.width)).widened(1, len(data.classes))
+        varied, random = np.flatnonzero((sample != origin).any(axis=0)), generator(data.seed, "roots")
+        for tree in range(len(grove.links)):
+            _plant(grove, tree, 0, varied, random)
+        return self.update(grove, data)
+
+    def update(self, model: Model, data: Dataset) -> Fit:
+        """A leaf splits at most once a round, so rows that are many beside those seen are dealt into several."""
+        assert isinstance(model, Grove)
+        grove = model.widened(model.links.shape[1], len(data.classes))
+        round_rows = max(_LEAST_ROUND_ROWS, model.totals[0, 0] / 8)
+        rounds = min(int(np.ceil(data.labeled_rows / round_rows)), _MOST_ROUNDS)
+        for number in range(rounds):
+            seen = self._sightings(grove, data, number, rounds)
+            if branches := _drifted(grove, seen):
+                grove = _pruned(grove, branches, data.seed)
+                seen = self._sightings(grove, data, number, rounds)
+            grove = self._grown(self._having_seen(grove, seen), data.seed)
+        return Fit(grove, rounds)
+
+    def _sightings(self, grove: Grove, data: Dataset, number: int, rounds: int) -> Sightings:
+        shared, step = data.engine.share(grove), (data.seed, grove.rounds)
+
+        def count(rows: Rows) -> Sightings:
+            wanted = rows.labeled if rounds == 1 else rows.labeled & (rows.address % rounds == number)
+            rows = rows if wanted.all() else rows.take(wanted)
+            return shared.value.sightings(rows, self._repeats(rows.address, len(shared.value.links), *step))
+
+        seen = data.blocks.aggregate("count rows into leaves", count, Sightings.merge)
+        shared.release()
+        return seen
+
+    def _having_seen(self, grove: Grove, seen: Sightings) -> Grove:
+        kept, passed = kept_share(self.half_life, seen.totals[0, 0]), seen.marks[..., :1]
+        if kept < 1:
+            faded = {name: getattr(grove, name) * kept for name in ("moments", "prior", "tried_at", "totals")}
+            grove = replace(grove, **faded)
+        return replace(
+            grove,
+            rounds=grove.rounds + 1,
+            totals=grove.totals + seen.totals,
+            moments=grove.moments + seen.moments,
+            reach=np.maximum(grove.reach, seen.reach),
+            marks=grove.marks * np.exp2(passed / -_SLOW_HALF_LIFE) + seen.marks,
+            recent=_recent(grove, seen),
+        )
+
+    def _grown(self, grove: Grove, seed: int) -> Grove:
+        counts = grove.moments[..., 0]
+        weight, grace = counts.sum(axis=2), self.grace * self.mean_repeats
+        ripe = np.nonzero(weight - grove.tried_at >= grace)
+        if not len(ripe[0]):
+            return grove
+        counts, weight, tried_at = counts[ripe], weight[ripe], grove.tried_at.copy()
+        tried_at[ripe] = weight
+        grove = replace(grove, tried_at=tried_at)
+        found, left = np.empty((len(weight), 3)), np.empty(counts.shape)
+        best_splits(grove.moments[ripe], grove.reach[ripe], found, left)
+        present = np.count_nonzero(counts, axis=1)
+        bound = np.sqrt(-np.log(self.split_doubt) / (2 * weight))
+        splits = (found[:, 0] >= 0) & ((found[:, 2] > bound * np.log2(present)) | (bound < self.tie))
+        # Features that have long given no split make way for others, such as a new category's.
+        is_partial = grove.watched.shape[2] < len(grove.origin)
+        stale = (found[:, 0] < 0) & (present > 1) & (weight > _TRIES_PER_SUBSPACE * grace) & is_partial
+        if not (splits.any() or stale.any()):
+            return grove
+
+        grove = self._with_room(grove, np.bincount(ripe[0][splits], minlength=len(grove.links)))
+        varied, random = np.flatnonzero(grove.variance), generator(seed, "leaves", grove.rounds)
+        for at in np.flatnonzero(splits | stale):
+            tree, node = ripe[0][at], ripe[1][at]
+            free = np.flatnonzero(grove.links[tree, :, 0] == FREE)[:2]
+            if stale[at]:
+                _plant(grove, tree, node, varied, random, counts[at])
+            elif len(free) == 2:
+                grove.links[tree, node] = grove.watched[tree, node, int(found[at, 0])], *free
+                grove.threshold[tree, node], grove.moments[tree, node] = found[at, 1], 0
+                for child, inherited in zip(free, (left[at], counts[at] - left[at]), strict=True):
+                    _plant(grove, tree, child, varied, random, inherited)
+        return grove
+
+    def _with_room(self, grove: Grove, splits: Array) -> Grove:
+        """A copy with nodes free for each tree's splits, as far as the limits on leaves and memory allow."""
+        trees, nodes, classes, values = grove.moments.shape
+        most = min(2 * self.max_leaves - 1, _MOST_BYTES // (8 * trees * (classes + 2) * values))
+        needed = int((np.count_nonzero(grove.links[..., 0] != FREE, axis=1) + 2 * splits).max())
+        if needed <= nodes or nodes >= most:
+            return grove.copy()
+        return grove.widened(min(most, needed + needed // 4), classes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaptiveForest(HoeffdingTree):
+    """Hoeffding trees that each see rows a random number of times, and at each leaf a random few features."""
+
+    trees: int = option(10, "how many trees vote", at_least=1, at_most=500)
+    grace: int = option(20, HoeffdingTree.declarations()["grace"].help, at_least=1)
+    split_doubt: float = option(0.01, HoeffdingTree.declarations()["split_doubt"].help, above=0, below=1)
+    max_leaves: int = option(128, HoeffdingTree.declarations()["max_leaves"].help, at_least=1, at_most=65_536)
+
+    mean_repeats: ClassVar[float] = 6.0
+
+    def _layout(self, width: int) -> tuple[int, int]:
+        return self.trees, min(width, round(1.5 * width**0.5) + 1)
+
+    def _repeats(self, address: Array, trees: int, seed: int, step: int) -> Array:
+        luck = uniform(address * trees + np.arange(trees)[:, None], seed, "bagging", step)
+        return np.searchsorted(pdtr(np.arange(30), self.mean_repeats), luck).astype(np.float64)
+
+
+def _plant(
+    grove: Grove, tree: int, node: int, varied: Array, random: np.random.Generator, inherited: Array | None = None
+) -> None:
+    """In place: a new leaf. It watches features that are known to vary, as far as there are enough."""
+    grove.clear(tree, node)
+    grove.links[tree, node, 0] = LEAF
+    luck = random.random(len(grove.origin))
+    luck[varied] -= 1
+    grove.watched[tree, node] = np.sort(np.argsort(luck)[: grove.watched.shape[2]])
+    if inherited is not None:
+        grove.prior[tree, node] = np.maximum(inherited, 0) * min(1, _PRIOR_ROWS / inherited.sum())
+        grove.marks[tree, node, BAYES_LEAD] = -1
+
+
+def _recent(grove: Grove, seen: Sightings) -> Array:
+    recent: Array = grove.recent * np.exp2(seen.marks[..., :1] / -_QUICK_HALF_LIFE) + seen.marks[..., :2]
+    return recent
+
+
+def _drifted(grove: Grove, seen: Sightings) -> list[tuple[int, int]]:
+    """The tree and node of each branch whose error has risen, by Bernstein's bound, on both of its sides."""
+    recent, before = _recent(grove, seen), grove.marks
+    rows, earlier_rows = recent[..., ROWS] + 1e-9, before[..., ROWS] + 1e-9
+    rate = before[..., ERRORS] / earlier_rows
+    rise, doubt = recent[..., ERRORS] / rows - rate, _DRIFT_SURPRISE * (1 / rows + 1 / earlier_rows)
+    worse = rise > np.sqrt(2 * doubt * np.abs(rate * (1 - rate))) + 2 * doubt / 3 + _LEAST_RISE
+    branches = []
+    pending = [(int(tree), 0) for tree in np.flatnonzero(worse.any(axis=1))]
+    for tree, node in pending:
+        feature, *children = grove.links[tree, node].tolist()
+        if worse[tree, node] and (feature == LEAF or rise[tree, children].min() > rise[tree, node] / 2):
+            branches.append((tree, node))
+        elif feature != LEAF:
+            pending += [(tree, child) for child in children]
+    return branches
+
+
+def _pruned(grove: Grove, branches: list[tuple[int, int]], seed: int) -> Grove:
+    grove = replace(grove.copy(), regrown=grove.regrown + len(branches))
+    varied, random = np.flatnonzero(grove.variance), generator(seed, "regrowth", grove.rounds)
+    for tree, node in branches:
+        _plant(grove, tree, node, varied, random)
+    return grove

@@ -1,0 +1,87 @@
+"""A stream's numbered versions. One exists from the moment that its `state.json` does. See docs/streaming.md."""
+
+import json
+import re
+import zipfile
+from dataclasses import dataclass
+from typing import Any
+
+from pyarrow import fs
+
+from fewlabel.errors import InputError
+from fewlabel.storage import Location
+from fewlabel.store import codec
+from fewlabel.store.written import json_text
+
+FORMAT = "fewlabel-stream"
+FORMAT_VERSION = 1
+KEPT_VERSIONS = 3
+
+_NAME = re.compile(r"batch-([0-9]{8,})")
+
+
+def batch_name(number: int) -> str:
+    return f"batch-{number:08}"
+
+
+@dataclass(frozen=True)
+class Versions:
+    """No file is ever replaced and no folder renamed, so readers need no lock, on any file system."""
+
+    root: Location
+
+    def folder(self, number: int) -> Location:
+        return self.root / batch_name(number)
+
+    @staticmethod
+    def number_of(folder: Location) -> int | None:
+        found = _NAME.fullmatch(folder.name)
+        return int(found[1]) if found else None
+
+    def is_whole(self, number: int) -> bool:
+        return (self.folder(number) / "state.json").exists()
+
+    def _begun(self) -> list[int]:
+        """The newest first."""
+        if not self.root.is_folder():
+            return []
+        system, path = self.root.resolve()
+        names = (_NAME.fullmatch(info.base_name) for info in system.get_file_info(fs.FileSelector(path)))
+        return sorted((int(found[1]) for found in names if found), reverse=True)
+
+    def newest(self) -> int | None:
+        looked_at: list[int] = []
+        # A quick writer may prune all that one listing shows.
+        while (begun := self._begun()) != looked_at:
+            if (number := next(filter(self.is_whole, begun), None)) is not None:
+                return number
+            looked_at = begun
+        return None
+
+    def seal(self, number: int, state: Any) -> None:
+        """Write a version's state, after all else that its folder holds."""
+        outline, arrays = codec.encode(state)
+        (self.folder(number) / "state.npz").write(arrays)
+        document = {"format": FORMAT, "version": FORMAT_VERSION, "state": outline}
+        (self.folder(number) / "state.json").write(json_text(document).encode())
+
+    def state(self, number: int) -> Any:
+        folder = self.folder(number)
+        try:
+            document = json.loads((folder / "state.json").read())
+            if document["format"] != FORMAT or document["version"] > FORMAT_VERSION:
+                raise codec.UnknownType(f"{document['format']} {document['version']}")
+            return codec.decode(document["state"], (folder / "state.npz").read())
+        except codec.UnknownType as error:
+            raise InputError(f"The stream in {folder} needs a newer fewlabel: it uses {error}. Upgrade.") from None
+        except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile) as error:
+            raise InputError(
+                f"The stream's state in {folder} is damaged ({error}). Start another --out, with --from this one."
+            ) from None
+
+    def prune(self, newest: int | None) -> None:
+        """For the writer: remove old versions, and any that was begun after `newest`."""
+        for number in self._begun():
+            if newest is None or not newest - KEPT_VERSIONS < number <= newest:
+                (self.folder(number) / "state.json").remove()
+                self.folder(number).remove()

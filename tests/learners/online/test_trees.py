@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from sklearn.naive_bayes import GaussianNB
+
+from fewlabel.errors import InputError
+from fewlabel.learners.online import AdaptiveForest, HoeffdingTree
+from fewlabel.learners.online.tree_kernels import LEAF
+from support.streams import batch_of
+
+each_learner = pytest.mark.parametrize("learner", [HoeffdingTree(), AdaptiveForest()], ids=["tree", "forest"])
+
+
+def steps(seed, rows=200):
+    """A staircase, which no line and no Gaussian separates."""
+    features = np.random.default_rng(seed).uniform(size=(rows, 4))
+    return features, ((features[:, 0] > 0.3) & ((features[:, 1] > 0.6) | (features[:, 0] < 0.6))).astype(int)
+
+
+def taught(learner, batches, model=None):
+    for features, target in batches:
+        data = batch_of(features, target)
+        model = (learner.fit(data) if model is None else learner.update(model, data)).model
+    return model
+
+
+def accuracy(model, features, target):
+    return np.mean(model.predict_rows(features).values.argmax(axis=1) == target)
+
+
+@each_learner
+def test_it_learns_a_staircase_from_small_batches_and_from_one_large_one(learner):
+    assert accuracy(taught(learner, map(steps, range(40))), *steps(99, 2000)) > 0.93
+    assert accuracy(taught(learner, [steps(0, 8000)]), *steps(99, 2000)) > 0.93
+
+
+@each_learner
+def test_blocks_and_retries_do_not_change_the_trees(learner, hostile):
+    features, target = steps(0, 1000)
+    whole = learner.fit(batch_of(features, target)).model
+    split = learner.fit(batch_of(features, target, engine=hostile, block_rows=300)).model
+    np.testing.assert_array_equal(whole.links, split.links)
+    np.testing.assert_allclose(whole.predict_rows(features).values, split.predict_rows(features).values, atol=1e-9)
+
+
+def test_a_lone_leaf_is_gaussian_naive_bayes_whatever_the_offset():
+    random = np.random.default_rng(0)
+    target = random.integers(2, size=4000)
+    features = random.normal(size=(4000, 3)) * (1 + target[:, None]) + target[:, None]
+    model = taught(HoeffdingTree(max_leaves=1), [(features + 1e9, target)])
+    expected = GaussianNB().fit(features, target).predict_proba(features)
+    np.testing.assert_allclose(model.predict_rows(features + 1e9).values, expected, atol=0.01)
+
+
+def test_only_the_branch_that_drifted_is_regrown():
+    learner = HoeffdingTree()
+
+    def flipped(seed):
+        features, target = steps(seed)
+        return features, np.where(features[:, 0] < 0.25, 1, target)
+
+    before = taught(learner, map(steps, range(40)))
+    after = taught(learner, map(flipped, range(40, 55)), before)
+    assert (before.regrown, after.regrown > 0) == (0, True)
+    assert after.threshold[0, 0] == before.threshold[0, 0]
+    assert accuracy(after, *flipped(99)) > 0.9
+
+
+def test_leaves_stay_within_their_limit_and_the_old_model_is_unchanged():
+    learner = AdaptiveForest(max_leaves=4)
+    first = taught(learner, [steps(0)])
+    answers = first.predict_rows(steps(9)[0]).values
+    last = taught(learner, map(steps, range(1, 20)), first)
+    assert (last.links[..., 0] == LEAF).sum(axis=1).max() == 4
+    np.testing.assert_array_equal(first.predict_rows(steps(9)[0]).values, answers)
+
+
+def test_very_wide_rows_are_refused_with_a_remedy():
+    with pytest.raises(InputError, match="logistic"):
+        HoeffdingTree().fit(batch_of(np.zeros((2, 5000)), np.array([0, 1])))

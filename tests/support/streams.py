@@ -1,0 +1,53 @@
+"""Folders of batches, and streams over them."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+import pyarrow.parquet as pq
+
+from fewlabel.blocks import Dataset, LocalEngine
+
+LONG_AGO = 1_600_000_000
+
+
+def points(number, rows=200, classes=("a", "b"), gap=4.0):
+    """A batch in which each class is a cloud of its own; `truth` repeats `kind` as a quantity."""
+    random = np.random.default_rng(number)
+    which = random.integers(len(classes), size=rows)
+    x, y = random.normal(size=(2, rows)) + [gap * which, gap * (which % 2)]
+    ids = number * 1_000_000 + np.arange(rows)
+    return pa.table({"id": ids, "x": x, "y": y, "kind": pa.array(np.array(classes)[which], pa.string())})
+
+
+def with_column(table, name, values):
+    return table.drop_columns([name] if name in table.column_names else []).append_column(name, pa.array(values))
+
+
+def arrive(folder, number, content, extension="parquet"):
+    """Write a table, or text, as a file that has long stopped growing."""
+    folder.mkdir(exist_ok=True, parents=True)
+    path = folder / f"part-{number}.{extension}"
+    if isinstance(content, pa.Table):
+        (pq.write_table if extension == "parquet" else arrow_csv.write_csv)(content, path)
+    else:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    os.utime(path, (LONG_AGO + number, LONG_AGO + number))
+    return path
+
+
+def arrive_all(folder, tables, first=0, extension="parquet"):
+    for number, table in enumerate(tables, first):
+        arrive(folder, number, table, extension)
+    return folder
+
+
+def batch_of(features, target, classes=2, engine=None, **settings):
+    """A data set that knows `classes` classes, whichever of them its rows hold."""
+    data = Dataset.from_arrays(engine or LocalEngine(partitions=1), features, target, **settings)
+    if target.dtype.kind == "f":
+        return data
+    counts = np.bincount(target[target >= 0], minlength=classes)
+    return replace(data, classes=tuple(map(str, range(classes))), class_counts=tuple(counts.tolist()))
