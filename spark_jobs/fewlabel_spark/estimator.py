@@ -1,6 +1,6 @@
 """The base of every Estimator: a subclass names its task and method, and gets the learner's options as Params."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from pyspark import ml
@@ -12,8 +12,8 @@ from fewlabel.commands.examples import Examples
 from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.learners.base import RowModel, Task
-from fewlabel.learners.registry import learner_named
 from fewlabel.options import Options, option
+from fewlabel.validation.registry import learner_named
 from fewlabel_spark.frames import column, column_name, engine_for, table_of
 from fewlabel_spark.model import ColumnParams, FewlabelModel
 from fewlabel_spark.params import DeclaredParams
@@ -24,6 +24,7 @@ class _FitParams(Options):
     label_col: str = option("label", "the column of labels or targets, in which null is an unlabelled row")
     weight_col: str | None = option(None, "a column of row weights")
     seed: int = option(0, "the seed of every random choice", at_least=0, below=2**63)
+    min_confidence: float = option(0.0, "leave a prediction null below this confidence", at_least=0, at_most=1)
 
 
 class Estimator(ml.Estimator[FewlabelModel], DeclaredParams, DefaultParamsReadable[Any], DefaultParamsWritable):
@@ -38,9 +39,13 @@ class Estimator(ml.Estimator[FewlabelModel], DeclaredParams, DefaultParamsReadab
             return
         cls._task, cls._method = task, method
         shared = _FitParams.declarations() | LabelOptions.declarations() | FeatureOptions.declarations()
-        by_task = {"label": ("label_col", "unlabeled", "label_case"), "regress": ("label_col", "weight_col")}
+        by_task = {
+            "label": ("label_col", "unlabeled", "label_case", "min_confidence"),
+            "cluster": ("min_confidence",),
+            "regress": ("label_col", "weight_col"),
+        }
         cls.declare(ColumnParams.declarations().values())
-        cls.declare(shared[name] for name in ("seed", "scale", *by_task.get(task, ())))
+        cls.declare(shared[name] for name in ("seed", "scale", *by_task[task]))
         cls.declare(learner_named(task, method).declarations().values())
 
     def _fit(self, dataset: DataFrame) -> FewlabelModel:
@@ -69,6 +74,7 @@ class Estimator(ml.Estimator[FewlabelModel], DeclaredParams, DefaultParamsReadab
             if isinstance(fit.model, RowModel):
                 engine.folder.remove()
         trained = TrainedModel.of(self._task, self._method, learner, taught, examples, fit.model)
+        trained = replace(trained, min_confidence=fitting.min_confidence)
         report = {"method": self._method, "rows": table.rows, "iterations": fit.iterations, "converged": fit.converged}
         report |= {**fit.details, "notes": list(fit.notes), "jobs": [vars(job) for job in engine.jobs]}
         model = FewlabelModel(trained, report)

@@ -60,16 +60,18 @@ def _dense_vectors(values: Array) -> pa.Array:
     return pa.StructArray.from_arrays(parts, ["type", "size", "indices", "values"])
 
 
-def _answers(task: Task, classes: Classes | None, prediction: Prediction) -> dict[str, pa.Array]:
-    columns, _ = answer_columns(task, classes, prediction)
+def _answers(task: Task, classes: Classes | None, prediction: Prediction, least: float = 0.0) -> dict[str, pa.Array]:
+    columns, _ = answer_columns(task, classes, prediction, min_confidence=least)
     columns.pop("label_given", None)
     if task == "cluster":
         columns = {"prediction": columns.pop("cluster").cast(pa.int32()), **columns}
     return columns if task == "regress" else columns | {"probability": _dense_vectors(prediction.values)}
 
 
-def _with_answers(rows: pa.Table, task: Task, classes: Classes | None, prediction: Prediction) -> pa.Table:
-    for name, values in _answers(task, classes, prediction).items():
+def _with_answers(
+    rows: pa.Table, task: Task, classes: Classes | None, prediction: Prediction, least: float
+) -> pa.Table:
+    for name, values in _answers(task, classes, prediction, least).items():
         rows = rows.append_column(name, values)
     return rows
 
@@ -90,13 +92,13 @@ class FewlabelModel(ml.Model, DeclaredParams, MLReadable["FewlabelModel"], MLWri
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         task, classes, parameters = self.trained.task, self.trained.classes, self.trained.parameters
-        encoding, schema = self._encoding(dataset), self._schema(dataset)
+        encoding, schema, least = self._encoding(dataset), self._schema(dataset), self.trained.min_confidence
         if not isinstance(parameters, RowModel):
             with engine_for(dataset.sparkSession) as engine:
                 table = table_of(engine, dataset)
                 predictions = parameters.predict(dataset_of(table, encoding, Targets(), 0))
             answered = table.parts.zip(predictions).map(
-                lambda pair: _with_answers(pair[0].table, task, classes, pair[1])
+                lambda pair: _with_answers(pair[0].table, task, classes, pair[1], least)
             )
             return frame_of(engine, answered, schema)
 
@@ -109,7 +111,7 @@ class FewlabelModel(ml.Model, DeclaredParams, MLReadable["FewlabelModel"], MLWri
             for rows in tables:
                 with single_threaded_blas():
                     prediction = parameters.predict_rows(encoding.encode(Part(rows, 0, FRAME, None)))
-                yield from batches_of(_with_answers(rows, task, classes, prediction), arrow_schema)
+                yield from batches_of(_with_answers(rows, task, classes, prediction, least), arrow_schema)
 
         return map_tables(dataset, predict, schema)
 

@@ -1,13 +1,14 @@
 """From predictions to the columns of the result, and to what the summary says of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import UNLABELED, Array, Blocks
+from fewlabel.commands.excerpt import Excerpt, Wanted
 from fewlabel.commands.run import Run
 from fewlabel.commands.targets import Targets
 from fewlabel.commands.trained import TrainedModel
@@ -17,6 +18,7 @@ from fewlabel.options import Options, option
 from fewlabel.report.summary import counted, some_of
 from fewlabel.tables.labels import Classes
 from fewlabel.tables.table import Table
+from fewlabel.validation.measures import choices
 from fewlabel.validation.residuals import Residuals
 
 _PREFIX = "fewlabel_"
@@ -30,6 +32,9 @@ class OutputOptions(Options):
         None, "the input's columns to keep beside the id; by default all", metavar="A,B"
     )
     probabilities: bool = option(False, "add a column of probabilities for each class or cluster")
+    min_confidence: float | None = option(
+        None, "leave a prediction null below this confidence; a saved model remembers it", at_least=0, at_most=1
+    )
 
     def kept(self, table: Table) -> list[str]:
         if self.keep is None:
@@ -46,15 +51,25 @@ class Tally:
     """How many got each class or cluster, after how many got none."""
     confidence: float
     residuals: Residuals | None
+    unsure: int = 0
+    """Of those that got none, how many were only below the least confidence."""
     renamed: tuple[str, ...] = ()
+    excerpt: Excerpt | None = None
 
     def merge(self, other: "Tally") -> "Tally":
         residuals = self.residuals.merge(other.residuals) if self.residuals and other.residuals else None
-        return Tally(self.chosen + other.chosen, self.confidence + other.confidence, residuals, self.renamed)
+        excerpt = self.excerpt.merge(other.excerpt) if self.excerpt and other.excerpt else None
+        sums = self.chosen + other.chosen, self.confidence + other.confidence
+        return Tally(*sums, residuals, self.unsure + other.unsure, self.renamed, excerpt)
 
 
 def answer_columns(
-    task: Task, classes: Classes | None, prediction: Prediction, given: Array | None = None, probabilities: bool = False
+    task: Task,
+    classes: Classes | None,
+    prediction: Prediction,
+    given: Array | None = None,
+    probabilities: bool = False,
+    min_confidence: float = 0.0,
 ) -> tuple[dict[str, pa.Array], Tally]:
     """`given` holds the rows' own targets, where the command honours them."""
     values = prediction.values.astype(np.float64, copy=False)
@@ -67,7 +82,8 @@ def answer_columns(
         values = np.where(known[:, None], np.arange(values.shape[1]) == given[:, None], values)
     best = values.argmax(axis=1)
     confidence = np.minimum(values[np.arange(len(values)), best], 1.0)
-    choice = pa.array(best, mask=confidence == 0)
+    is_sure = (confidence > 0) & (confidence >= min_confidence)
+    choice = pa.array(best, mask=~is_sure)
     if classes is None:
         columns = {"cluster": choice, "confidence": pa.array(confidence)}
     else:
@@ -77,8 +93,9 @@ def answer_columns(
     if probabilities:
         names: Sequence[Any] = classes.names if classes else range(values.shape[1])
         columns |= {f"probability_{name}": pa.array(column) for name, column in zip(names, values.T, strict=True)}
-    chosen = np.bincount(np.where(confidence > 0, best + 1, 0)[~known], minlength=values.shape[1] + 1)
-    return columns, Tally(chosen, float(confidence[~known].sum()), None)
+    chosen = np.bincount(np.where(is_sure, best + 1, 0)[~known], minlength=values.shape[1] + 1)
+    unsure = int(np.count_nonzero(confidence[~is_sure]))
+    return columns, Tally(chosen, float(confidence[is_sure & ~known].sum()), None, unsure)
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:
@@ -88,6 +105,17 @@ def free_name(name: str, taken: Sequence[str]) -> str:
     return name
 
 
+def beside_input(part: Part, kept: Sequence[str], columns: Mapping[str, Any]) -> tuple[pa.Table, tuple[str, ...]]:
+    """The kept columns of the input, then ours; and those of our names that had to change."""
+    rows = part.table.select(kept)
+    if part.id_column is None:
+        rows = rows.add_column(0, free_name("id", kept), part.ids) if kept else pa.table({"id": part.ids})
+    names = [free_name(name, kept) for name in columns]
+    for name, column in zip(names, columns.values(), strict=True):
+        rows = rows.append_column(name, column)
+    return rows, tuple(name for name in names if name not in columns)
+
+
 def write_answers(
     run: Run,
     table: Table,
@@ -95,28 +123,30 @@ def write_answers(
     predictions: Blocks[Prediction],
     output: OutputOptions,
     targets: Targets | None = None,
-) -> dict[str, Any]:
-    """Write the input's rows with their answers, add to the run's notes, and return facts for the report."""
+    wanted: Wanted | None = None,
+) -> tuple[dict[str, Any], Excerpt | None]:
+    """Write the input's rows with their answers, add to the run's notes, and return facts and any `wanted` rows."""
     kept, task, classes, probabilities = output.kept(table), model.task, model.classes, output.probabilities
+    least = model.min_confidence if output.min_confidence is None else output.min_confidence
 
     def answered(pair: tuple[Part, Prediction]) -> tuple[pa.Table, Tally]:
         part, prediction = pair
         given = targets.values(part) if targets else None
-        columns, tally = answer_columns(task, classes, prediction, given, probabilities)
-        rows = part.table.select(kept)
-        if part.id_column is None:
-            rows = rows.add_column(0, free_name("id", kept), part.ids) if kept else pa.table({"id": part.ids})
-        names = [free_name(name, kept) for name in columns]
-        for name, column in zip(names, columns.values(), strict=True):
-            rows = rows.append_column(name, column)
-        renamed = tuple(name for name in names if name not in columns)
-        return rows, Tally(tally.chosen, tally.confidence, tally.residuals, renamed)
+        columns, tally = answer_columns(task, classes, prediction, given, probabilities, least)
+        rows, renamed = beside_input(part, kept, columns)
+        excerpt = None
+        if wanted is not None and given is not None:
+            known = given != UNLABELED
+            excerpt = wanted.of(part, np.where(known, given, choices(prediction.values)), known)
+        return rows, replace(tally, renamed=renamed, excerpt=excerpt)
 
     tally = run.write_rows(table.parts.zip(predictions).map(answered))
     facts = _regression_facts(tally, run.notes) if task == "regress" else _class_facts(tally, classes, run.notes)
+    if tally.unsure:
+        run.notes.append(f"The prediction is null for {counted(tally.unsure, 'row')} with confidence below {least:g}.")
     if tally.renamed:
         run.notes.append(f"The input has columns with our names, so ours are {some_of(tally.renamed)}.")
-    return facts
+    return facts, tally.excerpt
 
 
 def _regression_facts(tally: Tally, notes: list[str]) -> dict[str, Any]:
@@ -137,6 +167,6 @@ def _class_facts(tally: Tally, classes: Classes | None, notes: list[str]) -> dic
     if confidence is not None:
         listing = some_of(f"{name} ({count:,})" for name, count in chosen.items())
         notes.append(f"{'Predicted' if classes else 'Clusters'}: {listing}. Mean confidence {confidence:.2f}.")
-    if abstained:
-        notes.append(f"No evidence reaches {counted(abstained, 'row')}, whose prediction is null.")
+    if unreached := abstained - tally.unsure:
+        notes.append(f"No evidence reaches {counted(unreached, 'row')}, whose prediction is null.")
     return {"predicted": chosen, "abstained": abstained, "mean_confidence": confidence}

@@ -7,13 +7,13 @@ from fewlabel.commands.answers import OutputOptions, write_answers
 from fewlabel.commands.catalog import Command, refuse_unknown
 from fewlabel.commands.examples import Examples
 from fewlabel.commands.fit import finish_fit, read_taught, take_label_files
+from fewlabel.commands.label_next import picked_as_uncertain
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import RunOptions, running
 from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, QuantityOptions, Targets
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Learner
-from fewlabel.learners.registry import METHODS
 from fewlabel.options import Options, option
 from fewlabel.report.summary import counted
 from fewlabel.storage import Location
@@ -21,6 +21,8 @@ from fewlabel.store.models import model_folder
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import Table, find_column
+from fewlabel.validation.auto import Auto
+from fewlabel.validation.registry import METHODS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +61,7 @@ def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
         examples = Examples.encoded(table, model.encoding, Targets())
         examples.refuse_repeated_ids()
         predictions = model.parameters.predict(examples.dataset(options.seed))
-        facts = {"method": model.method, "rows": table.rows} | write_answers(run, table, model, predictions, output)
+        facts = {"method": model.method, "rows": table.rows} | write_answers(run, table, model, predictions, output)[0]
         return run.finish(f"Predicted {counted(table.rows, 'row')} with the {model.method} model.", facts)
 
 
@@ -77,9 +79,13 @@ def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
         examples = Examples.encoded(table, model.encoding, taught.targets(table, label_files, model.classes))
         examples.refuse_repeated_ids()
         dataset = examples.dataset(options.seed)
-        fit = learner.update(model.parameters, dataset)
+        if isinstance(learner, Auto):
+            fit = learner.update(model.parameters, dataset, picked_as_uncertain(table, label_files, examples.targets))
+        else:
+            fit = learner.update(model.parameters, dataset)
         updated = TrainedModel.of(model.task, model.method, learner, taught, examples, fit.model)
         updated = replace(updated, rows_seen=model.rows_seen + table.rows, encoding=model.encoding)
+        updated = replace(updated, min_confidence=model.min_confidence)
         headline = (
             f"Continued the {model.method} model on {counted(table.rows, 'row')}; it has seen {updated.rows_seen:,}."
         )

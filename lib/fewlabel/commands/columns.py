@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from fewlabel.commands.label_next import PICK
 from fewlabel.errors import InputError
 from fewlabel.features.plan import FeaturePlan, is_usable
 from fewlabel.features.scaling import Scaling
@@ -41,7 +42,7 @@ class FeatureOptions(Options):
                 raise InputError(f"Column {name!r} is named as a feature, but has another role too. Choose one.")
             if not is_usable(kind := table.schema.field(name).type):
                 raise InputError(f"Column {name!r} holds {kind}, which cannot be a feature.")
-        others = [name for name in table.schema.names if name not in (*taken, *ignored, table.id_column)]
+        others = [name for name in table.schema.names if name not in (*taken, *ignored, table.id_column, PICK)]
         columns = list(dict.fromkeys(named if features else [*others, *named]))
         unusable = {}
         for name in columns:

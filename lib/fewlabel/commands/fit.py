@@ -1,14 +1,20 @@
 """`label`, `cluster` and `regress`: fit a learner, and answer for every row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from fewlabel.blocks import Dataset
 from fewlabel.commands.answers import OutputOptions, write_answers
 from fewlabel.commands.catalog import Command, refuse_unknown
 from fewlabel.commands.columns import FeatureOptions
 from fewlabel.commands.examples import NO_FEATURES, Examples
+from fewlabel.commands.excerpt import Wanted
+from fewlabel.commands.findings import advice_facts
+from fewlabel.commands.label_next import FILE_NAME, as_written, picked_as_uncertain
+from fewlabel.commands.methods import MethodOption, TuneOptions, chosen_method
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import Run, RunOptions, running
 from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, TargetOptions
@@ -16,20 +22,15 @@ from fewlabel.commands.trained import TrainedModel
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Learner, Task
 from fewlabel.learners.graph import Edges, Propagation
-from fewlabel.learners.registry import DEFAULT_METHODS, learner_named, methods_of
 from fewlabel.options import Options, option
 from fewlabel.report.summary import counted
 from fewlabel.tables.edges import addressed_edges
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import Table
-
-
-@dataclass(frozen=True, kw_only=True)
-class MethodOption(Options):
-    """Method."""
-
-    method: str | None = option(None, "one of the methods below; by default the first", metavar="M")
+from fewlabel.validation.auto import AdvisedFit, Auto
+from fewlabel.validation.registry import methods_of
+from fewlabel.validation.tuning import Tuned
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +52,14 @@ def read_taught(run: Run, id: str | None, text: list[str], taught: TargetOptions
     label = [taught.label] if isinstance(taught, LabelOptions) and taught.label else []
     # A label is written to CSV exactly as it was read, even as `4.0`.
     typing = Typing([id or "id", *label], text + label if run.options.format == "csv" else text)
-    return run.read("input", typing), [run.read(role, typing) for role in run.sources if role.startswith("labels")]
+    roles = [role for role in run.sources if role.startswith("labels")]
+    return run.read("input", typing), [as_written(_for_labels(run, role).read(role, typing)) for role in roles]
+
+
+def _for_labels(run: Run, role: str) -> Run:
+    """Our own sheet has a header, whatever the input has."""
+    is_ours = all(file.location.name.startswith(FILE_NAME.removesuffix(".csv")) for file in run.sources[role].files)
+    return replace(run, reading=replace(run.reading, header=True)) if is_ours else run
 
 
 def finish_fit(
@@ -64,8 +72,19 @@ def finish_fit(
     if model.task == "label":
         facts["labels"] = dict(zip(data.classes, data.class_counts, strict=True))
     facts |= {"options": model.options, "iterations": fit.iterations, "converged": fit.converged, **fit.details}
-    facts |= write_answers(run, examples.table, model, predictions, output, examples.targets)
+    if output.min_confidence is not None:
+        model = replace(model, min_confidence=output.min_confidence)
+    advice = fit.advice if isinstance(fit, AdvisedFit) else None
+    wanted = Wanted(np.concatenate([advice.address, advice.suspects.address])) if advice else None
+    if has_map := run.folder is not None and model.task != "regress" and data.width > 0:
+        wanted = (wanted or Wanted(np.empty(0, np.int64))).with_map(data)
+    found, excerpt = write_answers(run, examples.table, model, predictions, output, examples.targets, wanted)
+    facts |= found
     run.notes += [*fit.notes, *examples.notes]
+    if excerpt and advice:
+        facts |= advice_facts(run, advice, excerpt, examples, output)
+    if excerpt and has_map:
+        facts["map"] = excerpt.map(examples.encoding, list(found["predicted"]))
     return run.finish(headline, facts, model)
 
 
@@ -74,22 +93,21 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
     if task == "label":
         inputs |= take_label_files(given) | {"edges": given.pop("edges", None)}
     has_edges = inputs.get("edges") is not None
-    method = MethodOption.pop_from(given).method or ("propagation" if has_edges else DEFAULT_METHODS[task])
-    taught, columns, output = (
-        TARGET_OPTIONS[task].pop_from(given),
-        FeatureOptions.pop_from(given),
-        OutputOptions.pop_from(given),
-    )
-    reading, options, learner = (
-        ReadOptions.pop_from(given),
-        RunOptions.pop_from(given),
-        learner_named(task, method).pop_from(given),
-    )
+    if has_edges and given.get("method") is None:
+        given["method"] = "propagation"
+    taught, columns = TARGET_OPTIONS[task].pop_from(given), FeatureOptions.pop_from(given)
+    output, reading, options = OutputOptions.pop_from(given), ReadOptions.pop_from(given), RunOptions.pop_from(given)
+    tuning = TuneOptions() if task == "cluster" else TuneOptions.taken_from(given)
+    method, learner, notes = chosen_method(task, given, tuning.space)
     refuse_unknown(given, f"{task} --method {method}", (type(learner), *_command(task).options))
+    learner = tuning.applied({method: learner})[method]
+    if task == "regress" and output.min_confidence is not None:
+        raise InputError("regress gives no confidence, so it has no option --min-confidence.")
     if has_edges and not isinstance(learner, Propagation):
-        raise InputError(f"--edges needs --method propagation, not {method}.")
+        raise InputError("--edges needs --method propagation, without --tune.")
 
     with running(task, options, reading, inputs, (taught, columns, output, learner)) as run:
+        run.notes += notes
         table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
         table = table.with_ids(columns.id)
         output.kept(table)
@@ -100,7 +118,12 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
             examples = Examples.fitted(table, columns, targets, learner.auto_scale, learner.text_weights == "tfidf")
             examples.refuse_repeated_ids()
         dataset = examples.dataset(options.seed)
-        fit = _fit_edges(run, learner, examples, dataset) if has_edges else learner.fit(dataset)
+        if isinstance(learner, Auto | Tuned):
+            fit = learner.fit(dataset, picked_as_uncertain(table, label_files, targets))
+        else:
+            fit = _fit_edges(run, learner, examples, dataset) if has_edges else learner.fit(dataset)
+        if isinstance(learner, Tuned):
+            learner = replace(learner.learner, **fit.details["tuned"])
         model = TrainedModel.of(task, method, learner, taught, examples, fit.model)
         return finish_fit(run, examples, dataset, fit, model, output, _headline(task, method, dataset))
 
@@ -124,8 +147,8 @@ def _headline(task: Task, method: str, data: Dataset) -> str:
 
 def _command(task: Task) -> Command:
     own: dict[Task, tuple[type[Options], ...]] = {
-        "label": (LabelOptions, GraphOption),
-        "regress": (TARGET_OPTIONS[task],),
+        "label": (LabelOptions, GraphOption, TuneOptions),
+        "regress": (TARGET_OPTIONS[task], TuneOptions),
     }
     options = (*own.get(task, ()), FeatureOptions, ReadOptions, OutputOptions, RunOptions, MethodOption)
     return Command(partial(_fit, task), ("INPUT",), options, methods_of(task))

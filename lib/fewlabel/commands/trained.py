@@ -13,12 +13,12 @@ from fewlabel.commands.targets import TargetOptions
 from fewlabel.errors import InputError
 from fewlabel.features.encoding import Encoding
 from fewlabel.learners.base import Learner, Model, Task
-from fewlabel.learners.registry import learner_named
 from fewlabel.storable import storable
 from fewlabel.storage import Location
 from fewlabel.store.models import model_folder, read_model, write_model
 from fewlabel.store.written import json_text
 from fewlabel.tables.labels import Classes
+from fewlabel.validation.registry import learner_named
 
 
 @storable("model")
@@ -34,6 +34,8 @@ class TrainedModel:
     classes: Classes | None = field(repr=False)
     rows_seen: int
     parameters: Model = field(repr=False)
+    min_confidence: float = field(default=0.0, repr=False)
+    """Below this, a prediction is null."""
 
     @staticmethod
     def of(

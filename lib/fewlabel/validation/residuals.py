@@ -8,6 +8,13 @@ from fewlabel.blocks import Array
 from fewlabel.features.scaling import Moments
 
 
+def relative_errors(target: Array, predicted: Array) -> Array:
+    """Each error over the mean size of target and prediction: the terms of SMAPE."""
+    error, size = np.abs(predicted - target), (np.abs(predicted) + np.abs(target)) / 2
+    relative: Array = np.divide(error, size, out=np.zeros_like(error), where=size > 0)
+    return relative
+
+
 @dataclass(frozen=True)
 class Residuals:
     target: Moments
@@ -20,8 +27,7 @@ class Residuals:
         """Over the rows that have a target."""
         known = ~np.isnan(target)
         target, predicted = target[known], predicted[known]
-        error, size = np.abs(predicted - target), (np.abs(predicted) + np.abs(target)) / 2
-        relative = np.divide(error, size, out=np.zeros_like(error), where=size > 0)
+        error, relative = np.abs(predicted - target), relative_errors(target, predicted)
         return Residuals(Moments.of(target[:, None]), float(error @ error), float(error.sum()), float(relative.sum()))
 
     def merge(self, other: "Residuals") -> "Residuals":

@@ -1,0 +1,242 @@
+"""`compare`: score several methods on the same splits of the labels."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fewlabel.blocks import Array, Blocks
+from fewlabel.commands.answers import OutputOptions, answer_columns, beside_input
+from fewlabel.commands.catalog import Command, refuse_unknown
+from fewlabel.commands.columns import FeatureOptions
+from fewlabel.commands.examples import Examples
+from fewlabel.commands.excerpt import Excerpt, Wanted
+from fewlabel.commands.findings import suspect_facts, table_lines
+from fewlabel.commands.fit import read_taught, take_label_files
+from fewlabel.commands.label_next import picked_as_uncertain
+from fewlabel.commands.methods import TuneOptions, listed_methods
+from fewlabel.commands.prequential import PrequentialOptions, compare_prequential
+from fewlabel.commands.result import Result
+from fewlabel.commands.run import Run, RunOptions, running
+from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, QuantityOptions, Targets
+from fewlabel.errors import InputError
+from fewlabel.features.categories import spelled
+from fewlabel.features.part import Part
+from fewlabel.learners.base import Learner, Prediction, Task
+from fewlabel.learners.shares import stated_shares
+from fewlabel.options import Options, flag, option
+from fewlabel.report.summary import counted, some_of
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.table import Table
+from fewlabel.validation.auto import Auto
+from fewlabel.validation.class_shares import ClassShares
+from fewlabel.validation.estimates import Scoring
+from fewlabel.validation.measures import MEASURES, measure_named
+from fewlabel.validation.out_of_fold import OutOfFold, out_of_fold
+from fewlabel.validation.questions import Problem
+from fewlabel.validation.registry import methods_of
+from fewlabel.validation.resampling import KFold, LeaveOneOut, Resampling, Subsample
+from fewlabel.validation.table import Standings, Suspects
+
+_USUAL_METHODS = {
+    "label": "propagation,mixture,s3vm,logistic,svm,knn",
+    "text": "propagation,naive-bayes,s3vm,logistic,svm,knn",
+    "regress": "lsqr,lasso,huber,knn",
+}
+_MEASURES = "; ".join(", ".join(measure.name for measure in measures) for measures in MEASURES.values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions(Options):
+    """Comparing."""
+
+    methods: tuple[str, ...] = option((), "the methods, each perhaps with options as `svm:cost=10`", metavar="A,B")
+    resampling: str = option("kfold", "how labels are held out", choices=("kfold", "loo", "subsample", "prequential"))
+    folds: int | None = option(None, "for kfold; by default 5", at_least=2, at_most=1000)
+    repeats: int | None = option(None, "by default 1 of kfold, and 10 of subsample", at_least=1, at_most=200)
+    test_share: float | None = option(None, "what subsample holds out; by default 0.2", above=0, at_most=0.5)
+    group: str | None = option(None, "rows with the same value in this column are held out together", metavar="COL")
+    measure: str | None = option(None, f"what the intervals and tests are of: {_MEASURES}", metavar="NAME")
+
+    def splitter(self) -> Resampling:
+        kinds: dict[str, Any] = {"kfold": KFold, "loo": LeaveOneOut, "subsample": Subsample}
+        settings = {name: value for name in ("folds", "repeats", "test_share") if (value := getattr(self, name))}
+        for name in settings.keys() - kinds[self.resampling].__dataclass_fields__:
+            raise InputError(f"--resampling {self.resampling} has no option {flag(name)}.")
+        splitter: Resampling = kinds[self.resampling](**settings)
+        return splitter
+
+
+def _compare(data: Any, given: dict[str, Any]) -> Result:
+    if given.get("resampling") == "prequential":
+        del given["resampling"]
+        return compare_prequential(data, given)
+    given = {name: value for name, value in given.items() if value is not None}
+    if ("label" in given) == ("target" in given):
+        raise InputError("compare needs either --label COL, for classes, or --target COL, for a quantity.")
+    for name in given.keys() & PrequentialOptions.declarations():
+        raise InputError(f"{flag(name)} needs --resampling prequential.")
+    task: Task = "label" if "label" in given else "regress"
+    inputs = {"input": data, **(take_label_files(given) if task == "label" else {})}
+    listed, tuning = given.pop("methods", None), TuneOptions.taken_from(given)
+    taught, columns = TARGET_OPTIONS[task].pop_from(given), FeatureOptions.pop_from(given)
+    comparing, output = CompareOptions.pop_from(given), OutputOptions.pop_from(given)
+    reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
+    stated = Auto.declarations()["class_shares"].checked(given.get("class_shares"))
+    usual = _USUAL_METHODS["text" if columns.text and task == "label" else task]
+    learners = tuning.applied(listed_methods(task, usual if listed is None else listed, given))
+    if task == "label":
+        given.pop("class_shares", None)
+    refuse_unknown(given, f"compare of {', '.join(learners)}", (*COMPARE.options, *map(type, learners.values())))
+    measure, splitter = measure_named(task, comparing.measure), comparing.splitter()
+
+    settings = (taught, columns, output, replace(comparing, methods=(*learners, *stated)), *learners.values())
+    with running("compare", options, reading, inputs, settings) as run:
+        table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
+        table = table.with_ids(columns.id)
+        output.kept(table)
+        group = comparing.group and table.column(comparing.group, "--group")
+        if group and group not in (*columns.features, *columns.categories):
+            columns = replace(columns, ignore=(*columns.ignore, group))
+        targets = taught.targets(table, label_files)
+        unscored = picked_as_uncertain(table, label_files, targets)
+        trial = _Trial(table, columns, targets, _groups(table, group) if group else None, unscored)
+        examples, problem, tests, found = trial.run(learners, splitter, stated, options.seed)
+        scoring = Scoring(problem.known, tests, _shares(problem, tests, found, stated))
+        standings = Standings.of(scoring, measure, {name: found[name].values for name in learners})
+        return _finish(run, examples, problem, standings, found, output, comparing.resampling)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    table: Table
+    columns: FeatureOptions
+    targets: Targets
+    groups: Blocks[Array] | None
+    unscored: Array | None
+
+    def run(
+        self, learners: dict[str, Learner], splitter: Resampling, stated: tuple[str, ...], seed: int
+    ) -> tuple[Examples, Problem, list[Array], dict[str, OutOfFold]]:
+        """Methods that want their columns scaled alike share their features and their schedule."""
+        by_scaling: dict[tuple[Any, bool], list[str]] = {}
+        for name, learner in learners.items():
+            scaling = learner.auto_scale if self.columns.scale == "auto" else "none"
+            by_scaling.setdefault((scaling, learner.text_weights == "tfidf"), []).append(name)
+        found: dict[str, OutOfFold] = {}
+        for (scaling, tfidf), names in by_scaling.items():
+            examples = Examples.fitted(self.table, self.columns, self.targets, scaling, tfidf)
+            data = examples.dataset(seed)
+            if not found:
+                examples.refuse_repeated_ids()
+                stated_shares(stated, data.classes)
+                problem = Problem.of(data, self.groups, self.unscored)
+                if not (tests := splitter.tests(problem.known, seed)):
+                    needed = "in two groups" if self.groups else "on two rows"
+                    raise InputError(f"{self.table.name} has nothing to hold out. Give each class labels {needed}.")
+            answers = out_of_fold(replace(problem, data=data), [learners[name] for name in names], tests)
+            found |= zip(names, answers, strict=True)
+        return examples, problem, tests, found
+
+
+def _groups(table: Table, column: str) -> Blocks[Array]:
+    """A negative number for each value of the column. A row without a value is a group of its own."""
+    if pa.types.is_nested(table.schema.field(column).type):
+        raise InputError(f"Column {column!r} holds lists or structures, which cannot name a --group.")
+
+    def numbered(part: Part) -> Array:
+        encoded = spelled(part.column(column)).dictionary_encode()
+        names = encoded.dictionary.cast(pa.binary()).to_pylist()
+        number = np.frombuffer(b"".join(hashlib.sha256(name).digest()[:8] for name in names), "<i8") | -(2**63)
+        which = encoded.indices.to_numpy()
+        return np.where(np.array(list(map(bool, names)))[which], number[which], part.address)
+
+    return table.parts.map(numbered).keep()
+
+
+def _shares(
+    problem: Problem, tests: list[Array], found: dict[str, OutOfFold], stated: tuple[str, ...]
+) -> ClassShares | None:
+    known, data = problem.known, problem.data
+    if not data.classes:
+        return None
+    if (shares := stated_shares(stated, data.classes)) is not None:
+        return ClassShares.stated(shares)
+    held_out = np.mean([each.values for each in found.values()], axis=0)
+    probe = np.mean([each.probe for each in found.values()], axis=0)
+    counts = np.bincount(known.target[known.scored], minlength=len(data.classes))
+    return ClassShares.inferred(counts, known.target[np.concatenate(tests)], held_out, probe, data.seed)
+
+
+def _finish(
+    run: Run,
+    examples: Examples,
+    problem: Problem,
+    standings: Standings,
+    found: dict[str, OutOfFold],
+    output: OutputOptions,
+    resampling: str,
+) -> Result:
+    data, scoring, best = problem.data, standings.scoring, standings.ranked[0]
+    tested, values = standings.by_row(best)
+    address, table = problem.known.address[tested], standings.entries()
+    facts = {"method": best, "rows": data.rows, "features": data.width, "left_out": examples.left_out}
+    facts |= {"labeled_rows": data.labeled_rows, "scored_rows": len(tested), "splits": len(scoring.tests)}
+    facts |= {"resampling": resampling, "measure": standings.measure.name, "table": table}
+    facts |= {"comparisons": standings.comparisons(), "converged": not any(f.unconverged for f in found.values())}
+    facts |= {"iterations": max(each.iterations for each in found.values())}
+    facts |= {"tuned": {name: each.chosen for name, each in found.items() if each.chosen}}
+    suspects = Suspects.of(address, problem.known.target[tested], values) if data.classes else None
+    excerpt = _write(run, examples, standings, output, Wanted(suspects.address if suspects else address[:0]))
+    if scoring.shares and suspects:
+        facts |= {"labels": dict(zip(data.classes, data.class_counts, strict=True))}
+        facts |= {**scoring.shares.facts(data.classes), "confusions": standings.confusions(best, data.classes)}
+        run.notes.append(f"Classes are weighted by {scoring.shares.wording}.")
+        facts |= suspect_facts(suspects, excerpt, examples.targets.classes, run.notes)
+    if untested := data.labeled_rows - len(tested):
+        run.notes.append(f"{counted(untested, 'labelled row')} only trained, and got no held-out prediction.")
+    if cut_short := [name for name, each in found.items() if each.unconverged]:
+        run.notes.append(f"Some fits of {some_of(cut_short)} were cut short.")
+    run.notes += examples.notes
+    headline = (
+        f"Compared {counted(len(found), 'method')} on {counted(len(tested), 'held-out row')} "
+        f"in {counted(len(scoring.tests), 'split')}."
+    )
+    result = run.finish(headline, facts)
+    lines = table_lines(table, standings.measure.name)
+    return replace(result, summary=result.summary.replace("\n", "\n" + lines + "\n", 1))
+
+
+def _write(run: Run, examples: Examples, standings: Standings, output: OutputOptions, wanted: Wanted) -> Excerpt:
+    """Every row once: its split, the best method's held-out answer, then each method's. Untested rows get nulls."""
+    scoring, classes, kept = standings.scoring, examples.targets.classes, output.kept(examples.table)
+    tested, first = np.unique(scoring.rows, return_index=True)
+    columns = {"fold": pa.array(scoring.split[first])}
+    for suffix, name in [("", standings.ranked[0]), *((f"_{name}", name) for name in standings.ranked)]:
+        prediction = Prediction(standings.by_row(name)[1])
+        task: Task = "label" if classes else "regress"
+        own, _ = answer_columns(task, classes, prediction, None, output.probabilities, output.min_confidence or 0)
+        columns |= {column + suffix: values for column, values in own.items() if column != "label_given"}
+    shared = run.engine.share((scoring.known.address[tested], pa.table(columns)))
+
+    def answered(part: Part) -> tuple[pa.Table, Excerpt]:
+        address, answers = shared.value
+        is_tested = np.isin(part.address, address)
+        own = answers.take(pa.array(np.searchsorted(address, part.address), mask=~is_tested))
+        rows, _ = beside_input(part, kept, dict(zip(own.column_names, own.columns, strict=True)))
+        return rows, wanted.of(part, np.full(len(part), -1), is_tested)
+
+    return run.write_rows(examples.table.parts.map(answered))
+
+
+COMPARE = Command(
+    _compare,
+    ("INPUT",),
+    (
+        *(LabelOptions, QuantityOptions, CompareOptions, TuneOptions, PrequentialOptions),
+        *(FeatureOptions, ReadOptions, OutputOptions, RunOptions),
+    ),
+    methods_of("label") | {f"{name} (of regress)": kind for name, kind in methods_of("regress").items()},
+)
