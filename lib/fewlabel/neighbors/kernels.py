@@ -95,9 +95,9 @@ def _offer(neighbor: Array, distance: Array, row: int, address: int, apart: floa
         at += _ONE
     if at < size and neighbor[line, at] != address:
         for step in range(_ONE, size):
-            rank = size - step
-            source = rank - np.uint64(rank > at)
-            neighbor[line, rank], distance[line, rank] = neighbor[line, source], distance[line, source]
+            place = size - step
+            source = place - np.uint64(place > at)
+            neighbor[line, place], distance[line, place] = neighbor[line, source], distance[line, source]
         neighbor[line, at], distance[line, at] = address, apart
 
 
@@ -166,7 +166,7 @@ def scan_dense(
         begin, size = member_runs[bucket, 0], member_runs[bucket, 1] - member_runs[bucket, 0]
         if not size or probe_runs[bucket, 0] == probe_runs[bucket, 1]:
             continue
-        # About one of its own rows, a bucket's lengths are small, and so is the rounding that the filter allows for.
+        # Step -1 makes the bucket's middle row its centre: lengths about it are small, and so is their rounding.
         for column in range(width):
             centre[column] = 0.0
         for at in range(-1 if metric != _DOT else 0, size):
@@ -200,6 +200,7 @@ def scan_dense(
                     if slot >= count or at >= size:
                         continue
                     query, row = probes[asking + slot], members[begin + at]
+                    # Several tables offer the same row again, and looking is cheaper than settling.
                     known = skip_self and query_address[query] == address[row]
                     for rank in range(0 if mutual else neighbor.shape[1]):
                         known |= neighbor[query, rank] == address[row]
@@ -236,9 +237,11 @@ def scan_sparse(
 ) -> None:  # fmt: skip
     """Each side is (row starts, columns, values, squared lengths). Products come from the bucket's inverted index.
 
-    `postings` holds the start and the end of each column's entries, and is all zeros between buckets.
+    `postings` holds the start and the end of each column's entries, and is all zeros between buckets. For each row of
+    the bucket, `terms` holds its product with the query, its squared length, its own ceiling and 1 over its length.
     """
     (query_starts, query_columns, query_values, query_squares), (starts, columns, values, squares) = queries, rows
+    rounding = (len(postings) + 8) * 2.0**-50
     for bucket in range(len(member_runs)):
         begin, size = member_runs[bucket, 0], member_runs[bucket, 1] - member_runs[bucket, 0]
         if probe_runs[bucket, 0] == probe_runs[bucket, 1]:
@@ -246,6 +249,7 @@ def scan_sparse(
         for at in range(size):
             row = members[begin + at]
             terms[1, at], terms[2, at] = squares[row], back_distance[row, -1] if mutual else -np.inf
+            terms[3, at] = 1 / np.sqrt(squares[row]) if squares[row] > 0 else 0.0
             for entry in range(starts[row], starts[row + 1]):
                 postings[columns[entry], 1] += 1
         free = 1
@@ -263,19 +267,23 @@ def scan_sparse(
                 for posted in range(np.uint64(postings[column, 0]), np.uint64(postings[column, 1])):
                     terms[0, posted_row[posted]] += value * posted_value[posted]
             square, ceiling = query_squares[query], distance[query, -1]
-            for at in range(size):  # apart from the branches below, so that it is vectorised
-                product, terms[0, at] = terms[0, at], 0.0
-                if metric == _EUCLIDEAN:
-                    least = (square + terms[1, at]) * (1 - (len(postings) + 8) * 2.0**-50) - 2 * product
-                    terms[3, at] = np.sqrt(least) if least > 0 else 0.0
-                else:
-                    terms[3, at] = 0.0 - product if metric == _DOT else _cosine_distance(product, square, terms[1, at])
+            scale = 1 / np.sqrt(square) if square > 0 else 0.0
             for at in range(size):
-                apart, row = terms[3, at], members[begin + at]
-                if (apart > ceiling and apart > terms[2, at]) or (skip_self and query_address[query] == address[row]):
+                product, terms[0, at] = terms[0, at], 0.0
+                reach = ceiling if ceiling > terms[2, at] else terms[2, at]
+                if metric == _EUCLIDEAN:
+                    beyond = (square + terms[1, at]) * (1 - rounding) - 2 * product > reach * reach
+                else:
+                    beyond = (-product if metric == _DOT else 1 - rounding - product * scale * terms[3, at]) > reach
+                if beyond:
                     continue
-                if metric == _EUCLIDEAN:  # so far a lower bound, since the products cancel
+                row = members[begin + at]
+                if skip_self and query_address[query] == address[row]:
+                    continue
+                if metric == _EUCLIDEAN:
                     apart = np.sqrt(_sparse_square(queries, query, rows, row))
+                else:
+                    apart = 0.0 - product if metric == _DOT else _cosine_distance(product, square, terms[1, at])
                 _offer(neighbor, distance, query, address[row], apart)
                 ceiling = distance[query, -1]
                 if mutual:
