@@ -17,9 +17,9 @@ def points(number, rows=200, classes=("a", "b"), gap=4.0):
     """A batch in which each class is a cloud of its own; `truth` repeats `kind` as a quantity."""
     random = np.random.default_rng(number)
     which = random.integers(len(classes), size=rows)
-    x, y = random.normal(size=(2, rows)) + [gap * which, gap * (which % 2)]
+    x, y = random.normal(size=(2, rows)) + gap * np.stack([which, which % 2])
     ids = number * 1_000_000 + np.arange(rows)
-    return pa.table({"id": ids, "x": x, "y": y, "kind": pa.array(np.array(classes)[which], pa.string())})
+    return pa.table({"id": ids, "x": x, "y": y, "kind": pa.array(np.array(list(classes))[which], pa.string())})
 
 
 def with_column(table, name, values):

@@ -1,11 +1,41 @@
 """`compare --resampling prequential`: replay a table through the methods of `stream`, with no Spark."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from fewlabel.blocks import Array, Dataset
+from fewlabel.commands.answers import OutputOptions, answer_columns, beside_input
+from fewlabel.commands.catalog import refuse_unknown
+from fewlabel.commands.columns import FeatureOptions
+from fewlabel.commands.examples import Examples
+from fewlabel.commands.findings import table_lines
+from fewlabel.commands.fit import read_taught, take_label_files
 from fewlabel.commands.result import Result
+from fewlabel.commands.run import Run, RunOptions, running
+from fewlabel.commands.stream_model import method_named, trainer_for
+from fewlabel.commands.stream_plan import ON_DRIFT_HELP
+from fewlabel.commands.stream_survey import days_in
+from fewlabel.commands.targets import TARGET_OPTIONS, Count
 from fewlabel.errors import InputError
+from fewlabel.features.part import Part
+from fewlabel.learners.base import Prediction, Task
+from fewlabel.learners.online.window import WINDOW_HELP
 from fewlabel.options import Options, option
+from fewlabel.report.summary import counted
+from fewlabel.streaming.prequential import RESPONSES, Trainer
+from fewlabel.streaming.replay import Replay, batches, replayed
+from fewlabel.streaming.standings import standings_of
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.table import Table
+from fewlabel.validation.measures import measure_named
+from fewlabel.validation.search_space import assignment
+from fewlabel.validation.table import Standings
+
+_USUAL_METHODS = {"label": "auto,logistic,mixture,knn,hoeffding,adaptive-forest", "regress": "auto,lsqr,huber,knn"}
+_USUAL_ON_A_WINDOW = {"label": "logistic,svm,knn", "regress": "lsqr,lasso,huber,knn"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,9 +44,128 @@ class PrequentialOptions(Options):
 
     time: str | None = option(None, "the column that orders the rows; by default they come as they are", metavar="COL")
     batch_rows: int = option(200, "how many rows are predicted before any of them is learned", at_least=1)
-    window: str | None = option(None, "refit on the latest rows: so many, or a span of --time such as 7d", metavar="W")
-    on_drift: str = option("auto", "what to do about drift", choices=("auto", "forget", "retrain", "none"))
+    window: str | None = option(None, WINDOW_HELP + "; --methods are then batch methods", metavar="W")
+    on_drift: str = option("auto", ON_DRIFT_HELP, choices=RESPONSES)
 
 
 def compare_prequential(data: Any, given: dict[str, Any]) -> Result:
-    raise InputError("--resampling prequential is not available yet.")
+    given = {name: value for name, value in given.items() if value is not None}
+    if ("label" in given) == ("target" in given):
+        raise InputError("compare needs either --label COL, for classes, or --target COL, for a quantity.")
+    task: Task = "label" if "label" in given else "regress"
+    inputs = {"input": data, **(take_label_files(given) if task == "label" else {})}
+    replay, measure = PrequentialOptions.pop_from(given), measure_named(task, given.pop("measure", None))
+    groups = TARGET_OPTIONS[task], FeatureOptions, OutputOptions, ReadOptions, RunOptions
+    taught, columns, output, reading, options = (kind.pop_from(given) for kind in groups)
+    trainers = _trainers(task, given, replay)
+    learners = [trainer.learner for trainer in trainers.values()]
+    refuse_unknown(given, "compare --resampling prequential", (PrequentialOptions, *groups, *map(type, learners)))
+
+    with running("compare", options, reading, inputs, (taught, columns, output, replay, *learners)) as run:
+        table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
+        table = table.with_ids(columns.id)
+        output.kept(table)
+        time = replay.time and table.trusted(table.column(replay.time, "--time"))
+        if time and time not in columns.features:
+            columns = replace(columns, ignore=(*columns.ignore, time))
+        targets, times = taught.targets(table, label_files), _times(table, time) if time else None
+        order = np.arange(table.rows) if times is None else np.argsort(times, kind="stable")
+        prepared: dict[tuple[str, str], tuple[Examples, Dataset, Array]] = {}
+        replays = {}
+        for name, trainer in trainers.items():
+            scaling, weights = form = trainer.learner.auto_scale, trainer.learner.text_weights
+            if form not in prepared:
+                examples = Examples.fitted(table, columns, targets, scaling, weights == "tfidf")
+                dataset = examples.dataset(options.seed)
+                truth = np.concatenate(dataset.blocks.collect("encode the rows", lambda rows: rows.target))
+                prepared[form] = examples, dataset, truth[order]
+            examples, dataset, truth = prepared[form]
+            replays[name] = replayed(trainer, dataset, batches(dataset, order, replay.batch_rows), times)
+        standings = standings_of(truth, replays, replay.batch_rows, measure)
+        if standings is None:
+            raise InputError(
+                f"{table.name} has no labelled row after those that the first fit needs. Lower --batch-rows."
+            )
+        _write(run, examples, standings, replays, order, output, replay.batch_rows)
+        return _finish(run, examples, standings, replays)
+
+
+def _trainers(task: Task, given: dict[str, Any], replay: PrequentialOptions) -> dict[str, Trainer]:
+    """Options in `given` go to every method that has them. A method's own follow its name, as `knn:k=3`."""
+    listed = given.pop("methods", (_USUAL_ON_A_WINDOW if replay.window else _USUAL_METHODS)[task])
+    names = [name.strip() for name in listed.split(",") if name.strip()] if isinstance(listed, str) else listed
+    if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
+        raise InputError("--resampling prequential takes --methods as names, such as auto,logistic:half-life=1000.")
+    trainers, unused = {}, set(given)
+    for name in names:
+        method, *settings = name.split(":")
+        own = dict(assignment(setting, "--methods") for setting in settings)
+        left = given | ({"window": replay.window} if replay.window else {}) | own
+        kind = method_named(task, method, "window" in left)
+        trainers[name] = trainer_for(task, kind, left, replay.on_drift, replay.time is not None)
+        refuse_unknown({key: None for key in own if key in left}, method, (kind.learner,))
+        unused &= left.keys()
+    for name in given.keys() - unused:
+        del given[name]
+    return trainers
+
+
+def _times(table: Table, column: str) -> Array:
+    def checked(part: Part) -> Array:
+        days = days_in(part, column)
+        if (gaps := np.isnan(days)).any():
+            raise part.error(
+                gaps.argmax(), column, "the row has no time, so it has no place in the stream. Fill it in."
+            )
+        return days
+
+    return np.concatenate(table.parts.collect("gather the times", checked))
+
+
+def _write(
+    run: Run,
+    examples: Examples,
+    standings: Standings,
+    replays: dict[str, Replay],
+    order: Array,
+    output: OutputOptions,
+    batch_rows: int,
+) -> None:
+    """Every row once: its batch, the best method's answer from before it was learned, then each method's."""
+    classes, kept, position = examples.targets.classes, output.kept(examples.table), np.argsort(order)
+    columns = {"batch": pa.array(position // batch_rows)}
+    for name in standings.ranked:
+        task: Task = "label" if classes else "regress"
+        prediction = Prediction(replays[name].values[position])
+        own, _ = answer_columns(task, classes, prediction, None, output.probabilities, output.min_confidence or 0)
+        own = {key: values for key, values in own.items() if key != "label_given"}
+        if not classes:
+            own["prediction"] = pa.array(prediction.values, from_pandas=True)
+        columns |= (own if name == standings.ranked[0] else {}) | {f"{key}_{name}": own[key] for key in own}
+    shared = run.engine.share(pa.table(columns))
+
+    def answered(part: Part) -> tuple[pa.Table, Count]:
+        own = shared.value.slice(part.start, len(part))
+        return beside_input(part, kept, dict(zip(own.column_names, own.columns, strict=True)))[0], Count(len(part))
+
+    run.write_rows(examples.table.parts.map(answered))
+
+
+def _finish(run: Run, examples: Examples, standings: Standings, replays: dict[str, Replay]) -> Result:
+    best, table, measure = standings.ranked[0], standings.entries(), standings.measure.name
+    for entry in table:
+        if entry["method"] in replays:
+            own = replays[entry["method"]].track.facts()
+            entry |= {name: own[name] for name in ("prequential", "recent", "drifts")}
+    facts = {"method": best, **replays[best].track.facts(), "left_out": examples.left_out, "resampling": "prequential"}
+    facts |= {"measure": measure, "table": table, "comparisons": standings.comparisons()}
+    overall = facts["prequential"]
+    last = (
+        f"{overall['last_value_accuracy']:.1%} right"
+        if "accuracy" in overall
+        else f"an RMSE of {overall['last_value_rmse']:.4g}"
+    )
+    run.notes += [f"Repeating the previous row's answer, which no method sees in time, gives {last}.", *examples.notes]
+    scored, replayed_in = counted(overall["rows"], "row"), counted(facts["batches"], "batch", "batches")
+    result = run.finish(f"Compared {counted(len(replays), 'method')} on {scored}, replayed in {replayed_in}.", facts)
+    return replace(result, summary=result.summary.replace("\n", f"\n{table_lines(table, measure)}\n", 1))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import pdtr
 
 from fewlabel.blocks import Array, Dataset, Rows
-from fewlabel.blocks.randomness import generator, uniform
+from fewlabel.blocks.randomness import generator, hashes, uniform
 from fewlabel.errors import InputError
 from fewlabel.features.centred_moments import as_dense
 from fewlabel.learners.base import Fit, Learner, Model
@@ -78,12 +78,14 @@ class HoeffdingTree(Learner):
         return Fit(grove, rounds)
 
     def _sightings(self, grove: Grove, data: Dataset, number: int, rounds: int) -> Sightings:
-        shared, step = data.engine.share(grove), (data.seed, grove.rounds)
+        shared, seed, step = data.engine.share(grove), data.seed, grove.rounds
 
         def count(rows: Rows) -> Sightings:
-            wanted = rows.labeled if rounds == 1 else rows.labeled & (rows.address % rounds == number)
+            wanted = rows.labeled
+            if rounds > 1:
+                wanted &= hashes(rows.address, seed, "rounds") % np.uint64(rounds) == number
             rows = rows if wanted.all() else rows.take(wanted)
-            return shared.value.sightings(rows, self._repeats(rows.address, len(shared.value.links), *step))
+            return shared.value.sightings(rows, self._repeats(rows.address, len(shared.value.links), seed, step))
 
         seen = data.blocks.aggregate("count rows into leaves", count, Sightings.merge)
         shared.release()

@@ -1,0 +1,183 @@
+"""What `stream` does with a batch: screen its rows, predict and score them, then learn from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fewlabel.blocks import Array, Blocks, Dataset, Rows
+from fewlabel.commands.answers import answer_columns, beside_input
+from fewlabel.commands.examples import dataset_of
+from fewlabel.commands.stream_plan import Plan
+from fewlabel.commands.stream_report import facts_of, progress_of
+from fewlabel.commands.stream_survey import Columns, Surveyed, days_in, surveyed
+from fewlabel.commands.stream_warm_up import WarmUp
+from fewlabel.commands.trained import TrainedModel
+from fewlabel.features.encoding import Encoding
+from fewlabel.features.part import Part
+from fewlabel.learners.base import Model, Prediction
+from fewlabel.learners.online import TimedDataset
+from fewlabel.storable import storable
+from fewlabel.store.versions import batch_name
+from fewlabel.streaming.drift import FeatureWatch
+from fewlabel.streaming.prequential import Sight, Track, for_classes
+from fewlabel.streaming.runner import Batch, Taken
+from fewlabel.streaming.schemas import conformed, packed, unpacked
+from fewlabel.tables.reading import Typing
+from fewlabel.tables.writing import file_content
+
+
+@storable("stream.memory")
+@dataclass(frozen=True)
+class Memory:
+    """All that a stream knows beside its model."""
+
+    track: Track = field(default_factory=Track)
+    columns: Columns = field(default_factory=Columns)
+    warm_up: WarmUp | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    row_schema: Array | None = None
+    """That of the latest rows written, packed."""
+
+
+@dataclass(frozen=True)
+class Learning:
+    """The `Consumer` that keeps a learner's model current."""
+
+    plan: Plan
+
+    def _resumed(self, model: TrainedModel | None, memory: Memory | None) -> tuple[TrainedModel | None, Memory]:
+        if memory is not None:
+            return model, memory
+        if (start := self.plan.start) is None:
+            return None, Memory(warm_up=WarmUp())
+        return start, Memory(Track(remembered=start.rows_seen), Columns(classes=start.classes))
+
+    def columns(self, model: TrainedModel | None, memory: Memory | None) -> tuple[Typing, Sequence[str]]:
+        plan, (model, _) = self.plan, self._resumed(model, memory)
+        label = [name for name in [plan.taught.values().get("label")] if name]
+        text = [*plan.columns.text, *plan.columns.categories, *(model.text_columns if model else ())]
+        typing = Typing([plan.columns.id or "id", *label], text + label if plan.format == "csv" else text)
+        return typing, model.encoding.columns if model else ()
+
+    def take(self, batch: Batch, model: TrainedModel | None, memory: Memory | None) -> Taken:
+        plan, (model, memory) = self.plan, self._resumed(model, memory)
+        seen, rejected = surveyed(plan, batch, model and model.encoding, memory.columns)
+        if seen is None:
+            return Taken(model, replace(memory, track=memory.track.after([])[0]), rejected)
+        memory = replace(memory, columns=seen.columns)
+        if memory.warm_up is None:
+            assert model is not None
+            assert seen.encoding is not None
+            data = self._dataset(seen, seen.encoding)
+            sights, schema = self._answer(batch, seen, data, model.parameters.predict(data), memory.track, True)
+            track, drift = memory.track.after(sights)
+            data.engine.phase = "fit"
+            parameters, track = plan.trainer.learned(model.parameters, data, track, drift)
+            model = self._model(seen, seen.encoding, parameters, model.rows_seen + data.rows)
+            return Taken(model, replace(memory, track=track, row_schema=schema), rejected)
+        return replace(self._warm_up(batch, seen, model, memory), rejected_rows=rejected)
+
+    def _warm_up(self, batch: Batch, seen: Surveyed, model: TrainedModel | None, memory: Memory) -> Taken:
+        """The encoding and the model are fitted anew to all rows so far, since a few rows say little of the columns."""
+        assert memory.warm_up is not None
+        everything, encoding, left_out, warm_up = memory.warm_up.including(self.plan, seen)
+        whole = self._dataset(everything, encoding)
+        parameters = memory.warm_up.fitted(self.plan, whole)
+        data = self._dataset(seen, seen.encoding or encoding)
+        if model is not None:
+            predictions = model.parameters.predict(data)
+        elif parameters is not None:
+            # Only to give the first rows the same columns as later ones.
+            predictions = parameters.predict(data).map(_blank)
+        else:
+            shape = () if self.plan.task == "regress" else (1,)
+            predictions = data.blocks.map(lambda rows: _blank(Prediction(np.zeros((len(rows), *shape)))))
+        sights, schema = self._answer(batch, seen, data, predictions, memory.track, model is not None)
+        # Features of one encoding cannot be compared with those of the next.
+        track = replace(memory.track.after(sights)[0], features=FeatureWatch())
+        track = replace(track, remembered=track.labeled_rows if self.plan.trainer.is_supervised else track.rows)
+        if parameters is not None:
+            model = self._model(everything, encoding, parameters, track.rows)
+        is_over = parameters is not None and WarmUp.suffices(self.plan, whole)
+        return Taken(model, Memory(track, seen.columns, None if is_over else warm_up, left_out, schema))
+
+    def _dataset(self, seen: Surveyed, encoding: Encoding) -> Dataset:
+        data, time = dataset_of(seen.table, encoding, seen.targets, self.plan.seed), seen.time
+        if time is None:
+            return data
+        return TimedDataset(**vars(data), times=seen.table.parts.map(lambda part: days_in(part, time)))
+
+    def _model(self, seen: Surveyed, encoding: Encoding, parameters: Model, rows_seen: int) -> TrainedModel:
+        plan = self.plan
+        return plan.model_type(
+            task=plan.task,
+            method=plan.method,
+            options=plan.trainer.learner.values(),
+            target_options={name: value for name, value in plan.taught.values().items() if name != "labels"},
+            id_column=seen.table.id_column,
+            encoding=encoding,
+            classes=seen.columns.classes,
+            rows_seen=rows_seen,
+            parameters=parameters,
+        )
+
+    def _answer(
+        self, batch: Batch, seen: Surveyed, data: Dataset, found: Blocks[Prediction], track: Track, is_scored: bool
+    ) -> tuple[list[Sight], Array]:
+        """One job that writes the rows with their predictions, and scores them. Also gives their schema."""
+        task, output, format, classes = self.plan.task, self.plan.output, self.plan.format, seen.columns.classes
+        observe, folder, number, rows_before = (
+            track.observer(len(data.classes)),
+            batch.staging,
+            batch.number,
+            track.rows,
+        )
+        known = unpacked(seen.columns.schema).schema
+        # Readers of a folder cannot take later files' values as those of the null type, but can as text.
+        stable = pa.schema([f.with_type(pa.string()) if pa.types.is_null(f.type) else f for f in known], known.metadata)
+        kept = output.kept(replace(seen.table, schema=stable))
+
+        def answer(block: tuple[int, tuple[tuple[Part, Rows], Prediction]]) -> tuple[Sight, pa.Schema]:
+            key, ((part, rows), prediction) = block
+            if classes is not None:
+                prediction = replace(prediction, values=for_classes(prediction.values, len(classes.names)))
+            columns, _ = answer_columns(
+                task, classes, prediction, None, output.probabilities, output.min_confidence or 0
+            )
+            if task == "label" and classes is None:
+                columns = {"prediction": pa.nulls(len(part), pa.string()), "confidence": columns["confidence"]}
+                columns["label_given"] = pa.repeat(False, len(part))
+            if not is_scored:
+                columns = {name: _without_nan(values) for name, values in columns.items()}
+            part = replace(part, table=conformed(part.table, stable), start=rows_before + part.start)
+            table, _ = beside_input(part, kept, columns | {"batch": pa.repeat(number, len(part))})
+            (folder / f"rows/{batch_name(number)}-{key:05}.{format}").write(file_content(table, format))
+            return observe(rows, prediction.values if is_scored and task != "cluster" else None), table.schema
+
+        data.engine.phase = "write"
+        answered = seen.table.parts.zip(data.blocks).zip(found).keyed().collect("predict and score", answer)
+        return [sight for sight, _ in answered], packed(answered[0][1].remove_metadata().empty_table())
+
+    def report(self, model: TrainedModel | None, memory: Memory | None) -> tuple[str, dict[str, Any]]:
+        model, memory = self._resumed(model, memory)
+        return facts_of(self.plan, model, memory.track, memory.columns, memory.left_out)
+
+    def progress(self, memory: Memory) -> str:
+        return progress_of(memory.track)
+
+
+def _blank(prediction: Prediction) -> Prediction:
+    values = prediction.values
+    extras = {name: np.full(len(values), np.nan) for name in prediction.extras}
+    return Prediction(np.full(values.shape, np.nan if values.ndim == 1 else 0.0), extras)
+
+
+def _without_nan(values: pa.Array) -> pa.Array:
+    return (
+        pa.array(values.to_numpy(), from_pandas=True)
+        if values.type == pa.float64() and not values.null_count
+        else values
+    )

@@ -1,0 +1,164 @@
+"""`stream`: keep a model current on a watched folder, or on any source of Structured Streaming."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import pyarrow as pa
+
+from fewlabel.commands.answers import OutputOptions
+from fewlabel.commands.catalog import Command
+from fewlabel.commands.columns import FeatureOptions
+from fewlabel.commands.engines import start_engine
+from fewlabel.commands.microbatch import Learning
+from fewlabel.commands.result import Result, StoredRows
+from fewlabel.commands.run import RunOptions, temporary_folder
+from fewlabel.commands.stream_plan import FromOption, LearningOptions, planned
+from fewlabel.commands.targets import LabelOptions, QuantityOptions
+from fewlabel.errors import InputError
+from fewlabel.extras import require
+from fewlabel.learners.online.methods import STREAM_METHODS
+from fewlabel.options import Options, flag, option
+from fewlabel.report.summary import summary
+from fewlabel.storage import Location
+from fewlabel.streaming.folder import WatchedFolder
+from fewlabel.streaming.journal import Journal
+from fewlabel.streaming.runner import Stream
+from fewlabel.streaming.schemas import unpacked
+from fewlabel.tables.options import ReadOptions
+
+_OTHER_SOURCE = "a source of Spark's"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions(Options):
+    """Source."""
+
+    once: bool = option(False, "take what has arrived, then stop")
+    every: float = option(1.0, "how often to look for new rows", above=0, metavar="SECONDS")
+    files_per_batch: int = option(1, "the most files of a watched folder in one batch", at_least=1)
+    source_format: str | None = option(
+        None, "a format of Spark's readStream, such as kafka or delta, in place of a watched folder", metavar="NAME"
+    )
+    source_option: tuple[str, ...] = option(
+        (), "an option of that format; may be repeated", repeated=True, metavar="NAME=VALUE"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamRunOptions(RunOptions):
+    """Running."""
+
+    overwrite: bool = option(False, "changes nothing: a stream's folder is always continued")
+    engine: str = option(
+        "spark", "where jobs run; the others watch a folder without Spark", choices=("spark", "local", "mrjob")
+    )
+
+
+@contextmanager
+def opened_stream(folder: Any, given: dict[str, Any]) -> Iterator[tuple[Stream, SourceOptions, StreamRunOptions]]:
+    """Claim `--out` and recover its stream. `folder` is the path to watch, or None for another kind of source."""
+    given = {name: value for name, value in given.items() if value is not None}
+    stated = {name: given[name] for name in ("format", "seed") if name in given}
+    source, options = SourceOptions.pop_from(given), StreamRunOptions.pop_from(given)
+    if options.out == "":
+        raise InputError("--out is empty. Name a folder.")
+    if source.source_option and not source.source_format:
+        raise InputError("--source-option needs --source-format.")
+    if folder is None and options.engine != "spark":
+        raise InputError(f"Only Spark reads this source, so it takes no --engine {options.engine}.")
+    if options.mrjob and options.engine != "mrjob":
+        raise InputError(f"{flag('mrjob')} and the arguments after `--` need --engine mrjob.")
+    out = Location.of(options.out) if options.out else temporary_folder()
+    watched = None
+    if folder is not None:
+        format = ReadOptions(input_format=given.get("input_format")).input_format
+        watched = WatchedFolder(Location.of(folder), format, out, source.files_per_batch)
+    with Journal(out).claimed() as journal:
+        stored = dict(journal.state.settings) if journal.state else {}
+        _refuse_other_source(stored.pop("source", None), watched)
+        options = replace(options, **{name: stored[name] for name in ("format", "seed") if name in stored} | stated)
+        plan = planned(given, stored, journal.model, options.format, options.seed)
+        settings = plan.settings | {"source": watched.root.canonical().uri if watched else _OTHER_SOURCE}
+        facts = {"engine": options.engine, "seed": options.seed}
+        stream = Stream(journal, Learning(plan), settings, plan.reading, watched, options.quiet, facts)
+        if journal.batches:
+            stream.publish_report()
+        yield stream, source, options
+
+
+def _refuse_other_source(earlier: str | None, watched: WatchedFolder | None) -> None:
+    """What has been read of one source says nothing of another. A folder that has moved is still the same source."""
+    now = watched.root.canonical().uri if watched else _OTHER_SOURCE
+    if earlier is not None and earlier != now and (_OTHER_SOURCE in (earlier, now) or Location(earlier).exists()):
+        raise InputError(
+            f"The stream in --out reads {earlier}. For this source, choose another --out, with --from that one."
+        )
+
+
+def _stream(source: Any, given: dict[str, Any]) -> Result:
+    is_frame = bool(getattr(source, "isStreaming", False))
+    if not (is_frame or isinstance(source, str | os.PathLike)):
+        raise InputError(
+            "stream takes a folder or a streaming DataFrame. To replay a table, use compare's prequential resampling."
+        )
+    is_folder = not is_frame and not given.get("source_format")
+    with opened_stream(source if is_folder else None, given) as (stream, reading, options):
+        if options.engine == "spark":
+            require("pyspark", "spark", "stream without --engine local")
+            import_module("fewlabel_spark.stream_queries").run_query(source, stream, reading, options.partitions)
+        else:
+            _poll(stream, reading, options)
+        return _result(stream, options)
+
+
+def _poll(stream: Stream, source: SourceOptions, options: StreamRunOptions) -> None:
+    start = partial(start_engine, options.engine, partitions=options.partitions, arguments=options.mrjob)
+    stream.take_waiting_files(start)
+    while not source.once:
+        time.sleep(source.every)
+        stream.take_waiting_files(start)
+
+
+@dataclass(frozen=True)
+class _StreamRows(StoredRows):
+    def open(self) -> Any:
+        """Early files may lack columns, or have narrower types."""
+        rows = super().open()
+        return type(rows)(list(rows.get_fragments()), self.schema, rows.format, rows.filesystem)
+
+
+def _result(stream: Stream, options: StreamRunOptions) -> Result:
+    headline, report = stream.publish_report()
+    root, memory = stream.journal.root, stream.state.memory
+    has_rows = memory is not None and memory.row_schema is not None
+    rows = (
+        _StreamRows(root / "rows", options.format, unpacked(memory.row_schema).schema, False)
+        if has_rows
+        else pa.table({})
+    )
+    names = [name for name in ("rows", "model", "rejected", "report.html") if (root / name).exists()]
+    places = {name.removesuffix(".html"): str(root / name) for name in names}
+    return Result(rows, stream.journal.model, report, summary(headline, report, places))
+
+
+_TITLES = {"label": "{}", "regress": "{} (with --target)", "cluster": "{} (with -k)"}
+
+STREAM = Command(
+    _stream,
+    ("SOURCE",),
+    (
+        *(LabelOptions, QuantityOptions, LearningOptions, FromOption, SourceOptions),
+        *(FeatureOptions, ReadOptions, OutputOptions, StreamRunOptions),
+    ),
+    {
+        _TITLES[task].format(name): method.learner
+        for task, methods in STREAM_METHODS.items()
+        for name, method in methods.items()
+    },
+)

@@ -1,0 +1,115 @@
+"""A stream's folder, in which a batch's model, state and output files appear together and exactly once.
+
+It knows nothing of what a batch does. A batch is committed at the moment that its version is sealed. Its files are
+staged before and moved into place after, so whatever was interrupted is either undone or finished on the next start.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fewlabel.blocks import Engine
+from fewlabel.errors import InputError
+from fewlabel.storage import Location
+from fewlabel.store.models import read_model, write_model
+from fewlabel.store.versions import Versions, batch_name
+from fewlabel.streaming.lock import sole_writer
+
+_MARKER = "_stream"
+_OUR_NAMES = ("rows", "model", "rejected", "checkpoint", "report.json", "report.html", "_work", "_manifest.json")
+
+
+class Journal:
+    def __init__(self, root: Location) -> None:
+        self.root = root
+        self.checkpoint = root / "checkpoint"
+        """Spark's."""
+        self._versions = Versions(root / "model")
+        self.batches = 0
+        """How many are committed, which is the number of the next."""
+        self.model: Any = None
+        self.state: Any = None
+
+    @property
+    def scratch(self) -> Location:
+        """For the next batch's jobs."""
+        return self._work(self.batches) / "scratch"
+
+    @property
+    def staging(self) -> Location:
+        """Files that the next batch writes here go to the same place under the root once it is committed."""
+        return self._work(self.batches) / "staged"
+
+    def _work(self, number: int) -> Location:
+        return self.root / "_work" / batch_name(number)
+
+    @contextmanager
+    def claimed(self) -> Iterator["Journal"]:
+        """Become the only writer, and recover."""
+        is_new = not self.root.exists()
+        if not is_new and not self.root.is_folder():
+            raise InputError(f"--out {self.root} is a file. Name a folder.")
+        try:
+            self.root.make_folder()
+        except OSError as error:
+            raise InputError(f"--out {self.root} cannot be made: {error}") from None
+        with sole_writer(self.root) as self._check_sole_writer:
+            if not (self.root / _MARKER).exists():
+                self._refuse_other_files()
+                (self.root / _MARKER).write(b"")
+            self._recover()
+            try:
+                yield self
+            except InputError:
+                if not self.batches:
+                    for name in (*_OUR_NAMES, _MARKER):
+                        (self.root / name).remove()
+                    if is_new and not self.root.files():
+                        self.root.remove()
+                raise
+
+    def commit(self, model: Any, state: Any, engine: Engine) -> None:
+        """`model` is None while there is none. Both must be storable."""
+        self._check_sole_writer()
+        number, folder = self.batches, self._versions.folder(self.batches)
+        written = [] if model is None else write_model(model, folder, engine)
+        self._check_sole_writer()
+        self._versions.seal(number, state)
+        # A model's blocks were in this batch's scratch, which is about to go.
+        has_blocks = any("/blocks-" in file.name for file in written)
+        self.batches, self.model, self.state = number + 1, read_model(folder) if has_blocks else model, state
+        self._finish(number)
+
+    def _refuse_other_files(self) -> None:
+        if (self.root / "_manifest.json").exists():
+            raise InputError(
+                f"{self.root} holds another command's result. Choose another --out; to continue its model, add "
+                f"--from {self.root}."
+            )
+        for name in _OUR_NAMES:
+            if (self.root / name).exists():
+                raise InputError(f"{self.root / name} is no stream's, and would be replaced. Choose another --out.")
+
+    def _recover(self) -> None:
+        newest = self._versions.newest()
+        if newest is None and (self.root / "rows").files():
+            raise InputError(f"The stream in {self.root} has lost its model folder. Choose another --out.")
+        if newest is not None:
+            folder = self._versions.folder(newest)
+            self.batches, self.state = newest + 1, self._versions.state(newest)
+            self.model = read_model(folder) if (folder / "model.json").exists() else None
+        self._finish(newest)
+        for name in self.root.files(recursive=False):
+            if name.startswith((".report.json.", ".report.html.")):
+                (self.root / name).remove()
+
+    def _finish(self, number: int | None) -> None:
+        """What follows a commit, and may be repeated."""
+        if number is not None:
+            staged = self._work(number) / "staged"
+            for name in sorted(staged.files()):
+                if not (staged / name).name.startswith("."):
+                    (self.root / name).parent.make_folder()
+                    (staged / name).move_to(self.root / name)
+        (self.root / "_work").remove()
+        self._versions.prune(number)

@@ -1,0 +1,194 @@
+"""Reading a batch's files. Where the usual reader refuses one, its bad lines are set aside and the rest are read."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from fewlabel.blocks import Blocks, Engine, LocalEngine
+from fewlabel.errors import InputError
+from fewlabel.features.part import Part
+from fewlabel.storage import Location, Unreachable
+from fewlabel.streaming.rejects import Reject, RejectFiles
+from fewlabel.tables import libsvm
+from fewlabel.tables.csv_layout import Layout, layout_of
+from fewlabel.tables.files import InputFile
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.reading import Typing, read_files
+from fewlabel.tables.table import Table, find_column
+from fewlabel.tables.text_files import Stretch
+
+_MOST_LINES_IN_A_ROW = 1000
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+Fault = tuple[int, int, str]
+"""The first line of a row, the line after its last, and what is wrong."""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    table: Table | None
+    """None if no row could be read."""
+    rejected_rows: int = 0
+    unreadable: tuple[InputFile, ...] = ()
+
+
+@dataclass(frozen=True)
+class BatchReader:
+    options: ReadOptions
+    typing: Typing
+    required: Sequence[str]
+    """Columns that every file must have."""
+    rejects: RejectFiles
+    scratch: Location
+    is_first: bool
+    """Until a row has been read, a file that cannot be read points to wrong options, and stops the stream."""
+
+    def read(self, engine: Engine, files: Sequence[InputFile]) -> Arrival:
+        try:
+            table = self._table(engine, files)
+            # A ragged row near the top can pass for a title above the table, with all that comes before it.
+            if table is None or not table.notes:
+                return Arrival(table)
+        except InputError:
+            pass
+        mended = Blocks(engine, range(len(files)), lambda at: (at, files[at])).collect(
+            "set bad lines aside", self._mend
+        )
+        usable = [(copy, file) for (copy, _), file in zip(mended, files, strict=True) if copy]
+        unreadable = tuple(file for (copy, _), file in zip(mended, files, strict=True) if not copy)
+        table = self._table(engine, [copy for copy, _ in usable]) if usable else None
+        if table is not None:
+            origins = {str(copy.location): str(file.location) for copy, file in usable if copy != file}
+
+            def renamed(part: Part) -> Part:
+                return replace(part, origin=origins[part.origin], first_row=None) if part.origin in origins else part
+
+            table = replace(table, name=origins.get(table.name, table.name), parts=table.parts.map(renamed))
+        return Arrival(table, sum(count for _, count in mended), unreadable)
+
+    def _table(self, engine: Engine, files: Sequence[InputFile]) -> Table | None:
+        name = str(files[0].location) if len(files) == 1 else f"{files[0].location} and {len(files) - 1:,} more"
+        try:
+            table = read_files(engine, name, files, self.options, self.typing)
+        except InputError as error:
+            if str(error).endswith((" has no rows.", " holds no table.")) and (len(files) == 1 or name in str(error)):
+                return None
+            raise
+        for column in self.required:
+            table.column(column, "the stream")
+        return table
+
+    def _mend(self, numbered: tuple[int, InputFile]) -> tuple[InputFile | None, int]:
+        """A file that can be read, if any is left, and how many rows were set aside."""
+        number, file = numbered
+        rejects: list[Reject] = []
+        try:
+            copy = file if file.format == "parquet" else self._without_bad_lines(number, file, rejects)
+            table = self._table(LocalEngine(partitions=1), [copy])
+        except Unreachable:
+            raise
+        except InputError as error:
+            reason = str(error).replace(str(self._copy(number, file)), str(file.location))
+            if self.is_first:
+                raise InputError(reason) from None
+            self.rejects.write(f"file-{number:05}", [Reject(str(file.location), None, reason)])
+            return None, 0
+        if table is None:
+            copy = replace(file, location=self._copy(number, file), format="jsonl", size=1)
+            copy.location.write(b"\n")
+        return copy, self.rejects.write(f"file-{number:05}", rejects)
+
+    def _copy(self, number: int, file: InputFile) -> Location:
+        return self.scratch / f"mended-{number}.{file.extension or file.format}"
+
+    def _without_bad_lines(self, number: int, file: InputFile, rejects: list[Reject]) -> InputFile:
+        whole = Stretch(file, self.options.encoding)
+        try:
+            with whole.open() as text:
+                text.reconfigure(errors="surrogateescape")
+                lines = text.readlines()
+        except OSError as error:
+            raise InputError(f"{file.location} cannot be read: {error}") from None
+        copy = replace(file, location=self._copy(number, file))
+
+        def stored(lines: Sequence[str]) -> InputFile:
+            copy.location.write(content := "".join(lines).encode(self.options.encoding, "replace"))
+            return replace(copy, size=len(content))
+
+        if file.format == "csv":
+            layout = layout_of(Stretch(stored(lines[:1]), self.options.encoding), self.options.header)
+            is_header = len(layout.names) > 1 and all(find_column(layout.names, name) for name in self.required)
+            sniffed = layout_of(Stretch(stored(lines), self.options.encoding), self.options.header)
+            is_same = not is_header or (sniffed.names == layout.names and not sniffed.lines_above)
+            faults = list(_csv_faults(lines, sniffed if is_same else layout))
+        else:
+            faults = list((_json_faults if file.format == "jsonl" else _libsvm_faults)(lines))
+        for start, end, reason in faults:
+            content = "".join(lines[start:end]).rstrip("\r\n")
+            rejects.append(Reject(str(file.location), f"line {start + 1}", reason, content))
+            lines[start:end] = [""] * (end - start)
+        return stored(lines) if faults else file
+
+
+_NOT_TEXT = "it holds bytes that are not text in the encoding given"
+
+
+def _csv_faults(lines: Sequence[str], layout: Layout) -> Iterator[Fault]:
+    start = layout.lines_above + layout.header_lines
+    dialect = {"delimiter": layout.separator, "escapechar": "\\" if layout.backslash_escapes else None}
+    quoting = csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE
+    while start < len(lines):
+        following = (lines[at] for at in range(start, len(lines)))
+        reader = csv.reader(islice(following, _MOST_LINES_IN_A_ROW), quoting=quoting, strict=True, **dialect)  # type: ignore[call-overload]
+        try:
+            cells, end = next(reader), start + reader.line_num
+        except csv.Error:
+            cells, end = next(csv.reader(io.StringIO(lines[start][: csv.field_size_limit()]), **dialect)), start + 1  # type: ignore[call-overload]
+            if lines[start].count('"') % 2:
+                yield start, end, 'a quote (") is never closed'
+                cells = []
+        if any(cell.strip() for cell in cells) and len(cells) != len(layout.names):
+            # A stray quote may have swallowed good lines, so only the first is given up.
+            yield start, (end := start + 1), f"{len(cells)} cells, where the table has {len(layout.names)}"
+        elif any(map(_UNDECODED.search, cells)):
+            yield start, end, _NOT_TEXT
+        start = end
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, list):
+        return "a list of " + " and ".join(sorted({_kind(item) for item in value if item is not None}) or ["a number"])
+    return {bool: "true or false", str: "text", dict: "an object"}.get(type(value), "a number")
+
+
+def _json_faults(lines: Sequence[str]) -> Iterator[Fault]:
+    rows: dict[int, dict[str, str]] = {}
+    usual: dict[str, Counter[str]] = defaultdict(Counter)
+    for number, line in enumerate(lines):
+        try:
+            row = json.loads(line.strip() or "{}", parse_constant={"NaN": None}.__getitem__)
+        except (ValueError, KeyError, RecursionError):
+            row = None
+        if _UNDECODED.search(line):
+            yield number, number + 1, _NOT_TEXT
+        elif not isinstance(row, dict):
+            yield number, number + 1, "it is not a JSON object"
+        else:
+            rows[number] = {name: _kind(value) for name, value in row.items() if value is not None}
+            for name, kind in rows[number].items():
+                usual[name][kind] += 1
+    commonest = {name: kinds.most_common(1)[0][0] for name, kinds in usual.items()}
+    for number, kinds in rows.items():
+        if odd := [name for name, kind in kinds.items() if kind != commonest[name]]:
+            yield number, number + 1, f"{odd[0]!r} is {kinds[odd[0]]}, where other rows have {commonest[odd[0]]}"
+
+
+def _libsvm_faults(lines: Sequence[str]) -> Iterator[Fault]:
+    for number, line in enumerate(lines):
+        if _UNDECODED.search(line) or not re.match(libsvm._LINE, line.partition("#")[0].strip()):
+            yield number, number + 1, "it is not a label followed by INDEX:VALUE pairs"

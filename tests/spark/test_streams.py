@@ -1,0 +1,108 @@
+import json
+import shutil
+import time
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import fewlabel
+from support.streams import arrive, arrive_all, points, with_column
+from support.tables import rows_of
+
+
+def footprint(folder):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return len(files), sum(path.stat().st_size for path in files)
+
+
+def test_odd_batches_late_classes_and_a_lost_checkpoint_leave_a_long_stream_right_and_bounded(spark, tmp_path):
+    folder, out = tmp_path / "in [1]", tmp_path / "out"
+
+    def batch(number, rows=40, classes="ab"):
+        table = points(number, rows, classes)
+        return with_column(table, "shop", pa.array(["old"] * rows, pa.string()))
+
+    def with_new_shop(number):
+        """Its rows are of class d wherever they lie."""
+        new = with_column(with_column(batch(number, 10), "shop", ["new"] * 10), "kind", ["d"] * 10)
+        return pa.concat_tables([batch(number, 30, "abc"), new.select(batch(0).column_names)])
+
+    def follow():
+        return fewlabel.stream(folder, label="kind", method="logistic", out=out, once=True).report
+
+    unlabeled = with_column(batch(3), "kind", pa.nulls(40, pa.string()))
+    arrive_all(folder, [batch(0, classes="a"), batch(1, 0), batch(2, 1), unlabeled])
+    arrive(folder, 4, "id,x,y,kind,shop\n1,0.5,0.5,a,old\n2,0.5\n3,oops,1,b,old\n", "csv")
+    arrive_all(folder, [*map(batch, range(5, 30)), *map(with_new_shop, range(30, 60))], first=5)
+    early = follow()
+    assert (early["batches"], early["rows"], early["rejected_rows"]) == (60, 57 * 40 + 2, 2)
+    last = rows_of(out).filter(pc.field("batch") >= 55)
+    for kind in "cd":
+        assert pc.mean(pc.equal(last.filter(pc.field("kind") == kind)["prediction"], kind)).as_py() > 0.9
+    model_then, checkpoint_then = footprint(out / "model"), footprint(out / "checkpoint")
+
+    arrive_all(folder, map(with_new_shop, range(60, 200)), first=60)
+    assert follow()["batches"] == 200
+    assert footprint(out / "model")[0] == model_then[0]
+    assert footprint(out / "model")[1] < 2 * model_then[1]
+    assert footprint(out / "checkpoint")[0] <= checkpoint_then[0] + 4
+    assert not (out / "_work").exists()
+
+    shutil.rmtree(out / "checkpoint")
+    for number in range(5, 198):
+        (folder / f"part-{number}.parquet").unlink()
+    arrive(folder, 200, with_new_shop(200))
+    assert (follow()["batches"], fewlabel.load(out).rows_seen) == (201, 198 * 40 + 2)
+    assert len(rows_of(out)) == 198 * 40 + 2
+
+
+def test_one_call_attaches_a_learner_to_a_frame_and_executors_do_the_work(spark, tmp_path, monkeypatch):
+    from pyspark.ml.feature import VectorAssembler
+
+    from fewlabel_spark import learn_stream
+
+    monkeypatch.setattr("fewlabel_spark.stream_queries.DRIVER_ROWS", 0)
+    folder, out = arrive_all(tmp_path / "in", [points(0, 500)]), tmp_path / "out"
+    rows = spark.readStream.schema("id long, x double, y double, kind string").parquet(str(folder))
+    rows = VectorAssembler(inputCols=["x", "y"], outputCol="features").transform(rows).drop("x", "y")
+    query = learn_stream(rows, out, label="kind", method="hoeffding", every=0.1)
+    try:
+        query.processAllAvailable()
+        with pytest.raises(fewlabel.InputError, match="Another run"):
+            learn_stream(rows, out)
+        assert fewlabel.load(out).rows_seen == 500
+    finally:
+        query.stop()
+    arrive(folder, 1, points(1))
+    learn_stream(rows, out, once=True).awaitTermination()
+    report = json.loads((out / "report.json").read_text())
+    assert (report["rows"], report["prequential"]["accuracy"] > 0.95) == (700, True)
+    assert spark.read.parquet(str(out / "rows")).where("prediction = kind").count() > 190
+
+    shutil.rmtree(out / "checkpoint")
+    with pytest.raises(fewlabel.InputError, match="--from"):
+        learn_stream(rows, out)
+
+
+def test_messages_are_json_and_an_error_in_a_batch_is_one_line(spark, run, tmp_path):
+    lines = [json.dumps(row) for row in points(0, 50).to_pylist()]
+    folder = arrive(tmp_path / "in", 0, "\n".join([*lines, "{broken"]), "txt").parent
+    command = ("stream", folder, "--out", tmp_path / "out", "--once", "--method", "knn", "--quiet", "--source-format")
+    status, _, error = run(*command, "text", "--label", "knid")
+    assert (status, error.count("\n"), "Did you mean 'kind'" in error) == (2, 1, True)
+    assert "--packages org.apache.spark:spark-sql-kafka" in run(*command, "kafka", "--label", "kind")[2]
+    status, summary, _ = run(*command, "text", "--label", "kind")
+    assert (status, "50 rows in 1 batch" in summary, "1 malformed row" in summary) == (0, True, True)
+
+
+def test_a_file_that_was_empty_when_spark_saw_it_is_not_lost(spark, tmp_path, monkeypatch):
+    folder, pauses = arrive_all(tmp_path / "in", [points(0)]), []
+    arrive(folder, 1, b"")
+
+    def fill(seconds):
+        pauses.append(arrive(folder, 1, points(1)))
+
+    monkeypatch.setattr(time, "sleep", fill)
+    assert fewlabel.stream(folder, label="kind", method="logistic", once=True).report["rows"] == 400
+    assert len(pauses) == 1
