@@ -1,14 +1,15 @@
 """Mixtures: one EM step against scikit-learn and MLlib, and the accuracy of the semi-supervised methods."""
 
+import statistics
 import tempfile
-import warnings
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy import special, stats
 
 import fewlabel
 from benchmarks.harness import Settings, Timing, blobs, cached_frame, report, spark_session, table, timed
@@ -21,26 +22,18 @@ _MORE_STEPS = 4
 
 def bench_em_step(settings: Settings) -> None:
     """Both sides take the same step, from the same parameters."""
-    from sklearn import exceptions, mixture
+    from sklearn import mixture
 
     features = blobs()[0]
     data = Dataset.from_arrays(LocalEngine(), features)
     start = GaussianMixture(k="10", covariance="full", max_iter=1).fit(data).model.run
     ours = timed(lambda: em.maximize(data.blocks, [start], max_iter=1, tol=0)[0][0], settings.repeats)
 
-    peer = mixture.GaussianMixture(
-        10,
-        max_iter=0,
-        init_params="random_from_data",
-        weights_init=start.mixture.weights,
-        means_init=start.mixture.components.means,
-        precisions_init=np.linalg.inv(start.mixture.components.covariances()),
-    )
-
     def peer_step() -> Any:
         # `fit` would add an initialisation and a last E step to the one step that is compared.
-        with warnings.catch_warnings(category=exceptions.ConvergenceWarning, action="ignore"):
-            peer.fit(features[:1000])
+        peer = mixture.GaussianMixture(10)
+        peer.weights_, peer.means_ = start.mixture.weights, start.mixture.components.means
+        peer.precisions_cholesky_ = np.linalg.cholesky(np.linalg.inv(start.mixture.components.covariances()))
         peer._m_step(features, peer._e_step(features)[1])
         return peer.covariances_
 
@@ -49,33 +42,40 @@ def bench_em_step(settings: Settings) -> None:
     report(f"{_WORK}, in process", ours, "scikit-learn", theirs, f"covariances differ by at most {gap:.0e}")
 
 
-def _per_step(fit: Callable[[int], tuple[int, float]], repeats: int) -> Timing:
-    """What a longer fit takes beyond a fit of one step, for each further step: reading and starting cancel."""
-    short, long = (timed(lambda steps=steps: fit(steps), repeats) for steps in (1, 1 + _MORE_STEPS))
-    return Timing(float("nan"), (long.warm - short.warm) / (long.result[0] - short.result[0]), long.result[1])
+def _log_likelihood(features: np.ndarray, weights: Any, means: Any, covariances: Any) -> float:
+    """Computed alike for both sides: MLlib's own figure adds machine epsilon to every density."""
+    densities = [stats.multivariate_normal(*pair).logpdf(features) for pair in zip(means, covariances, strict=True)]
+    return float(special.logsumexp(densities, b=np.array(weights)[:, None], axis=0).mean())
 
 
 def bench_em_step_spark(settings: Settings) -> None:
+    """Our step is the median of its jobs. MLlib's is what each further step adds to a fit of one step."""
     from pyspark.ml import clustering
 
     import fewlabel_spark
 
     features, spark = blobs()[0], spark_session()
-
-    def our_fit(steps: int) -> tuple[int, float]:
-        estimator = fewlabel_spark.GaussianMixture(k=10, covariance="full", restarts=1, maxIter=steps, tol=0)
-        found = estimator.fit(frame).report
-        return found["iterations"], found["log_likelihood"]
-
-    def their_fit(steps: int) -> tuple[int, float]:
-        summary = clustering.GaussianMixture(k=10, maxIter=steps, tol=0, seed=0).fit(frame).summary
-        return summary.numIter, summary.logLikelihood / len(features)
-
+    estimator = fewlabel_spark.GaussianMixture(k=10, covariance="full", restarts=1, maxIter=1 + _MORE_STEPS, tol=0)
     with tempfile.TemporaryDirectory() as folder:
         frame = cached_frame(spark, table(features), Path(folder))
-        ours, theirs = _per_step(our_fit, settings.repeats), _per_step(their_fit, settings.repeats)
-    quality = f"mean log-likelihood {ours.result:.2f} against {theirs.result:.2f}"
-    report(f"{_WORK}, Spark", ours, "MLlib", theirs, quality)
+        whole = timed(lambda: estimator.fit(frame), settings.repeats)
+        short, long = (
+            timed(partial(clustering.GaussianMixture(k=10, maxIter=steps, tol=0, seed=0).fit, frame), settings.repeats)
+            for steps in (1, 1 + _MORE_STEPS)
+        )
+    ours = statistics.median(job["seconds"] for job in whole.result.report["jobs"] if job["name"] == "EM step")
+    theirs = (long.warm - short.warm) / (long.result.summary.numIter - short.result.summary.numIter)
+    shown, gaussians = whole.result.trained.describe(), long.result.gaussians
+    fits = (
+        (shown["weights"], shown["means"], shown["covariances"]),
+        (long.result.weights, [g.mean.toArray() for g in gaussians], [g.cov.toArray() for g in gaussians]),
+    )
+    quality = "mean log-likelihood {:.2f} against {:.2f}".format(
+        *(_log_likelihood(features[:20_000], *f) for f in fits)
+    )
+    report(f"{_WORK}, Spark", Timing(np.nan, ours, None), "MLlib", Timing(np.nan, theirs, None), quality)
+    steps = f"{whole.result.report['iterations']} steps against {long.result.summary.numIter}"
+    report("the whole of that fit, Spark", whole, "MLlib", long, steps)
     spark.stop()
 
 

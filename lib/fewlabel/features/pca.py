@@ -109,7 +109,7 @@ def _scatter_times(data: Dataset, basis: Projection) -> Array:
             # The coordinates of all rows add up to 0, so the left factor needs no centring.
             return np.asarray(rows.features[:, basis.columns].T @ basis.transform(rows.features))
         centred = (slab[:, basis.columns] - mean for slab in _slabs(rows.features))
-        return reduce(np.add, (slab.T @ (slab @ basis.axes) for slab in centred))
+        return np.asarray(sum(slab.T @ (slab @ basis.axes) for slab in centred))
 
     total: Array = data.blocks.aggregate("refine the principal axes", product, np.add)
     shared.release()

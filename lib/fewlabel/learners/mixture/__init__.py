@@ -7,6 +7,8 @@ from fewlabel.learners.mixture.clustering import GaussianMixture, KMeans
 from fewlabel.learners.mixture.naive_bayes import NaiveBayes
 from fewlabel.learners.mixture.self_training import SelfTraining
 
+__all__ = ["METHODS", "ClusterVote", "GaussianMixture", "KMeans", "MixtureClassifier", "NaiveBayes", "SelfTraining"]
+
 METHODS: dict[tuple[Task, str], type[Learner]] = {
     ("cluster", "mixture"): GaussianMixture,
     ("cluster", "kmeans"): KMeans,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabel.blocks import Blocks, Dataset, Engine, Rows
+from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.learners.mixture.mixture import Design, Evidence, Mixture, faded, merged
 from fewlabel.learners.steps import Steps
 from fewlabel.storable import storable
@@ -70,8 +71,10 @@ def maximize(
     groups = np.arange(len(runs)) if rivals is None else np.asarray(rivals)
     steps = Steps(blocks.engine, max_iter, tol)
     for _ in steps:
-        for number, found in zip(active, expectations(blocks, [runs[n].mixture for n in active]), strict=True):
-            runs[number] = runs[number].after(found)
+        evidence = expectations(blocks, [runs[n].mixture for n in active])
+        with single_threaded_blas():  # the matrices are too small to repay threads
+            for number, found in zip(active, evidence, strict=True):
+                runs[number] = runs[number].after(found)
         objectives = np.array([run.objective for run in runs])
         behind = [objectives[groups == group].max() - own for group, own in zip(groups, objectives, strict=True)]
         left = max(max_iter - steps.taken, 1)
