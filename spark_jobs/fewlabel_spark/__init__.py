@@ -18,6 +18,10 @@ _MODULES = {
     "s3vm": ("S3VM", "SVM"),
     "gradient": ("LogisticRegression", "MLPClassifier", "SGDRegressor", "Lasso", "Huber", "MLPRegressor"),
     "lsqr": ("LSQR",),
+    "trees": (
+        *("TreeClassifier", "ForestClassifier", "BoostingClassifier"),
+        *("TreeRegressor", "ForestRegressor", "BoostingRegressor"),
+    ),
 }
 __all__ = [name for names in _MODULES.values() for name in names]
 

@@ -1,0 +1,180 @@
+"""Where trees are trained: in one task, on Spark's workers together, or in a task for each random share of the rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from fewlabel.blocks import TASK_BYTES, Array, Blocks, Dataset, LocalEngine, Rows, grouped, stacked
+from fewlabel.blocks.randomness import generator, uniform
+from fewlabel.blocks.threads import cores
+from fewlabel.learners.base import Fit
+from fewlabel.learners.trees.margins import centred
+from fewlabel.learners.trees.model import Booster, Trees, xgboost
+from fewlabel.learners.trees.narrowing import Narrowing, stored_columns
+
+_SAMPLE_CELLS = 2_000_000
+_LEAST_SAMPLE, _MOST_SAMPLE = 4096, 20_000
+_MOST_ROWS_CENTRED = 2000
+"""With more, the gaps between rows are too narrow to matter."""
+_LEAST_ENTRIES_FOR_THREADS = 5_000_000
+"""XGBoost's threads wait for each other at every node, which on a busy machine slows a small fit many times over."""
+_MOST_UNLABELED_PER_LABEL = 3
+"""Up to here, one task reads the blocks itself sooner than a shuffle could bring it the labelled rows."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What XGBoost is told."""
+
+    parameters: dict[str, Any]
+    rounds: int
+    classes: int
+    feature_share: Callable[[int], float]
+    """Of the features that each split may choose from, given their number."""
+
+    @property
+    def fits_indicators(self) -> bool:
+        """Whether there is an output for each class. Squared error on those is the Gini criterion."""
+        return "multi_strategy" in self.parameters
+
+    def for_width(self, width: int) -> dict[str, Any]:
+        # XGBoost rounds the count of features down.
+        share = min(1.0, self.feature_share(width) + 1e-3 / width)
+        return self.parameters | {"colsample_bynode": share, "tree_method": "hist", "verbosity": 0}
+
+
+def train(recipe: Recipe, data: Dataset, task_rows: int | None) -> Fit:
+    shares = -(-data.labeled_rows // (task_rows or _rows_that_fit(recipe, data)))
+    if shares <= 1:
+        return Fit(Trees(_in_tasks(recipe, data, 1), recipe.classes), recipe.rounds, details={"training": "one task"})
+    if hasattr(data.engine, "spark") and not recipe.fits_indicators:
+        on_spark = import_module("fewlabel_spark.trees")
+        if workers := on_spark.workers_for(data.engine, shares):
+            model = Trees((_on_spark(on_spark.train_together, recipe, data, workers),), recipe.classes)
+            note = f"The labelled rows are too many for one task, so xgboost.spark trained on {workers:,} workers."
+            return Fit(model, recipe.rounds, details={"training": "xgboost.spark", "workers": workers}, notes=(note,))
+    boosters = _in_tasks(recipe, data, shares)
+    note = (
+        f"The labelled rows are too many for one task, so the model is bagged: the mean of {len(boosters):,} models, "
+        "each trained on its own random share of them."
+    )
+    details = {"training": "bagging", "shares": len(boosters)}
+    return Fit(Trees(boosters, recipe.classes), recipe.rounds, details=details, notes=(note,))
+
+
+def _rows_that_fit(recipe: Recipe, data: Dataset) -> int:
+    """A row is held as it came, twice as float32, and as bins; and for each output, as a gradient and a prediction."""
+    entries = data.row_bytes / (data.dtype.itemsize + 4 * data.is_sparse)
+    row_bytes = data.row_bytes + entries * (28 if data.is_sparse else 10) + 32 * recipe.classes + 64
+    return max(1, int(TASK_BYTES / row_bytes))
+
+
+def _sample_size(width: int) -> int:
+    return min(max(_SAMPLE_CELLS // width, _LEAST_SAMPLE), _MOST_SAMPLE)
+
+
+def _labeled(rows: Rows) -> Rows:
+    known = rows.labeled
+    return rows if known.all() else rows.take(known)
+
+
+def _in_tasks(recipe: Recipe, data: Dataset, shares: int) -> tuple[Booster, ...]:
+    engine, blocks, seed = data.engine, data.blocks.map(_labeled), data.seed
+    threads = max(1, min(engine.partitions, cores()) // shares) if isinstance(engine, LocalEngine) else 1
+    if shares == 1 and data.rows <= (1 + _MOST_UNLABELED_PER_LABEL) * data.labeled_rows:
+        task = Blocks(engine, [0], lambda _: map(blocks.open, blocks.keys))
+        return tuple(task.collect("grow the trees", lambda parts: _grown(recipe, parts, seed, 0, threads)))
+
+    def send(rows: Rows) -> Iterator[tuple[int, int, Rows]]:
+        share = (uniform(rows.address, seed, "shares of trees") * shares).astype(np.int64)
+        return ((number, 0, rows.take(at)) for number, at in grouped(share))
+
+    def receive(number: int, parts: Iterator[Rows]) -> tuple[None, dict[int, Booster]]:
+        return None, {number: _grown(recipe, parts, seed, number, threads)}
+
+    nothing, boosters = blocks.shuffle_and_aggregate("grow the trees", send, receive, lambda a, b: a | b)
+    nothing.release()
+    return tuple(boosters[number] for number in sorted(boosters))
+
+
+def _grown(recipe: Recipe, blocks: Iterable[Rows], seed: int, share: int, threads: int) -> Booster:
+    parts = [rows for rows in blocks if len(rows)]
+    is_dense = isinstance(parts[0].features, np.ndarray)
+    sample = _sample(parts, seed)
+    narrowing = Narrowing.of(sample, None if is_dense else np.unique(np.concatenate(list(map(stored_columns, parts)))))
+    features = stacked([narrowing.features(rows.features) for rows in parts])
+    target = narrowing.target(np.concatenate([rows.target for rows in parts]))
+    weight = None if sample.weight is None else np.concatenate([_weights(rows, sample.weight) for rows in parts])
+
+    library = xgboost()
+    threads = threads if features.size >= _LEAST_ENTRIES_FOR_THREADS else 1
+    settings = {"missing": narrowing.missing, "nthread": threads}
+    if is_dense and len(sample) < len(target):
+        # Sketching all rows for cuts takes longer than ten trees do. The extremes give a rare category its cut.
+        shown = np.vstack([narrowing.features(sample.features), features.min(axis=0), features.max(axis=0)])
+        settings["ref"] = library.QuantileDMatrix(shown, **settings)
+    label = (target[:, None] == np.arange(recipe.classes)).astype(np.float32) if recipe.fits_indicators else target
+    matrix = library.QuantileDMatrix(features, label, weight=weight, **settings)
+    parameters = recipe.for_width(features.shape[1]) | {"nthread": threads, "seed": _seed(seed, share)}
+    if len(target) > _MOST_ROWS_CENTRED:
+        return Booster(library.train(parameters, matrix, recipe.rounds).save_raw("json").decode(), narrowing)
+    if "num_parallel_tree" in parameters:
+        trained, drawn = _forest_with_known_draws(parameters, matrix, label, weight)
+    else:
+        trained, drawn = library.train(parameters, matrix, recipe.rounds), None
+    return Booster(centred(trained.save_raw("json"), features, drawn), narrowing)
+
+
+def _forest_with_known_draws(
+    parameters: dict[str, Any], matrix: Any, label: Array, weight: Array | None
+) -> tuple[Any, Array]:
+    """The same forest a tree at a time, since centring needs each tree's rows, which XGBoost does not tell."""
+    trees, residual = parameters["num_parallel_tree"], parameters["base_score"] - label.reshape(len(label), -1)
+    drawn = generator(parameters["seed"], "draws").random((trees, len(label))) < parameters["subsample"]
+    draws = iter(drawn)
+
+    def gradients(*_: Any) -> tuple[Array, Array]:
+        weights = (next(draws) * (1.0 if weight is None else weight))[:, None]
+        return residual * weights, np.ones_like(residual) * weights
+
+    singly = {"num_parallel_tree": 1, "subsample": 1.0, "learning_rate": 1 / trees}
+    return xgboost().train(parameters | singly, matrix, trees, obj=gradients), drawn
+
+
+def _sample(parts: Sequence[Rows], seed: int) -> Rows:
+    chance = _sample_size(parts[0].features.shape[1]) / sum(map(len, parts))
+    return Rows.concatenate(rows.take(uniform(rows.address, seed, "cuts") < chance) for rows in parts)
+
+
+def _weights(rows: Rows, usual: Array) -> Array:
+    """An average row weighs 1, so that the least weight of a leaf counts rows."""
+    assert rows.weight is not None
+    relative: Array = rows.weight / (usual.mean() or 1.0)
+    return relative
+
+
+def _seed(seed: int, share: int) -> int:
+    return int(generator(seed, "trees", share).integers(2**31))
+
+
+def _on_spark(train_together: Callable[..., str], recipe: Recipe, data: Dataset, workers: int) -> Booster:
+    sample = data.sample("sample the labelled rows", labeled=_sample_size(data.width), unlabeled=0)
+    blocks, usual = data.blocks.map(_labeled), sample.weight
+    columns = blocks.aggregate("list the features in use", stored_columns, np.union1d) if data.is_sparse else None
+    narrowing = Narrowing.of(sample, columns)
+    shared = data.engine.share((narrowing, usual))
+
+    def narrowed(rows: Rows) -> Rows:
+        narrowing, usual = shared.value
+        weight = None if usual is None else _weights(rows, usual)
+        return replace(
+            rows, features=narrowing.features(rows.features), target=narrowing.target(rows.target), weight=weight
+        )
+
+    parameters = recipe.for_width(data.width if columns is None else len(columns)) | {"seed": _seed(data.seed, 0)}
+    json = train_together(blocks.map(narrowed), parameters, recipe.rounds, workers, data.is_sparse, usual is not None)
+    shared.release()
+    return Booster(json, narrowing)
