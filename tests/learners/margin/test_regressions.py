@@ -124,3 +124,10 @@ def test_the_network_fits_a_curve_and_heeds_weights(rows, dataset):
         dataset(features, curve + 3 * is_noise, np.where(is_noise, 1e-4, 1), block_rows=800)
     )
     assert np.sqrt(np.mean((fit.model.predict_rows(features).values - curve) ** 2)) < 0.2
+
+
+def test_a_sample_that_can_be_fitted_exactly_does_not_hide_the_noise(dataset):
+    random = np.random.default_rng(0)
+    features = sparse.csr_array(1.0 * (random.random((1500, 1100)) < 0.02))
+    fit = Huber(max_iter=2).fit(dataset(features, random.standard_normal(1500)))
+    assert fit.details["threshold"] > 1

@@ -21,8 +21,8 @@ _PASSES_AS_JOBS = 100
 
 
 def affordable_rows(data: Dataset, most: int, added_width: int = 0) -> int:
-    """How many rows the driver may hold, as float64."""
-    row_bytes = data.row_bytes * 8 / data.dtype.itemsize + 8 * added_width
+    """How many rows the driver may hold, as float64 and with a score for each class."""
+    row_bytes = data.row_bytes * 8 / data.dtype.itemsize + 8 * (added_width + len(data.classes))
     return min(most, max(256, int(_GATHERED_BYTES / max(row_bytes, 1))))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabel.blocks import Array, Dataset, Rows
+from fewlabel.blocks.randomness import uniform
 from fewlabel.learners.base import Fit
 from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.examples import Examples
@@ -38,11 +39,16 @@ class SGDRegressor(GradientLearner[LinearRegression]):
         start = np.zeros((1, data.width + 1))
         start[0, -1] = _weighted_median(rows.target, rows) if self.intercept else 0
         noise = first_noise = self._noise(rows.target - start[0, -1], rows)
+        trial = examples
+        if examples.blocks is not None:
+            # A sample may be fitted far more closely than all rows can be, so half of it is kept to show the noise.
+            is_kept = uniform(rows.address, data.seed, "noise") < 0.5
+            trial, rows = Examples(rows.take(~is_kept), examples.blocks, 2 * examples.multiple), rows.take(is_kept)
         design = Design(rows.features, center)
         # The noise sets the objective, whose solution shows the noise: go round until they agree.
         for _ in range(_NOISE_ROUNDS if self._needs_noise else 0):
             objective = self._objective(spread, center, noise, data)
-            start = examples.minimize_sample(objective, start, None, max(self.tol, 1e-5)).parameters
+            start = trial.minimize_sample(objective, start, None, max(self.tol, 1e-5)).parameters
             last, noise = noise, self._noise(rows.target - design.scores(start)[0], rows)
             noise = max(noise, _LEAST_NOISE * first_noise)
             if abs(noise - last) <= 0.01 * last:
