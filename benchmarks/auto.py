@@ -169,9 +169,7 @@ def bench_folds(settings: Settings) -> None:
     rows = labeled(features, truth, known)
     fit = timed(lambda: label(rows, method="propagation"), settings.repeats)
     folds = timed(lambda: fewlabel.compare(rows, label="label", methods="propagation", keep="id"), settings.repeats)
-    print(
-        f"propagation on fashion: one fit {fit.warm:.2f} s, five folds {folds.warm:.2f} s: {folds.warm / fit.warm:.2f} fits"
-    )
+    print(f"propagation, fashion: a fit {fit.warm:.2f} s, five folds {folds.warm:.2f} s, {folds.warm / fit.warm:.2f}x")
 
 
 def bench_auto_scale(settings: Settings, engine: str = "local", latents=(2, 3, 8)) -> None:

@@ -39,7 +39,9 @@ class OutputOptions(Options):
     def kept(self, table: Table) -> list[str]:
         if self.keep is None:
             return list(table.schema.names)
-        wanted = {table.id_column, *(table.column(name, "--keep") for name in self.keep)}
+        # Without a column of ids, the output gains one called `id`.
+        named = [name for name in self.keep if name != "id" or table.id_column is not None]
+        wanted = {table.id_column, *(table.column(name, "--keep") for name in named)}
         return [name for name in table.schema.names if name in wanted]
 
 
