@@ -70,7 +70,8 @@ def train_together(
 
     features = StructField("features", VectorUDT() if is_sparse else ArrayType(FloatType()))
     schema = StructType([features, StructField("label", FloatType()), StructField("weight", FloatType())])
-    assert isinstance(engine := blocks.engine, SparkEngine)
+    engine = blocks.engine
+    assert isinstance(engine, SparkEngine)
     settings = {"enable_sparse_data_optim": True, "missing": 0.0} if is_sparse else {}
     # The classifier counts the classes itself, and so would miss one that has no label; the regressor takes any
     # objective. Repartitioning evens out the workers, of which none may be empty.

@@ -7,12 +7,14 @@ from fewlabel.commands.answers import OutputOptions, write_answers
 from fewlabel.commands.catalog import Command, refuse_unknown
 from fewlabel.commands.examples import Examples
 from fewlabel.commands.fit import finish_fit, read_taught, take_label_files
+from fewlabel.commands.imported import imported_path, predict_imported
 from fewlabel.commands.label_next import picked_as_uncertain
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import RunOptions, running
 from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, QuantityOptions, Targets
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.errors import InputError
+from fewlabel.imported.base import ImportOptions
 from fewlabel.learners.base import Learner
 from fewlabel.options import Options, option
 from fewlabel.report.summary import counted
@@ -53,7 +55,11 @@ def _usable(given: Any) -> tuple[TrainedModel, Location | None]:
 def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
     ids, output = IdOption.pop_from(given), OutputOptions.pop_from(given)
     reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
-    refuse_unknown(given, "predict", PREDICT.options)
+    path = None if isinstance(saved, TrainedModel) else imported_path(saved)
+    importing = ImportOptions.pop_from(given) if path else ImportOptions()
+    refuse_unknown(given, "predict" if path else "predict with a fewlabel model", _OWN_OPTIONS)
+    if path:
+        return predict_imported(path, data, ids.id, importing, output, reading, options)
     model, folder = _usable(saved)
     with running("predict", options, reading, {"input": data}, (ids, output), folder or model) as run:
         exact = [ids.id or model.id_column or "id", model.target_options.get("label") or ""]
@@ -72,7 +78,7 @@ def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
     reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
     given = model.target_options | model.options | given
     taught, learner = TARGET_OPTIONS[model.task].pop_from(given), model.learner.pop_from(given)
-    refuse_unknown(given, f"update of a {model.method} model", (type(learner), type(taught), *PREDICT.options))
+    refuse_unknown(given, f"update of a {model.method} model", (type(learner), type(taught), *_OWN_OPTIONS))
     with running("update", options, reading, inputs, (ids, output, taught, learner), folder or model) as run:
         table, label_files = read_taught(run, ids.id or model.id_column, model.text_columns, taught)
         table = ids.applied(table, model)
@@ -92,11 +98,12 @@ def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
         return finish_fit(run, examples, dataset, fit, updated, output, headline)
 
 
-PREDICT = Command(_predict, ("MODEL", "INPUT"), (IdOption, ReadOptions, OutputOptions, RunOptions))
+_OWN_OPTIONS = (IdOption, ReadOptions, OutputOptions, RunOptions)
+PREDICT = Command(_predict, ("MODEL", "INPUT"), (*_OWN_OPTIONS, ImportOptions))
 UPDATE = Command(
     _update,
     ("MODEL", "INPUT"),
-    (LabelOptions, QuantityOptions, *PREDICT.options),
+    (LabelOptions, QuantityOptions, *_OWN_OPTIONS),
     {
         f"{name} (of {task})": learner
         for (task, name), learner in METHODS.items()

@@ -19,13 +19,13 @@ def xgboost() -> Any:
     return import_extra("xgboost", "trees", "A model of trees")
 
 
-def parsed(content: bytes) -> Any:
+def parsed(content: bytes, name: str = "the model's trees") -> Any:
     """An `xgboost.Booster` that uses one thread, since the tasks themselves fill the cores."""
     library = xgboost()
     try:
         booster = library.Booster(model_file=bytearray(content))
     except library.core.XGBoostError:
-        raise InputError("XGBoost cannot read the model's trees. Copy the model again, or upgrade XGBoost.") from None
+        raise InputError(f"XGBoost cannot read {name}. Copy the model again, or upgrade XGBoost.") from None
     booster.set_param({"nthread": 1})
     return booster
 

@@ -1,0 +1,107 @@
+"""A table's columns as another library's input: not scaled, and with gaps left as gaps."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from fewlabel.blocks import Array, Matrix
+from fewlabel.errors import InputError, listed
+from fewlabel.features.categories import spelled
+from fewlabel.features.numbers import is_numeric, numbers_in
+from fewlabel.features.part import Part, plain_type
+from fewlabel.features.vectors import VectorEncoder, is_vector, laid_end_to_end
+from fewlabel.imported.base import ImportOptions
+from fewlabel.report.summary import counted
+from fewlabel.tables.table import Table
+
+
+def named_columns(table: Table, names: Sequence[str], text: Collection[int], options: ImportOptions) -> tuple[str, ...]:
+    """A column for each of the model's named inputs. `text` are the positions of those that are no numbers."""
+    if options.features and len(options.features) != len(names):
+        raise InputError(
+            f"--features names {counted(len(options.features), 'column')}, but the model reads {listed(names)}. "
+            "Name a column for each, in that order."
+        )
+    found = [
+        table.column(name, "--features" if options.features else "the model") for name in options.features or names
+    ]
+    return tuple(name if at in text else table.trusted(name) for at, name in enumerate(found))
+
+
+def ordered_columns(table: Table, width: int | None, options: ImportOptions) -> tuple[str, ...]:
+    """For a model that knows only how many features it has: `--features`, a lone vector column, or all numbers."""
+    ignored = {table.id_column, *(table.column(name, "--ignore") for name in options.ignore)}
+    kinds = {field.name: plain_type(field.type) for field in table.schema}
+    others = [name for name in kinds if name not in ignored]
+    vectors = [name for name in others if is_vector(kinds[name])]
+    numbers = [name for name in others if is_numeric(kinds[name]) or name in table.doubts]
+    named = [table.column(name, "--features") for name in options.features]
+    columns = named or vectors or numbers
+    is_unclear = not named and len(vectors) > 1
+    if is_unclear or not columns or not (width in (None, len(columns)) or any(is_vector(kinds[c]) for c in columns)):
+        found = f"{counted(len(columns), 'column')}: {listed(columns)}" if columns else "no column of numbers"
+        raise InputError(
+            f"The model reads {counted(width, 'feature') if width else 'features'} by position, and {table.name} "
+            f"offers {found}. Name the right ones in the model's order with --features, or others with --ignore."
+        )
+    return tuple(map(table.trusted, columns))
+
+
+def matrix(part: Part, columns: Sequence[str], width: int | None, dtype: Any, first_index: int = 0) -> Matrix:
+    """The columns side by side. It is sparse only for libsvm's vectors, whose absent entries a library may tell from 0."""
+    vectors = [name for name in columns if is_vector(part.column(name).type)]
+    rest = width - len(columns) + 1 if width is not None and len(vectors) == 1 and width >= len(columns) else None
+    with np.errstate(over="ignore"):
+        pieces = [
+            _vectors(part, name, rest, np.dtype(dtype), first_index)
+            if name in vectors
+            else numbers_in(part, name).astype(dtype)[:, None]
+            for name in columns
+        ]
+    found = pieces[0] if len(pieces) == 1 else np.concatenate([dense(piece).T for piece in pieces]).T
+    if width not in (None, found.shape[1]):
+        problem = f"the columns hold {found.shape[1]:,} features, and the model reads {width:,}. See --features."
+        raise part.error(0, columns[0], problem)
+    return found
+
+
+def dense(features: Matrix) -> Array:
+    return np.ascontiguousarray(features.toarray() if sparse.issparse(features) else features)
+
+
+def _vectors(part: Part, name: str, width: int | None, dtype: np.dtype[Any], first_index: int) -> Matrix:
+    column = part.column(name)
+    is_struct = pa.types.is_struct(column.type)
+    is_libsvm = is_struct and column.type.get_field_index("size") < 0
+    lengths = pc.min_max(pc.list_value_length(column.field("values") if is_struct else column)).as_py()
+    if width is None:
+        stated = pc.max(column.field("size")).as_py() if is_struct and not is_libsvm else None
+        width = stated or lengths["max"] or 0
+    is_plain = not is_struct and not column.null_count and lengths["min"] == lengths["max"] == width
+    if is_plain and (values := laid_end_to_end(part, name)) is not None:
+        return values.reshape(len(part), width).astype(dtype, copy=False)
+    if is_libsvm:
+        indices = column.field("indices")
+        found = indices.flatten().to_numpy() - first_index
+        if (outside := (found < 0) | (found >= width)).any():
+            problem = (
+                f"index {found[outside.argmax()] + first_index:,} is outside the model's {first_index} to "
+                f"{first_index + width - 1:,}. If the indices count from {1 - first_index}, give --first-index "
+                f"{1 - first_index}."
+            )
+            raise part.error(pc.list_parent_indices(indices)[int(outside.argmax())].as_py(), name, problem)
+    skipped = first_index if is_libsvm else 0
+    size = width + skipped
+    features = VectorEncoder(name, np.full(size, np.nan), np.zeros(size), np.ones(size), is_libsvm).encode(part, dtype)
+    return features[:, skipped:]
+
+
+def texts(part: Part, name: str) -> pa.Array:
+    column = part.column(name)
+    if pa.types.is_nested(column.type):
+        raise part.error(0, name, f"the model needs a single value here, but the column holds {column.type}.")
+    return column if pa.types.is_string(column.type) else spelled(column)
