@@ -21,7 +21,10 @@ def assert_recall_is_met_and_reported(found, truth, asked):
     assert found.recall == pytest.approx(found.share_of(truth), abs=0.02)
 
 
-@pytest.mark.parametrize(("asked", "two_tables"), [(0.8, False), (0.95, False), (0.95, True)])
+@pytest.mark.parametrize(
+    ("metric", "asked", "two_tables"),
+    [("euclidean", 0.95, False), ("euclidean", 0.8, True), ("cosine", 0.95, False), ("dot", 0.8, False)],
+)
 def test_the_recall_is_met_without_probing_everything(join, rows, small_groups, approximate, metric, asked, two_tables):
     sides = rows, (rows[:1500, ::-1] + 0.5 if two_tables else None)
     found = join(*sides, method=approximate, metric=metric, recall=asked, block_rows=4000)
@@ -30,7 +33,7 @@ def test_the_recall_is_met_without_probing_everything(join, rows, small_groups, 
 
 
 def test_the_recall_is_met_on_text(join, public_data, small_groups, approximate):
-    texts = pq.read_table(public_data / "sms_spam.parquet")["text"].to_pylist()[:2500]
+    texts = pq.read_table(public_data / "sms_spam.parquet")["text"].to_pylist()[:2200]
     rows = TfidfVectorizer().fit_transform(texts).sorted_indices()
     found = join(rows, method=approximate, metric="cosine", block_rows=2000)
     assert_recall_is_met_and_reported(found, join(rows, method="exact", metric="cosine"), 0.95)

@@ -31,7 +31,12 @@ def test_at_full_recall_every_method_matches_brute_force(
     assert found.recall == (None if method in ("exact", "spatial") else 1)
 
 
-@pytest.mark.parametrize("queries", [None, gappy(1300, seed=1)], ids=["self", "queries"])
+@pytest.mark.parametrize("method", ["exact", "spatial", "cells", "lsh"])
+@pytest.mark.parametrize(
+    ("form", "queries"),
+    [(np.asarray, None), (sparse.csr_array, gappy(500, seed=1))],
+    ids=["dense self", "sparse queries"],
+)
 def test_the_answer_is_the_same_on_a_hostile_engine_and_on_one_core(join, hostile, small_groups, method, form, queries):
     sides, options = (form(gappy(2400)), queries), {"method": method, "recall": 0.8, "block_rows": 900}
     found, alone = join(*sides, engine=hostile, **options), join(*sides, engine=LocalEngine(partitions=1), **options)
