@@ -15,6 +15,8 @@ from benchmarks.harness import Settings, fashion, report, spark_session, table, 
 
 WIDTH = 64
 ROWS_A_FILE = 100_000
+SPREADS = {2: 3, 3: 3, 8: 1}
+"""Of the blobs' centres, by latent dimensions: such that blobs of unit noise overlap."""
 
 
 def fashion_draws(settings: Settings) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
@@ -41,7 +43,7 @@ def bench_propagation(settings: Settings) -> None:
     tables = [table(features, label=pa.array(truth, mask=~known)) for known in draws]
     ours = timed(lambda: propagate(tables[0]), settings.repeats)
     right = [np.mean((predicted(propagate(rows)) == truth)[~known]) for rows, known in zip(tables, draws, strict=True)]
-    spreading = LabelSpreading(kernel="knn", n_neighbors=10, alpha=0.99, max_iter=1000, n_jobs=-1)
+    spreading = LabelSpreading(kernel="knn", n_neighbors=10, alpha=0.99, n_jobs=-1)
     target = np.where(draws[0], truth, -1)
     peer = timed(
         lambda: spreading.fit(features, target).transduction_,
@@ -83,7 +85,8 @@ def bench_propagation_chain(settings: Settings) -> None:
 def write_latent_blobs(folder: Path, rows: int, latent: int) -> tuple[np.ndarray, np.ndarray]:
     """Ten blobs in few dimensions, turned into 64. The first rows are the same for any count, and 20 have a label."""
     shape = np.random.default_rng(latent)
-    centres, axes = 3 * shape.standard_normal((10, latent)), np.linalg.qr(shape.standard_normal((WIDTH, latent)))[0]
+    centres = SPREADS[latent] * shape.standard_normal((10, latent))
+    axes = np.linalg.qr(shape.standard_normal((WIDTH, latent)))[0]
     truth = np.arange(rows) % 10
     known = np.arange(rows) < 20
     folder.mkdir()
@@ -122,7 +125,7 @@ def label_latent_blobs(rows: int, latent: int, engine: str) -> None:
 
 def _at_scale(engine: str) -> None:
     print("| latent | rows | engine | right | null | search, solver | jobs | shuffled | peak MB | seconds |")
-    for latent in 2, 3, 8:
+    for latent in SPREADS:
         for rows in 20_000, 200_000, 2_000_000:
             label_latent_blobs(rows, latent, engine)
 
