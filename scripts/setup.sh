@@ -3,9 +3,14 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 extras=${1:-spark}
-stamp=".venv/installed-$extras"
+# `test` includes both engines' extras, and pip must not run again beneath running tests.
+covered=${extras/test/test,spark,hadoop}
 wanted=$({ pwd -P; cat pyproject.toml constraints.txt; } | cksum)
-[[ -f $stamp && $(<"$stamp") == "$wanted" ]] && exit 0
+is_current=true
+for extra in ${covered//,/ }; do
+  [[ -f .venv/installed-$extra && $(<".venv/installed-$extra") == "$wanted" ]] || is_current=false
+done
+$is_current && exit 0
 
 if [[ ! -x .venv/bin/pip ]]; then
   for python in ${PYTHON:-python3 python3.13 python3.12 python3.11} ""; do
@@ -22,4 +27,6 @@ if ! log=$(.venv/bin/python -m pip install --constraint constraints.txt --editab
   echo "$log" >&2
   exit 1
 fi
-echo "$wanted" >"$stamp"
+for extra in ${covered//,/ }; do
+  echo "$wanted" >".venv/installed-$extra"
+done

@@ -84,6 +84,12 @@ def test_each_way_to_write_a_place_is_understood(given, uri):
     assert Location.of(given).uri == uri.format(here=Path.cwd())
 
 
+@pytest.mark.parametrize("root", ["/", "hdfs:///", "hdfs://server:9/", "s3://bucket/"])
+def test_a_root_is_its_own_parent_and_that_of_its_files(root):
+    top = Location.of(root)
+    assert (top / "a", (top / "a").parent, top.parent) == (Location(f"{root}a"), top, top)
+
+
 def test_a_write_that_fails_leaves_the_earlier_file_and_no_draft(tmp_path):
     file = Location.of(tmp_path / "file")
     file.write(b"earlier")

@@ -1,5 +1,6 @@
 """The archives that bring the project's code, and the packages that it needs, to nodes that have neither."""
 
+import getpass
 import hashlib
 import io
 import os
@@ -30,7 +31,6 @@ _STORAGE_VARIABLES = (
     "AWS_ENDPOINT_URL_S3",
     "AWS_REGION",
     "AWS_DEFAULT_REGION",
-    "AWS_EC2_METADATA_DISABLED",
     "ARROW_LIBHDFS_DIR",
 )
 _NEVER_IMPORTED = re.compile(r"^\.\./|/include/.*\.h$|/tests/(.*/)?(test_[^/]*|data/.*)$")
@@ -54,7 +54,11 @@ exit 1
 
 def storage_variables() -> dict[str, str]:
     """What tasks need to reach the same storage. Never credentials: all who can see a job can read its settings."""
-    return {name: os.environ[name] for name in _STORAGE_VARIABLES if name in os.environ}
+    variables = {name: os.environ[name] for name in _STORAGE_VARIABLES if name in os.environ}
+    # Without Kerberos, containers run as YARN's own user, whom libhdfs would take for the job's owner.
+    with suppress(KeyError, OSError):  # a user without a name
+        variables["HADOOP_USER_NAME"] = os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
+    return variables
 
 
 def needed_packages(extra: str) -> list[metadata.Distribution]:

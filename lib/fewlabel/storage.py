@@ -75,10 +75,12 @@ class Location:
             text = unquote(local[1])
         elif text.startswith("hdfs:/") and not text.startswith("hdfs://"):  # as Hadoop prints it
             text = text.replace("/", "///", 1)
-        return Location(text.rstrip("/") if _REMOTE.fullmatch(text) else os.path.abspath(os.path.expanduser(text)))
+        if remote := _REMOTE.fullmatch(text):
+            return Location(f"{remote[1]}://{remote[2]}{remote[3].rstrip('/')}")
+        return Location(os.path.abspath(os.path.expanduser(text)))
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.uri.rstrip('/')}/{name}")
+        return Location(f"/{name}" if self.uri == "/" else f"{self.uri}/{name}")
 
     def __str__(self) -> str:
         """The short form for messages."""
@@ -90,7 +92,8 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(self.uri.rpartition("/")[0] or "/")
+        remote = _REMOTE.fullmatch(self.uri)
+        return self if remote and not remote[3] else Location(self.uri.rpartition("/")[0] or "/")
 
     @property
     def is_local(self) -> bool:

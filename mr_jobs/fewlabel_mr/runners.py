@@ -19,7 +19,7 @@ from fewlabel.errors import InputError
 from fewlabel_mr.job import BlockJob
 
 _LOG_RECORDS_KEPT = 12
-_HADOOP_JOB = re.compile(r"Running job: (job_\w+)")
+_HADOOP_JOB = re.compile(r"(?:Submitting tokens for|Running) job: (job_\w+)")
 # Hadoop's default container is 1 GB, which a task's Python alone may fill.
 _MEMORY = {
     f"mapreduce.{task}.{name}": value
@@ -39,7 +39,10 @@ class StepLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage().strip()
-        (self._errors if record.levelno >= logging.ERROR else self._messages).append(message)
+        if record.levelno < logging.ERROR:
+            self._messages.append(message.partition("\n")[0])
+        elif "\tat " not in message.partition("\n")[0]:  # a line of Java's stack
+            self._errors.append(message)
         if running := _HADOOP_JOB.search(message):
             self.hadoop_job = running[1]
 
@@ -49,7 +52,8 @@ class StepLog(logging.Handler):
     @contextmanager
     def listening(self) -> Iterator[None]:
         logger = logging.getLogger("mrjob")
-        level = logger.level
+        level, propagate = logger.level, logger.propagate
+        logger.propagate = False
         logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))
         logger.addHandler(self)
         try:
@@ -57,6 +61,7 @@ class StepLog(logging.Handler):
         finally:
             logger.removeHandler(self)
             logger.setLevel(level)
+            logger.propagate = propagate
 
 
 class Steps:

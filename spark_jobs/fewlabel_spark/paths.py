@@ -49,6 +49,8 @@ def _with_paths(arguments: Sequence[str], change: Callable[[str, bool], str]) ->
     name, *rest = arguments
     known = parser_for(name, command_named(name))._option_string_actions
     changed = [name]
+    # Spark itself opens a stream's source of another format, which may be a topic rather than a path.
+    is_sparks = any(word.startswith("--source-format") for word in rest)
 
     def path(text: str, is_read: bool = True) -> str:
         return text if not text or _HAS_SCHEME.match(text) else change(text, is_read)
@@ -58,7 +60,7 @@ def _with_paths(arguments: Sequence[str], change: Callable[[str, bool], str]) ->
         flag, equals, value = word.partition("=")
         action = known.get(flag)
         if action is None or action.nargs == 0 or not (equals or rest):
-            changed.append(word if word.startswith("-") else path(word))
+            changed.append(word if word.startswith("-") or is_sparks else path(word))
         else:
             value = value if equals else rest.pop(0)
             changed.append(f"{flag}={path(value, flag != '--out') if action.metavar in _PATH_VALUES else value}")

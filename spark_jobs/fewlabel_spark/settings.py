@@ -10,7 +10,7 @@ from fewlabel.errors import InputError
 
 WORKER_PYTHON = "spark.pyspark.python"
 
-_PYTHON_MEGABYTES = 2048
+_PYTHON_MEGABYTES = 1536
 """Outside the JVM's heap, for each task that runs at once. YARN kills a container that takes more than it asked for."""
 
 
@@ -51,9 +51,9 @@ def cluster_defaults(given: Mapping[str, str]) -> dict[str, str]:
     prefixes = ["spark.executorEnv", *(["spark.yarn.appMasterEnv"] if is_cluster_mode(given) else [])]
     defaults |= {f"{to}.{name}": value for to in prefixes for name, value in packing.storage_variables().items()}
     if given["spark.master"] == "yarn":
-        tasks = max(int(given.get("spark.executor.cores", 1)) // int(given.get("spark.task.cpus", 1)), 1)
+        cores = int(given.get("spark.executor.cores", 1))
         if "spark.executor.pyspark.memory" not in given:
-            defaults["spark.executor.memoryOverhead"] = f"{tasks * _PYTHON_MEGABYTES}m"
+            defaults["spark.executor.memoryOverhead"] = f"{cores * _PYTHON_MEGABYTES}m"
         if is_cluster_mode(given):
             defaults["spark.driver.memoryOverhead"] = f"{_PYTHON_MEGABYTES}m"
     return {name: value for name, value in defaults.items() if name not in given}

@@ -38,6 +38,7 @@ def plane(tmp_path):
 def stand_in_classes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("classes")
     subprocess.run(["javac", "-proc:none", "-cp", f"{JARS}/*", "-d", folder, *STAND_INS.glob("*.java")], check=True)
+    (folder / "core-site.xml").write_text("<configuration/>")
     return folder
 
 

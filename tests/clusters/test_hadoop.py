@@ -14,6 +14,16 @@ from fewlabel_mr.engine import MRJobEngine
 from support.tables import rows_of
 
 PREPARED_PYTHON = ["--python-bin", sys.executable]
+ENDED_IN_MID_JOB = """#!/bin/sh
+echo "$*" >>"$0.calls"
+case $1 in
+  version) echo Hadoop 3.5.0 ;;
+  jar)
+    echo "2024-05-06 07:08:09,123 INFO mapreduce.Job: Running job: job_1_0007"
+    echo "2024-05-06 07:08:10,123 INFO mapreduce.Job:  map 0% reduce 0%"
+    sleep 0.5; kill $PPID; sleep 9 ;;
+esac
+"""
 
 
 @pytest.mark.jvm
@@ -59,6 +69,16 @@ def test_the_cause_of_a_failed_task_reaches_the_launcher(hadoop, tmp_path):
     ):
         Blocks.of(engine, [0]).aggregate("divide", lambda block: 1 / block, max)
     assert not list((tmp_path / "hadoop-tmp").iterdir())
+
+
+def test_sigterm_kills_the_running_job(tmp_path):
+    (tmp_path / "hadoop").write_text(ENDED_IN_MID_JOB)
+    (tmp_path / "hadoop").chmod(0o755)
+    arguments = ["-r", "hadoop", "--hadoop-bin", str(tmp_path / "hadoop"), "--hadoop-streaming-jar", "streaming.jar"]
+    engine = MRJobEngine(Location.of(tmp_path / "scratch"), 1, [*arguments, *PREPARED_PYTHON])
+    with pytest.raises(KeyboardInterrupt), engine:
+        Blocks.of(engine, [0]).aggregate("count", abs, max)
+    assert "job -kill job_1_0007" in (tmp_path / "hadoop.calls").read_text()
 
 
 def test_a_launcher_without_hadoop_is_told_so(tmp_path):

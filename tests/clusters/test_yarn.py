@@ -23,7 +23,7 @@ ENVIRONMENT = "file:///cache/packages.tar.gz#fewlabel-environment"
 @pytest.fixture
 def submitted(monkeypatch, tmp_path):
     """The options that spark-submit gets for those of the user."""
-    monkeypatch.setattr(os, "environ", {"SPARK_HOME": str(tmp_path), "JAVA_HOME": "java", "AWS_REGION": "eu-west-1"})
+    monkeypatch.setattr(os, "environ", {"SPARK_HOME": str(tmp_path), "JAVA_HOME": "java", "USER": "me"})
     monkeypatch.setattr(packing, "environment_archive", lambda extra: Path("/cache/packages.tar.gz"))
     monkeypatch.setattr(settings, "code_archive", lambda: Path("/cache/code.zip"))
 
@@ -39,17 +39,17 @@ def submitted(monkeypatch, tmp_path):
 def test_client_mode_ships_code_and_packages_and_keeps_the_driver_here(submitted):
     assert submitted("--master yarn --executor-cores 4") == (
         f"--master yarn --executor-cores 4 --py-files /cache/code.zip --archives {ENVIRONMENT} "
-        "--conf spark.pyspark.python=./fewlabel-environment/bin/python --conf spark.executorEnv.AWS_REGION=eu-west-1 "
-        f"--conf spark.executor.memoryOverhead=8192m --conf spark.pyspark.driver.python={sys.executable}"
+        "--conf spark.pyspark.python=./fewlabel-environment/bin/python --conf spark.executorEnv.HADOOP_USER_NAME=me "
+        f"--conf spark.executor.memoryOverhead=6144m --conf spark.pyspark.driver.python={sys.executable}"
     )
 
 
 def test_cluster_mode_gives_the_driver_the_same(submitted):
     assert submitted("--master=yarn --deploy-mode cluster") == (
         f"--master yarn --deploy-mode cluster --py-files /cache/code.zip --archives {ENVIRONMENT} "
-        "--conf spark.pyspark.python=./fewlabel-environment/bin/python --conf spark.executorEnv.AWS_REGION=eu-west-1 "
-        "--conf spark.yarn.appMasterEnv.AWS_REGION=eu-west-1 "
-        "--conf spark.executor.memoryOverhead=2048m --conf spark.driver.memoryOverhead=2048m"
+        "--conf spark.pyspark.python=./fewlabel-environment/bin/python --conf spark.executorEnv.HADOOP_USER_NAME=me "
+        "--conf spark.yarn.appMasterEnv.HADOOP_USER_NAME=me "
+        "--conf spark.executor.memoryOverhead=1536m --conf spark.driver.memoryOverhead=1536m"
     )
 
 
@@ -83,6 +83,7 @@ def test_paths_without_a_scheme_lie_on_the_default_file_system(monkeypatch, tmp_
         "label hdfs://nn:8020/user/in/*.csv --label=out --quiet --labels=hdfs://nn:8020/more.csv "
         "--labels=s3://b/l.csv --out=hdfs://nn:8020/user/me/out"
     )
+    assert paths.on_default_file_system(["stream", "topic", "--source-format", "kafka"], "hdfs://nn/")[1] == "topic"
     (tmp_path / "rows.csv").touch()
     monkeypatch.setattr(Location, "exists", lambda location: False)
     with pytest.raises(InputError, match=r"means hdfs://nn/user/me/rows\.csv.*hadoop fs -put"):
@@ -116,7 +117,7 @@ def test_yarn_is_asked_for_containers_that_hold_all_they_need(mode, plane, stand
         asked[kind][name] = value
     properties = zipfile.ZipFile(asked["ARCHIVE"]["__spark_conf__"]).read("__spark_conf__.properties").decode()
     cache = zipfile.ZipFile(asked["ARCHIVE"]["__spark_conf__"]).read("__spark_dist_cache__.properties").decode()
-    code = settings.code_archive().name
+    (code,) = (name for name in asked["FILE"] if name.startswith("fewlabel-code-"))
     assert "spark.pyspark.python=./fewlabel-environment/bin/python\n" in properties
     assert ".tar.gz\\#fewlabel-environment" in cache, "executors get the packages"
     assert code in cache
