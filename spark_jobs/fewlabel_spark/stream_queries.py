@@ -78,11 +78,13 @@ class Feed:
 
     def take_files(self, batch: DataFrame, number: int) -> None:
         """Spark announces files; the stream's own ledger says which of them, and of any before them, are new."""
-        times = [Location.of(path).info().mtime_ns for (path,) in batch.collect()]
-        if not times:
-            # Spark has seen a file that is still empty, and will not announce it again.
+        files = [Location.of(path).info() for (path,) in batch.collect()]
+        if files and all(file.size for file in files):
+            self.sweep(max(file.mtime_ns or 0 for file in files))
+        else:
+            # Spark may have seen a file that is still empty, and will not announce it again.
             time.sleep(SETTLING_SECONDS)
-        self.sweep(None if not times or None in times else max(times))
+            self.sweep()
 
     def sweep(self, until: int | None = None) -> None:
         self._stream.take_waiting_files(self._engine, until)

@@ -29,7 +29,7 @@ def test_odd_batches_and_a_late_class_and_category_are_learned(method, stream, f
     def batch(number, rows, shops):
         """The shop alone tells the class."""
         shop = np.resize(list(shops), rows)
-        noise = np.random.default_rng(number).uniform(size=rows) * (method != "naive-bayes")
+        noise = np.random.default_rng(number).uniform(size=rows)
         return pa.table({"noise": noise, "shop": shop, "kind": [shops[name] for name in shop]})
 
     old = {"north": "a", "south": "b"}
@@ -37,7 +37,7 @@ def test_odd_batches_and_a_late_class_and_category_are_learned(method, stream, f
     early = [batch(0, 40, {"north": "a"}), batch(1, 5, old)[:0], batch(2, 1, old), unlabeled(batch(3, 50, old))]
     later = [batch(4, 450, old), batch(5, 1, old), unlabeled(batch(6, 50, old)), batch(7, 400, new)]
     arrive_all(folder, [*early, *later, batch(8, 400, new), batch(9, 40, new)])
-    result = stream(label="kind", method=method)
+    result = stream(label="kind", method=method, scale="none" if method == "naive-bayes" else "auto")
     assert (result.report["batches"], result.report["rows"]) == (10, 1432)
     assert in_batch(out, 0)["prediction"].null_count == 40
     assert accuracy(in_batch(out, 9)) == 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from fewlabel.commands.stream_warm_up import WarmUp
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.features.encoding import Encoding
 from fewlabel.features.part import Part
-from fewlabel.learners.base import Model, Prediction
+from fewlabel.learners.base import Learner, Model, Prediction, Task
+from fewlabel.learners.mixture.clustering import GaussianMixture, cluster_counts
 from fewlabel.learners.online import TimedDataset
 from fewlabel.storable import storable
 from fewlabel.store.versions import batch_name
@@ -87,14 +89,8 @@ class Learning:
         whole = self._dataset(everything, encoding)
         parameters = memory.warm_up.fitted(self.plan, whole)
         data = self._dataset(seen, seen.encoding or encoding)
-        if model is not None:
-            predictions = model.parameters.predict(data)
-        elif parameters is not None:
-            # Only to give the first rows the same columns as later ones.
-            predictions = parameters.predict(data).map(_blank)
-        else:
-            shape = () if self.plan.task == "regress" else (1,)
-            predictions = data.blocks.map(lambda rows: _blank(Prediction(np.zeros((len(rows), *shape)))))
+        blank = partial(_blank, self.plan.task, self.plan.trainer.learner)
+        predictions = model.parameters.predict(data) if model else data.blocks.map(blank)
         sights, schema = self._answer(batch, seen, data, predictions, memory.track, model is not None)
         # Features of one encoding cannot be compared with those of the next.
         track = replace(memory.track.after(sights)[0], features=FeatureWatch())
@@ -169,10 +165,15 @@ class Learning:
         return progress_of(memory.track)
 
 
-def _blank(prediction: Prediction) -> Prediction:
-    values = prediction.values
-    extras = {name: np.full(len(values), np.nan) for name in prediction.extras}
-    return Prediction(np.full(values.shape, np.nan if values.ndim == 1 else 0.0), extras)
+def _blank(task: Task, learner: Learner, rows: Rows) -> Prediction:
+    """No answer, in the same columns as later ones."""
+    unknown = np.full(len(rows), np.nan)
+    if task == "regress":
+        return Prediction(unknown)
+    count = cluster_counts(str(learner.values()["k"]))[0] if task == "cluster" else 1
+    return Prediction(
+        np.zeros((len(rows), count)), {"log_density": unknown} if isinstance(learner, GaussianMixture) else {}
+    )
 
 
 def _without_nan(values: pa.Array) -> pa.Array:
