@@ -9,13 +9,15 @@ from support.tables import vectors, write_parts
 
 @pytest.mark.usefixtures("hostile_commands")
 @pytest.mark.parametrize("name", [int, lambda n: 5 * int(n), "row {:02}".format])
-@pytest.mark.parametrize("shuffled", [False, True])
-def test_neighbours_equal_brute_force_with_ties_to_the_smaller_id(tmp_path, name, shuffled):
+@pytest.mark.parametrize(("shuffled", "files"), [(False, 4), (True, 4), (True, 14)])
+def test_neighbours_equal_brute_force_with_ties_to_the_smaller_id(tmp_path, name, shuffled, files):
     random = np.random.default_rng(0)
     points = random.integers(4, size=(60, 2)) * [1.0, 100.0]
     order = random.permutation(60) if shuffled else np.arange(60)
     table = pa.table({"id": [name(n) for n in order], "x": points[order, 0], "y": points[order, 1]})
-    rows = fewlabel.neighbors(write_parts(table, tmp_path / "in", 4), k=5, method="exact", out=tmp_path / "out").rows
+    rows = fewlabel.neighbors(
+        write_parts(table, tmp_path / "in", files), k=5, method="exact", out=tmp_path / "out"
+    ).rows
     distances = cdist(points, points) + np.diag([np.inf] * 60)
     expected = [
         {"id": name(row), "neighbor": name(other), "rank": rank, "distance": pytest.approx(distances[row, other])}

@@ -14,6 +14,7 @@ from fewlabel.features.part import Part, plain_type
 from fewlabel.tables.table import Table
 
 _SAMPLES_PER_BLOCK = 16
+_MOST_BLOCKS_TO_OPEN = 12
 
 
 def _comparable(ids: pa.Array) -> Array:
@@ -121,10 +122,14 @@ def in_id_order(table: Table, profile: IdProfile, columns: Callable[[Part], pa.T
 
 
 def ids_at(ordered: OrderedTable, addresses: Blocks[Array]) -> Blocks[pa.Array]:
-    """The id of each address. Unless ids simply count the rows, one job asks their blocks and another answers."""
+    """The id of each address. In a large table, one job asks the ids' blocks and another answers."""
     if (offset := ordered.offset) is not None:
         return addresses.map(lambda address: pa.array(address + offset))
     starts, parts = ordered.table.starts, ordered.table.parts
+    if len(parts.keys) <= _MOST_BLOCKS_TO_OPEN:
+        return addresses.map(
+            lambda address: pa.concat_arrays([parts.open(key).ids for key in parts.keys]).take(address)
+        )
 
     def ask(pair: tuple[int, Array]) -> Iterator[tuple[int, int, tuple[int, Array]]]:
         wanted = np.unique(pair[1])
