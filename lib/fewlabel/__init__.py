@@ -27,6 +27,7 @@ __all__ = [
     "load",
     "neighbors",
     "predict",
+    "recommend",
     "regress",
     "run",
     "show",
@@ -65,6 +66,11 @@ def cluster(data: Any, **options: Any) -> "Result":
 def regress(data: Any, **options: Any) -> "Result":
     """Fit on the rows that have a value in the column `target`, and predict all."""
     return run("regress", data, **options)
+
+
+def recommend(data: Any, **options: Any) -> "Result":
+    """Learn from events, in the columns `user`, `item` and `time`, and list each user's `k` best items."""
+    return run("recommend", data, **options)
 
 
 def predict(model: Any, data: Any, **options: Any) -> "Result":

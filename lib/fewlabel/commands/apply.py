@@ -9,6 +9,15 @@ from fewlabel.commands.examples import Examples
 from fewlabel.commands.fit import finish_fit, read_taught, take_label_files
 from fewlabel.commands.imported import imported_path, predict_imported
 from fewlabel.commands.label_next import picked_as_uncertain
+from fewlabel.commands.recommend import (
+    RECOMMENDER,
+    EventOptions,
+    ListOptions,
+    Recommender,
+    ScoringOptions,
+    predict_lists,
+    recommend,
+)
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import RunOptions, running
 from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, QuantityOptions, Targets
@@ -47,20 +56,23 @@ def opened(model: Any) -> tuple[TrainedModel, Location | None]:
 
 def _usable(given: Any) -> tuple[TrainedModel, Location | None]:
     model, folder = opened(given)
-    if not model.encoding.width:
+    if not (model.encoding.width or isinstance(model, Recommender)):
         raise InputError("This model came from --edges and knows no features. Run `label` on the larger graph.")
     return model, folder
 
 
 def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
+    path = None if isinstance(saved, TrainedModel) else imported_path(saved)
+    if not path:
+        model, folder = _usable(saved)
+        if isinstance(model, Recommender):
+            return predict_lists(model, folder, data, given)
     ids, output = IdOption.pop_from(given), OutputOptions.pop_from(given)
     reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
-    path = None if isinstance(saved, TrainedModel) else imported_path(saved)
     importing = ImportOptions.pop_from(given) if path else ImportOptions()
     refuse_unknown(given, "predict" if path else "predict with a fewlabel model", _OWN_OPTIONS)
     if path:
         return predict_imported(path, data, ids.id, importing, output, reading, options)
-    model, folder = _usable(saved)
     with running("predict", options, reading, {"input": data}, (ids, output), folder or model) as run:
         exact = [ids.id or model.id_column or "id", model.target_options.get("label") or ""]
         table = ids.applied(run.read("input", Typing(exact, model.text_columns)), model)
@@ -73,6 +85,8 @@ def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
 
 def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
     model, folder = _usable(saved)
+    if isinstance(model, Recommender):
+        return recommend(data, given, model, folder)
     inputs = {"input": data, **take_label_files(given)}
     ids, output = IdOption.pop_from(given), OutputOptions.pop_from(given)
     reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
@@ -99,14 +113,15 @@ def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
 
 
 _OWN_OPTIONS = (IdOption, ReadOptions, OutputOptions, RunOptions)
-PREDICT = Command(_predict, ("MODEL", "INPUT"), (*_OWN_OPTIONS, ImportOptions))
+PREDICT = Command(_predict, ("MODEL", "INPUT"), (*_OWN_OPTIONS, ImportOptions, ListOptions))
 UPDATE = Command(
     _update,
     ("MODEL", "INPUT"),
-    (LabelOptions, QuantityOptions, *_OWN_OPTIONS),
+    (LabelOptions, QuantityOptions, *_OWN_OPTIONS, EventOptions, ScoringOptions),
     {
         f"{name} (of {task})": learner
         for (task, name), learner in METHODS.items()
         if learner.update is not Learner.update
-    },
+    }
+    | RECOMMENDER,
 )

@@ -16,6 +16,7 @@ COMMANDS = {
     "neighbors": ("neighbors", "find each row's nearest rows"),
     "cluster": ("fit", "group rows into clusters"),
     "regress": ("fit", "fit on the rows that have a target, and predict all"),
+    "recommend": ("recommend", "list the items that each user is likeliest to take next"),
     "predict": ("apply", "apply a saved model to new rows"),
     "update": ("apply", "continue a saved model on new rows"),
     "compare": ("compare", "score several methods, with intervals and paired tests"),

@@ -12,10 +12,12 @@ from typing import Any
 import pyarrow as pa
 
 from fewlabel.commands.answers import OutputOptions
+from fewlabel.commands.apply import opened
 from fewlabel.commands.catalog import Command
 from fewlabel.commands.columns import FeatureOptions
 from fewlabel.commands.engines import start_engine
 from fewlabel.commands.microbatch import Learning
+from fewlabel.commands.recommend import RECOMMENDER, Recommender, WhoAndWhat, recommending
 from fewlabel.commands.result import Result, StoredRows
 from fewlabel.commands.run import RunOptions, temporary_folder
 from fewlabel.commands.stream_plan import FromOption, LearningOptions, planned
@@ -28,7 +30,7 @@ from fewlabel.report.summary import summary
 from fewlabel.storage import Location
 from fewlabel.streaming.folder import WatchedFolder
 from fewlabel.streaming.journal import Journal
-from fewlabel.streaming.runner import Stream
+from fewlabel.streaming.runner import Consumer, Stream
 from fewlabel.streaming.schemas import unpacked
 from fewlabel.tables.options import ReadOptions
 
@@ -83,13 +85,26 @@ def opened_stream(folder: Any, given: dict[str, Any]) -> Iterator[tuple[Stream, 
         stored = dict(journal.state.settings) if journal.state else {}
         _refuse_other_source(stored.pop("source", None), watched)
         options = replace(options, **{name: stored[name] for name in ("format", "seed") if name in stored} | stated)
-        plan = planned(given, stored, journal.model, options.format, options.seed)
-        settings = plan.settings | {"source": watched.root.canonical().uri if watched else _OTHER_SOURCE}
+        consumer, settings, reading = _consumer(given, stored, journal.model, options)
+        settings = settings | {"source": watched.root.canonical().uri if watched else _OTHER_SOURCE}
         facts = {"engine": options.engine, "seed": options.seed}
-        stream = Stream(journal, Learning(plan), settings, plan.reading, watched, options.quiet, facts)
+        stream = Stream(journal, consumer, settings, reading, watched, options.quiet, facts)
         if journal.batches:
             stream.publish_report()
         yield stream, source, options
+
+
+def _consumer(
+    given: dict[str, Any], stored: dict[str, Any], current: Any, options: StreamRunOptions
+) -> tuple[Consumer, dict[str, Any], ReadOptions]:
+    """With the options that it runs with, and those by which it reads."""
+    origin = given.pop("from", None) or given.pop("from_", None)
+    start = opened(origin)[0] if origin is not None and current is None else None
+    if isinstance(start, Recommender) or {"user", "item"} & {*given, *stored}:
+        events = recommending(given, stored, start, options.format, options.seed)
+        return events, events.settings, events.reading
+    plan = planned(given | {"from": start or origin}, stored, current, options.format, options.seed)
+    return Learning(plan), plan.settings, plan.reading
 
 
 def _refuse_other_source(earlier: str | None, watched: WatchedFolder | None) -> None:
@@ -153,12 +168,13 @@ STREAM = Command(
     _stream,
     ("SOURCE",),
     (
-        *(LabelOptions, QuantityOptions, LearningOptions, FromOption, SourceOptions),
+        *(LabelOptions, QuantityOptions, WhoAndWhat, LearningOptions, FromOption, SourceOptions),
         *(FeatureOptions, ReadOptions, OutputOptions, StreamRunOptions),
     ),
     {
         _TITLES[task].format(name): method.learner
         for task, methods in STREAM_METHODS.items()
         for name, method in methods.items()
-    },
+    }
+    | RECOMMENDER,
 )

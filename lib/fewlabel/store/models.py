@@ -20,7 +20,7 @@ FORMAT = "fewlabel-model"
 FORMAT_VERSION = 1
 
 _MOST_BYTES_AT_HAND = 16 << 20
-_DECLARED_IN = {"stream-model": "fewlabel.commands.stream_model"}
+_DECLARED_IN = {"stream-model": "fewlabel.commands.stream_model", "recommender": "fewlabel.commands.recommend"}
 """Types that are registered only once their module is imported."""
 
 
