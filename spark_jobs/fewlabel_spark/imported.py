@@ -1,4 +1,4 @@
-"""`predict` with a saved Spark ML model or pipeline: its rows go through Spark, and the answers back to their blocks."""
+"""`predict` with a saved Spark ML model or pipeline: rows go through Spark, and answers back to their blocks."""
 
 import json
 from collections.abc import Iterator
@@ -180,7 +180,7 @@ def _stages(model: Any) -> Iterator[Any]:
 
 
 def _named(stage: Any, *params: str) -> list[str]:
-    """The columns that these Params name. A stage with `outputCols` still has a default `outputCol`, which is unused."""
+    """The columns that these Params name. A stage with `outputCols` also has an unused default `outputCol`."""
     defined = [name for name in params if stage.hasParam(name) and stage.isDefined(name)]
     values = [stage.getOrDefault(name) for name in defined if f"{name}s" not in defined]
     return [name for value in values for name in ([value] if isinstance(value, str) else value) if name]

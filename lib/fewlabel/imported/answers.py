@@ -16,7 +16,9 @@ _ROUNDING = 1e-3
 def answer_columns(
     part: Part, outputs: Outputs, options: ImportOptions, probabilities: bool, min_confidence: float | None
 ) -> dict[str, pa.Array]:
-    if outputs.classes is None and not options.classes and (outputs.predicted is None or outputs.scores is None):
+    # A label beside one score, as an outlier detector gives, is not taken for two classes and a probability.
+    is_label_with_scores = outputs.predicted is not None and outputs.scores is not None and outputs.scores.shape[1] > 1
+    if outputs.classes is None and not options.classes and not is_label_with_scores:
         if probabilities or min_confidence or options.logits:
             raise InputError("The model does not say that it classifies. If it does, name its classes with --classes.")
         return {"prediction": _raw(outputs.scores) if outputs.predicted is None else outputs.predicted}

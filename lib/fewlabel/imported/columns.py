@@ -52,7 +52,7 @@ def ordered_columns(table: Table, width: int | None, options: ImportOptions) -> 
 
 
 def matrix(part: Part, columns: Sequence[str], width: int | None, dtype: Any, first_index: int = 0) -> Matrix:
-    """The columns side by side. It is sparse only for libsvm's vectors, whose absent entries a library may tell from 0."""
+    """The columns side by side. Only libsvm's vectors stay sparse, since XGBoost tells absent entries from 0."""
     vectors = [name for name in columns if is_vector(part.column(name).type)]
     rest = width - len(columns) + 1 if width is not None and len(vectors) == 1 and width >= len(columns) else None
     with np.errstate(over="ignore"):
