@@ -18,6 +18,10 @@ _MODULES = {
     "s3vm": ("S3VM", "SVM"),
     "gradient": ("LogisticRegression", "MLPClassifier", "SGDRegressor", "Lasso", "Huber", "MLPRegressor"),
     "lsqr": ("LSQR",),
+    "ensembles": (
+        *("VoteClassifier", "StackingClassifier", "BaggingClassifier", "AdaBoostClassifier"),
+        *("VoteRegressor", "StackingRegressor", "BaggingRegressor", "AdaBoostRegressor"),
+    ),
     "trees": (
         *("TreeClassifier", "ForestClassifier", "BoostingClassifier"),
         *("TreeRegressor", "ForestRegressor", "BoostingRegressor"),
