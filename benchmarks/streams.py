@@ -1,6 +1,7 @@
 """Streams: accuracy on four drifting ones, speed against River, drift, and the cost of a microbatch on Spark."""
 
 import os
+import resource
 import statistics
 import tempfile
 import time
@@ -112,6 +113,26 @@ def bench_stream_drift(settings: Settings) -> None:
     right = (result.rows["prediction"].fill_null(-1).to_numpy() == kind).reshape(-1, BATCH_ROWS).mean(axis=1)
     print(f"classes swapped in batch {steady}; alarms in batches {result.report['drifts']}")
     print(f"{right[steady - 50 : steady].mean():.1%} right before; from then on {np.round(100 * right[steady:], 1)}")
+
+
+def bench_stream_length(settings: Settings) -> None:
+    """`auto` over 200 files of 200 rows, in process: what a batch costs early and late."""
+    features, kind, _ = blobs(200 * BATCH_ROWS, width=8)
+    with tempfile.TemporaryDirectory() as name:
+        (source := Path(name, "in")).mkdir()
+        for first in range(0, 200, 50):
+            for number in range(first, first + 50):
+                at, file = slice(number * BATCH_ROWS, (number + 1) * BATCH_ROWS), source / f"part-{number}.parquet"
+                pq.write_table(table(features[at], kind=pa.array(kind[at])), file)
+                os.utime(file, (time.time() - 1000 + number,) * 2)
+            started = time.process_time()
+            fewlabel.stream(source, label="kind", out=f"{name}/out", once=True, engine="local")
+            seconds, peak = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            sizes = [file.stat().st_size for file in Path(name, "out/model").rglob("*.*")]
+            print(
+                f"batches {first} to {first + 49}: {seconds / 50 * 1000:.0f} CPU ms each, peak memory {peak >> 10} MB, "
+                f"{len(sizes)} files of {sum(sizes) / 1e6:.1f} MB in model/"
+            )
 
 
 def _between_batches(rows_folder: Path, pattern: str) -> Timing:

@@ -1,6 +1,7 @@
 import json
 import shutil
 import time
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -103,6 +104,6 @@ def test_a_file_that_was_empty_when_spark_saw_it_is_not_lost(spark, tmp_path, mo
     def fill(seconds):
         pauses.append(arrive(folder, 1, points(1)))
 
-    monkeypatch.setattr(time, "sleep", fill)
+    monkeypatch.setattr("fewlabel_spark.stream_queries.time", SimpleNamespace(sleep=fill, time_ns=time.time_ns))
     assert fewlabel.stream(folder, label="kind", method="logistic", once=True).report["rows"] == 400
     assert len(pauses) == 1

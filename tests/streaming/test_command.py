@@ -134,13 +134,13 @@ def test_show_predict_update_and_from_open_what_a_stream_saved(options, stream, 
 
 
 def test_from_continues_a_batch_model_once_and_leaves_it_as_it_was(run, folder, out, tmp_path):
-    fewlabel.label(points(9), label="kind", method="svm", out=tmp_path / "batch")
+    fewlabel.label(points(9), label="kind", method="svm", min_confidence=0.01, out=tmp_path / "batch")
     before = contents(tmp_path / "batch")
     command = ("stream", folder, "--from", tmp_path / "batch", "--out", out, "--once", "--engine", "local")
     for number in range(2):
         arrive(folder, number, points(number) if number else points(number).drop_columns("kind"))
         status, summary, progress = run(*command)
-    assert (status, fewlabel.load(out).rows_seen) == (0, 600)
+    assert (status, fewlabel.load(out).rows_seen, fewlabel.load(out).min_confidence) == (0, 600, 0.01)
     assert "400 rows in 2 batches, by svm" in summary
     assert progress.startswith("batch 1: 400 rows so far, recent accuracy")
     assert rows_of(out)["prediction"].null_count == 0

@@ -16,7 +16,6 @@ def rejects(out):
     return [json.loads(line) for path in sorted((out / "rejected").iterdir()) for line in path.read_text().splitlines()]
 
 
-@pytest.mark.parametrize("line", [1, 12])
 @pytest.mark.parametrize(
     ("good", "extension", "bad", "reason"),
     [
@@ -34,10 +33,10 @@ def rejects(out):
     ids=lambda value: str(value)[:12],
 )
 def test_a_bad_row_is_set_aside_with_its_reason_in_the_first_file_and_in_later_ones(
-    good, extension, bad, reason, line, stream, folder, out
+    good, extension, bad, reason, stream, folder, out
 ):
     lines = good.encode().splitlines()
-    for number in range(2):
+    for number, line in enumerate([12, 1]):
         arrive(folder, number, b"\n".join([*lines[:line], bad, *lines[line:]]), extension)
     result = stream(label="label" if extension == "libsvm" else "kind", method="knn")
     assert (result.report["rows"], result.report["rejected_rows"], len(rows_of(out))) == (40, 2, 40)

@@ -66,7 +66,7 @@ class Learning:
 
     def take(self, batch: Batch, model: TrainedModel | None, memory: Memory | None) -> Taken:
         plan, (model, memory) = self.plan, self._resumed(model, memory)
-        seen, rejected = surveyed(plan, batch, model and model.encoding, memory.columns)
+        seen, rejected = surveyed(plan, batch, model.encoding if model else None, memory.columns)
         if seen is None:
             return Taken(model, replace(memory, track=memory.track.after([])[0]), rejected)
         memory = replace(memory, columns=seen.columns)
@@ -118,6 +118,7 @@ class Learning:
             classes=seen.columns.classes,
             rows_seen=rows_seen,
             parameters=parameters,
+            min_confidence=plan.output.min_confidence or 0.0,
         )
 
     def _answer(

@@ -55,13 +55,13 @@ def compare_prequential(data: Any, given: dict[str, Any]) -> Result:
     task: Task = "label" if "label" in given else "regress"
     inputs = {"input": data, **(take_label_files(given) if task == "label" else {})}
     replay, measure = PrequentialOptions.pop_from(given), measure_named(task, given.pop("measure", None))
-    groups = TARGET_OPTIONS[task], FeatureOptions, OutputOptions, ReadOptions, RunOptions
-    taught, columns, output, reading, options = (kind.pop_from(given) for kind in groups)
+    taught, columns = TARGET_OPTIONS[task].pop_from(given), FeatureOptions.pop_from(given)
+    output, reading, options = OutputOptions.pop_from(given), ReadOptions.pop_from(given), RunOptions.pop_from(given)
     trainers = _trainers(task, given, replay)
-    learners = [trainer.learner for trainer in trainers.values()]
-    refuse_unknown(given, "compare --resampling prequential", (PrequentialOptions, *groups, *map(type, learners)))
+    settings = (taught, columns, output, replay, *(trainer.learner for trainer in trainers.values()))
+    refuse_unknown(given, "compare --resampling prequential", tuple(map(type, (*settings, reading, options))))
 
-    with running("compare", options, reading, inputs, (taught, columns, output, replay, *learners)) as run:
+    with running("compare", options, reading, inputs, settings) as run:
         table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
         table = table.with_ids(columns.id)
         output.kept(table)

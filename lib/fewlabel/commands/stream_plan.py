@@ -80,6 +80,7 @@ def planned(
     start = current if current is not None or origin is None else _starting_model(origin, given)
     if start is not None and not stored:
         inherited = {"method": start.method, "id": start.id_column, **start.target_options, **start.options}
+        inherited["min_confidence"] = start.min_confidence or None
         given = {name: value for name, value in inherited.items() if value is not None} | given
     given = {name: value for name, value in stored.items() if name not in ("from", "format", "seed")} | given
     task = _task(given)
@@ -87,7 +88,8 @@ def planned(
         raise InputError(f"The model is for `{start.task}`, but these options are for `{task}`. Leave them out.")
     window = given.get("window")
     learning, taught = LearningOptions.pop_from(given), TARGET_OPTIONS[task].pop_from(given)
-    columns, output, reading = (kind.pop_from(given) for kind in (FeatureOptions, OutputOptions, ReadOptions))
+    columns, output = FeatureOptions.pop_from(given), OutputOptions.pop_from(given)
+    reading = ReadOptions.pop_from(given)
     name = learning.method or default_method(task, window is not None)
     if start is None or window is not None or isinstance(start, StreamModel):
         method = method_named(task, name, window is not None)
@@ -104,7 +106,7 @@ def planned(
         settings["from"] = stored.get("from", True)
     if stored:
         _refuse_changes(stored, {key: settings.get(key) for key in settings.keys() | stored.keys()})
-    return Plan(task, name, trainer, taught, columns, output, reading, learning.time, format, seed, start, settings)  # type: ignore[arg-type]
+    return Plan(task, name, trainer, taught, columns, output, reading, learning.time, format, seed, start, settings)
 
 
 def _task(given: dict[str, Any]) -> Task:

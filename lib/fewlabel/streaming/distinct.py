@@ -40,4 +40,4 @@ class Distinct:
 
     @property
     def count(self) -> int:
-        return round(hll_sketch.deserialize(self.sketch.tobytes()).get_estimate())
+        return round(float(hll_sketch.deserialize(self.sketch.tobytes()).get_estimate()))

@@ -1,13 +1,12 @@
 """Reading a batch's files. Where the usual reader refuses one, its bad lines are set aside and the rest are read."""
 
 import csv
-import io
 import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from typing import Any
 
 from fewlabel.blocks import Blocks, Engine, LocalEngine
 from fewlabel.errors import InputError
@@ -23,6 +22,7 @@ from fewlabel.tables.table import Table, find_column
 from fewlabel.tables.text_files import Stretch
 
 _MOST_LINES_IN_A_ROW = 1000
+_NOT_TEXT = "it holds bytes that are not text in the encoding given"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 Fault = tuple[int, int, str]
@@ -135,20 +135,17 @@ class BatchReader:
         return stored(lines) if faults else file
 
 
-_NOT_TEXT = "it holds bytes that are not text in the encoding given"
-
-
 def _csv_faults(lines: Sequence[str], layout: Layout) -> Iterator[Fault]:
     start = layout.lines_above + layout.header_lines
-    dialect = {"delimiter": layout.separator, "escapechar": "\\" if layout.backslash_escapes else None}
-    quoting = csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE
+    dialect: dict[str, Any] = {"delimiter": layout.separator, "escapechar": "\\" if layout.backslash_escapes else None}
+    dialect["quoting"] = csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE
     while start < len(lines):
-        following = (lines[at] for at in range(start, len(lines)))
-        reader = csv.reader(islice(following, _MOST_LINES_IN_A_ROW), quoting=quoting, strict=True, **dialect)  # type: ignore[call-overload]
+        following = (lines[at] for at in range(start, min(start + _MOST_LINES_IN_A_ROW, len(lines))))
+        reader = csv.reader(following, strict=True, **dialect)
         try:
             cells, end = next(reader), start + reader.line_num
         except csv.Error:
-            cells, end = next(csv.reader(io.StringIO(lines[start][: csv.field_size_limit()]), **dialect)), start + 1  # type: ignore[call-overload]
+            cells, end = next(csv.reader([lines[start][: csv.field_size_limit()]], **dialect)), start + 1
             if lines[start].count('"') % 2:
                 yield start, end, 'a quote (") is never closed'
                 cells = []

@@ -98,7 +98,7 @@ class Scores:
             return {}
         model, constant, last = ((a / n, b / n) if n else (np.nan, np.nan) for n, a, b in self.sums.tolist())
         if not len(self.by_class):
-            found = {}
+            found: dict[str, float] = {}
             for prefix, (squared, relative) in (("", model), ("mean_", constant), ("last_value_", last)):
                 found |= {f"{prefix}rmse": squared**0.5, f"{prefix}smape": relative}
             return found

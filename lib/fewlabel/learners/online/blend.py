@@ -97,6 +97,8 @@ class FollowTheBest(Learner):
 
     def _member(self, name: str, data: Dataset) -> Learner:
         learner: Any = (_CLASSIFIERS if data.classes else _REGRESSIONS)[name]
+        if isinstance(learner, AdaptiveForest):
+            return learner  # which forgets branch by branch
         return with_half_life(learner, min(filter(None, (learner.half_life, self.half_life)), default=None), data)
 
 

@@ -121,7 +121,7 @@ class Grove(RowModel):
             descend(features, rows.target.astype(np.int32), repeats, *self._state(), np.empty((0, 0)), *new)
         return Sightings(*new, totals)
 
-    def _state(self) -> tuple[Array, ...]:
+    def _state(self) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
         variance = self.variance
         variance[variance == 0] = 1
         return self.links, self.threshold, self.watched, self.prior, self.moments, self.marks, variance
