@@ -5,6 +5,7 @@ import resource
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 
@@ -46,25 +47,9 @@ def fit_under_cap(name: str, blobs: Path) -> None:
     command, *options = FITS[name]
     with tempfile.TemporaryDirectory(dir=blobs.parent) as out:
         started = time.perf_counter()
-        fit = Popen(
-            [
-                sys.executable,
-                "-m",
-                "fewlabel",
-                command,
-                blobs,
-                *options,
-                "--features",
-                "features",
-                "--out",
-                out,
-                "--keep",
-                "truth,target",
-                "--quiet",
-            ],
-            stdout=DEVNULL,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES)),
-        )
+        arguments = [command, blobs, *options, "--features", "features", "--keep", "truth,target", "--out", out]
+        cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+        fit = Popen([sys.executable, "-m", "fewlabel", *arguments, "--quiet"], stdout=DEVNULL, preexec_fn=cap)
         _, status, usage = os.wait4(fit.pid, 0)
         seconds, peak = time.perf_counter() - started, usage.ru_maxrss * 1024
         if status or peak > CAP_BYTES:

@@ -80,7 +80,8 @@ class Location:
         return Location(os.path.abspath(os.path.expanduser(text)))
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"/{name}" if self.uri == "/" else f"{self.uri}/{name}")
+        folder = self.uri if self.uri.endswith("://") else self.uri.rstrip("/")
+        return Location(f"{folder}/{name}")
 
     def __str__(self) -> str:
         """The short form for messages."""

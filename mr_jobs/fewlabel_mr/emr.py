@@ -3,8 +3,9 @@
 import shlex
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
 
 from fewlabel import packing
 from fewlabel.errors import InputError
@@ -25,8 +26,6 @@ _DEFAULTS = {
 
 class EMRSteps(ClusterSteps):
     def __init__(self, alias: str, arguments: Sequence[str]) -> None:
-        if not find_spec("boto3"):
-            raise InputError('-r emr needs boto3. Install it with `pip install ".[hadoop]"` in fewlabel\'s folder.')
         super().__init__(alias, [*arguments, "--no-pool-clusters"])
         self.defaults |= _DEFAULTS
         self._logs = ""
@@ -35,8 +34,6 @@ class EMRSteps(ClusterSteps):
         return f"Within minutes EMR puts the logs under {self._logs}" if self._logs else ""
 
     def _prepare(self) -> None:
-        from botocore.exceptions import BotoCoreError, ClientError
-
         try:
             holder = self._holder()
             options = holder._opts
@@ -68,8 +65,6 @@ class EMRSteps(ClusterSteps):
         return cluster
 
     def _stop(self, runner: Any, log: StepLog) -> None:
-        from botocore.exceptions import BotoCoreError, ClientError
-
         if runner._step_ids and "extra_cluster_params" not in self.defaults:  # else the whole cluster is about to end
             try:
                 runner.make_emr_client().cancel_steps(ClusterId=runner.get_cluster_id(), StepIds=runner._step_ids)
@@ -87,8 +82,6 @@ def _installing() -> list[str]:
 
 
 def _end_cluster(starter: Any) -> None:
-    from botocore.exceptions import BotoCoreError, ClientError
-
     client, name = starter.make_emr_client(), starter.get_job_key()
     try:
         clusters = [starter.get_cluster_id()]

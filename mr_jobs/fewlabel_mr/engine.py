@@ -21,11 +21,9 @@ from fewlabel.blocks.threads import cores
 from fewlabel.errors import InputError
 from fewlabel.progress import Advance
 from fewlabel.storage import Location
-from fewlabel_mr.emr import EMRSteps
 from fewlabel_mr.job import BlockJob, failures_of, from_text
 from fewlabel_mr.runners import HadoopSteps, StepLog, Steps
 
-_RUNNERS = {"inline": Steps, "local": Steps, "hadoop": HadoopSteps, "emr": EMRSteps}
 _CLUSTER_PARTITIONS = 16
 
 
@@ -42,16 +40,15 @@ class MRJobEngine(Engine):
         if options.output_dir:
             raise InputError("mrjob's --output-dir has no use here: the result goes to --out.")
         runner = options.runner or "inline"
-        if runner not in _RUNNERS:
-            raise InputError(f"-r {runner} is not supported. Use -r hadoop or -r emr; for Spark, use --engine spark.")
         if runner == "emr" and not folder.uri.startswith("s3"):
             raise InputError("EMR's nodes cannot reach this machine's disk. Give --out as an s3:// URI.")
-        on_this_machine = _RUNNERS[runner] is Steps
+        kind = _steps_on(runner)
+        on_this_machine = kind is Steps
         super().__init__(FolderScratch(folder), partitions or (cores() if on_this_machine else _CLUSTER_PARTITIONS))
         self._folder = folder
         if options.verbose:
             BlockJob.set_up_logging(verbose=True, stream=sys.stderr)
-        self._steps = _RUNNERS[runner](runner, arguments)
+        self._steps = kind(runner, arguments)
         self._held = ExitStack()
         if not on_this_machine:
             self._held.enter_context(_ending_as_on_interrupt())
@@ -82,6 +79,22 @@ class MRJobEngine(Engine):
             raise JobFailed(job.name, "\n".join([*(noted or [str(log)]), self._steps.where_logs_are(log)])) from None
         shipped.parent.remove()
         return reduce(job.merge, (from_text(line.partition(b"\t")[2]) for line in lines), Outcome())
+
+
+def _steps_on(runner: str) -> type[Steps]:
+    if runner in ("inline", "local"):
+        return Steps
+    if runner == "hadoop":
+        return HadoopSteps
+    if runner != "emr":
+        raise InputError(f"-r {runner} is not supported. Use -r hadoop or -r emr; for Spark, use --engine spark.")
+    try:
+        from fewlabel_mr.emr import EMRSteps
+    except ImportError:
+        raise InputError(
+            '-r emr needs boto3. Install it with `pip install ".[hadoop]"` in fewlabel\'s folder.'
+        ) from None
+    return EMRSteps
 
 
 @contextmanager

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Runs the tests that touch Spark's and mrjob's own code on Spark 3.5, with Python 3.13 and with Python 3.11.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+quietly() { "$@" >"$work/log" 2>&1 || { cat "$work/log"; exit 1; }; }
+
+python_of() {
+  local prefix
+  if prefix=$(pyenv prefix "$1" 2>/dev/null); then
+    echo "$prefix/bin/python"
+  elif command -v micromamba >/dev/null; then
+    quietly micromamba create --yes --prefix "$work/conda-$1" --channel conda-forge "python=$1" >&2
+    echo "$work/conda-$1/bin/python"
+  else
+    command -v "python$1" || { echo "Python $1 was not found. Install it, pyenv or micromamba." >&2; exit 2; }
+  fi
+}
+
+# Spark 3.5 goes in a folder of its own, ahead of the installed one, so that both Pythons share one download.
+quietly .venv/bin/pip install --no-compile --target "$work/spark" "pyspark==3.5.*"
+newest=$(python_of 3.13)
+"$newest" -m venv --without-pip "$work/venv"
+quietly .venv/bin/pip --python "$work/venv/bin/python" install --no-compile --constraint constraints.txt \
+  ".[hadoop]" hypothesis pandas pytest scikit-learn
+
+export SPARK_HOME="$work/spark/pyspark" SPARK_LOCAL_IP=127.0.0.1
+check() {
+  PYTHONPATH="$work/spark" "$1" -m pytest -q -p no:cacheprovider -W ignore::DeprecationWarning \
+    -k "not cross_validation" --basetemp "$work/tests-$2" tests/blocks/test_contract.py tests/spark/test_ml.py "${@:3}"
+}
+check "$work/venv/bin/python" 3.13 tests/clusters/test_packing.py tests/test_storage.py &
+newest_tests=$!
+trap 'wait; rm -rf "$work"' EXIT
+check .venv/bin/python 3.11 -m jvm
+./spark-submit.sh label data/digits.csv --label digit --method propagation --out "$work/out" --quiet
+wait "$newest_tests"
