@@ -23,7 +23,7 @@ class Cohort:
         self._learned, self._events = 0, taken
         self._taken = np.concatenate([items.recent, taken])
         self._items, self._effort = items.factors.copy(), items.effort.copy()
-        self._barred = np.zeros(len(self._items), np.uint64)
+        self._barred = np.zeros(len(self._items) // 2, np.uint64)
         self._fading = 0.5 ** (np.arange(min(settings.reach, len(self._taken)))[::-1] / settings.half_life)
         newcomers = len(self._ids) - len(users.ids)
         self._users = np.pad(users.factors, ((0, newcomers), (0, 0)))
@@ -72,10 +72,10 @@ class Cohort:
 
     def _log_popularity(self) -> Array:
         """Of the chance that an item is drawn as a negative."""
-        recent = self.items.recent
-        counts = np.bincount(recent, self._fading[len(self._fading) - len(recent) :], max(self._known, 1))
         if not self._known:
-            return np.full(1, -np.inf, np.float32)
+            return np.empty(0, np.float32)
+        recent = self.items.recent
+        counts = np.bincount(recent, self._fading[len(self._fading) - len(recent) :], self._known)
         shares = counts * ((1 - kernels.UNIFORM_SHARE) / counts.sum()) + kernels.UNIFORM_SHARE / self._known
         logs: Array = np.log(shares.astype(np.float32))
         return logs
@@ -87,7 +87,7 @@ class Cohort:
             if is_personal:
                 tastes = np.empty((len(who), self._items.shape[1]), np.float32)
                 kernels.find_tastes(who, self._users, self._items, self._history, self._starts, self._ends, tastes)
-                scores += tastes @ self._items[: len(popularity)].T
+                scores += tastes @ self._items[: 2 * len(popularity) : 2].T
             lists = np.full((len(who), min(self._settings.k, len(popularity))), -1, np.int32)
             kernels.choose_best(who, self._history, self._starts, own_ends, scores, lists)
             yield lists, np.take_along_axis(scores, lists, axis=1)

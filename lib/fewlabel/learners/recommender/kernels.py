@@ -1,19 +1,19 @@
-"""The two loops over events and items."""
+"""The loops over events and items. Item `i` is scored by row `2i` of `items`, and adds row `2i + 1` to a taste."""
 
 import numpy as np
 
 from fewlabel.blocks import Array
 from fewlabel.blocks.compiled import inlined, kernel
 
-LATEST_WEIGHTS = 0.8 ** np.arange(10, dtype=np.float32)
+LATEST_WEIGHTS = 0.9 ** np.arange(20, dtype=np.float32)
 LATEST_WEIGHTS /= np.linalg.norm(LATEST_WEIGHTS)
 """Of a user's latest item, the one before it, and so on."""
-UNIFORM_SHARE = 0.1
+UNIFORM_SHARE = 0.2
 """Of negatives, and so of the popularity that scores start from: the rest follows recent events."""
 
-_USER_RATE = 0.05
+_USER_RATE = 0.4
 _USER_KEPT = 0.98
-_SHRINKAGE = 0.1
+_SHRINKAGE = 0.3
 _EFFORT_FORGOTTEN = 0.03
 _LEAST_EFFORT = 0.5
 _OWN_ITEMS_AVOIDED = 1000
@@ -25,7 +25,7 @@ def _taste(taste: Array, own: Array, items: Array, history: Array) -> None:
     for axis in range(len(taste)):
         taste[axis] = own[axis]
     for age in range(min(len(history), len(LATEST_WEIGHTS))):
-        item = history[len(history) - 1 - age]
+        item = 2 * history[len(history) - 1 - age] + 1
         for axis in range(len(taste)):
             taste[axis] += LATEST_WEIGHTS[age] * items[item, axis]
 
@@ -89,7 +89,7 @@ def descend(
         for at in range(count):
             score = np.float32(0)
             for axis in range(width):
-                score += taste[axis] * items[drawn[at], axis]
+                score += taste[axis] * items[2 * drawn[at], axis]
             error[at], top = score, max(top, score)
         for at in range(count):
             error[at] = np.exp(error[at] - top)
@@ -98,7 +98,7 @@ def descend(
             taste_size += taste[axis] ** 2
             slope[axis] = 0
         for at in range(count):
-            item, pull = drawn[at], np.float32((at == 0) - error[at] / total)
+            item, pull = 2 * drawn[at], np.float32((at == 0) - error[at] / total)
             effort[item] += pull**2 * taste_size - _EFFORT_FORGOTTEN * abs(pull) * effort[item]
             step, shrinkage = (
                 np.float32(rate / np.sqrt(effort[item] + _LEAST_EFFORT)),
@@ -112,7 +112,7 @@ def descend(
             slope_size += slope[axis] ** 2
             users[user, axis] = _USER_KEPT * users[user, axis] + _USER_RATE * slope[axis]
         for age in range(min(len(past), len(LATEST_WEIGHTS))):
-            item = past[len(past) - 1 - age]
+            item = 2 * past[len(past) - 1 - age] + 1
             effort[item] += LATEST_WEIGHTS[age] ** 2 * slope_size
             step = np.float32(LATEST_WEIGHTS[age] * rate / np.sqrt(effort[item] + _LEAST_EFFORT))
             for axis in range(width):

@@ -28,9 +28,9 @@ class Settings(Options):
     """Matrix factorisation by online gradient descent."""
 
     k: int = option(10, "the length of each user's list", at_least=1, at_most=10_000)
-    factors: int = option(32, "the length of each user's and item's vector", at_least=1, at_most=1024)
+    factors: int = option(64, "the length of each user's and item's vector", at_least=1, at_most=1024)
     learning_rate: float = option(0.9, "the size of an item's first steps", at_least=0, at_most=3)
-    negatives: int = option(20, "how many items are drawn to compare with each event's", at_least=1, at_most=10_000)
+    negatives: int = option(50, "how many items are drawn to compare with each event's", at_least=1, at_most=10_000)
     half_life: float = option(
         3000.0, "an event's weight in popularity halves after so many more", at_least=1, at_most=10**6, metavar="ROWS"
     )
@@ -51,23 +51,24 @@ class Items:
     """Numbered in the order of their first events."""
 
     factors: Array
+    """Two rows for each: as a candidate, and as one of a user's latest items."""
     effort: Array
-    """Each item's fading sum of squared gradients."""
+    """Each row's fading sum of squared gradients."""
     recent: Array
     """The items of the latest events, in order."""
     known: int
     """How many have had an event learned. No later one is recommended or drawn."""
 
     def grown(self, count: int, seed: int) -> "Items":
-        had, width = self.factors.shape
-        if count * width > _MOST_FACTORS:
+        (had, width), rows = self.factors.shape, 2 * count
+        if rows * width > _MOST_FACTORS:
             raise InputError(
-                f"{count:,} items of {width} factors do not fit a task, which holds {_MOST_FACTORS // width:,}. "
+                f"{count:,} items of {width} factors do not fit a task, which holds {_MOST_FACTORS // (2 * width):,}. "
                 "Drop rare items, or start a model with fewer --factors."
             )
-        new = (uniform(np.arange(had * width, count * width), seed, "factors") - 0.5).reshape(-1, width)
+        new = (uniform(np.arange(had * width, rows * width), seed, "factors") - 0.5).reshape(-1, width)
         factors = np.concatenate([self.factors, new * _FIRST_LENGTH * math.sqrt(12 / width)], dtype=np.float32)
-        return Items(factors, np.pad(self.effort, (0, count - had)), self.recent, self.known)
+        return Items(factors, np.pad(self.effort, (0, rows - had)), self.recent, self.known)
 
 
 @storable("recommender.users")
