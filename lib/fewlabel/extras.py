@@ -7,9 +7,13 @@ from typing import Any
 from fewlabel.errors import InputError
 
 
+def is_installed(package: str) -> bool:
+    return find_spec(package) is not None
+
+
 def require(package: str, extra: str, needed_by: str) -> None:
     """Refuse if the package is missing, without the time that importing it takes."""
-    if find_spec(package) is None:
+    if not is_installed(package):
         raise InputError(
             f'{needed_by} needs {package}. Install it with `pip install ".[{extra}]"` in fewlabel\'s folder.'
         )

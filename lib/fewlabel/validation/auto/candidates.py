@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from fewlabel.blocks import Array
+from fewlabel.extras import is_installed
 from fewlabel.learners.base import Learner
 from fewlabel.learners.graph import NearestClassifier, Propagation
 from fewlabel.learners.margin import S3VM, Logistic
 from fewlabel.learners.mixture import MixtureClassifier, NaiveBayes
+from fewlabel.learners.trees import Boosting
 from fewlabel.validation.auto.views import FEW_AXES
 
 _EM_STEPS = 15
@@ -25,6 +28,8 @@ class Traits:
     has_negatives: bool
     classes: int
     labeled_rows: int
+    is_mixed: bool = False
+    """See `is_mixed`."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,23 @@ def _like_text(traits: Traits) -> bool:
     return traits.is_sparse and not traits.has_negatives
 
 
+def is_mixed(features: Array) -> bool:
+    """Whether some features have two values, as categories and switches do, and others more."""
+    low, high = features.min(axis=0), features.max(axis=0)
+    has_more = ((features != low) & (features != high)).any(axis=0)
+    return bool(has_more.any() and (~has_more & (high > low)).any())
+
+
+def _suits_trees(traits: Traits) -> bool:
+    return traits.is_mixed and traits.classes <= 10 and traits.labeled_rows >= 50
+
+
+_TREES = (
+    (Candidate("boosting", "none", "plain", Boosting(trees=50, depth=3, learning_rate=0.2), _suits_trees),)
+    if is_installed("xgboost")
+    else ()
+)
+
 CANDIDATES = (
     Candidate("propagation", "manifold", "plain", _graph(10)),
     Candidate("propagation/k4", "manifold", "plain", _graph(4)),
@@ -76,4 +98,5 @@ CANDIDATES = (
     Candidate("logistic", "none", "plain", Logistic(), prior=2),
     Candidate("logistic/standard", "none", "standard", Logistic(cost=16), _few_classes),
     Candidate("knn", "none", "plain", NearestClassifier()),
+    *_TREES,
 )  # fmt: skip
