@@ -50,9 +50,44 @@ def booksellers(folder, random, count=600, rated=36):
     write(folder / "booksellers_truth.csv", ["id", "rating"], truth)
 
 
+def sensor_curves(folder, random, count=600, readings=48, known_each=4):
+    moment = np.linspace(0, 1, readings)
+    # What each condition does to a press's pressure, around the moment at which it strikes.
+    shapes = {
+        "normal": lambda since: np.exp(-((since / 0.07) ** 2)),
+        "leak": lambda since: np.where(since > 0, 0.8 * np.exp(-since / 0.3), 0.8 * np.exp(-((since / 0.04) ** 2))),
+        "chatter": lambda since: np.exp(-((since / 0.12) ** 2)) * (0.6 + 0.5 * np.cos(45 * since)),
+    }
+    truth = random.choice(list(shapes), count)
+    known = {row for name in shapes for row in np.flatnonzero(truth == name)[:known_each]}
+    rows = []
+    for id, name in enumerate(truth):
+        curve = shapes[name](moment - random.uniform(0.2, 0.7)) * random.normal(1, 0.04)
+        rows.append([id, *(curve + random.normal(0, 0.03, readings)).round(2) + 0.0, name if id in known else ""])
+    write(folder / "sensor_curves.csv", ["id", *(f"t{n}" for n in range(readings)), "condition"], rows)
+    write(folder / "sensor_curves_truth.csv", ["id", "condition"], enumerate(truth))
+
+
+def orders(folder, random, days=28, each_day=80):
+    hours_by_supplier = {"north": 20, "harbour": 34, "inland": 48}
+    rows = []
+    for id, minute in enumerate(np.sort(random.integers(days * 1440, size=days * each_day))):
+        supplier = random.choice(list(hours_by_supplier))
+        items, distance, express = random.geometric(0.08), random.integers(10, 900), random.random() < 0.25
+        # The harbour is congested from day 19, large orders need a second lorry, and a few parcels go astray.
+        hours = hours_by_supplier[supplier] + 40 * (supplier == "harbour" and minute >= 18 * 1440)
+        hours = (hours + 0.04 * distance + 30 * (items > 20)) * (0.5 if express else 1) * random.lognormal(0, 0.06)
+        hours += random.uniform(50, 150) * (random.random() < 0.02)
+        ordered = np.datetime64("2026-03-01T00:00:00") + np.timedelta64(minute, "m")
+        rows.append([id, ordered, supplier, items, distance, str(express).lower(), round(hours, 1)])
+    write(folder / "orders.csv", ["id", "ordered", "supplier", "items", "distance_km", "express", "lead_hours"], rows)
+
+
 def main(folder):
     digits(folder, np.random.default_rng(0))
     booksellers(folder, np.random.default_rng(0))
+    sensor_curves(folder, np.random.default_rng(0))
+    orders(folder, np.random.default_rng(0))
 
 
 if __name__ == "__main__":

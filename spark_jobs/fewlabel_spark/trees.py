@@ -72,14 +72,16 @@ def train_together(
     schema = StructType([features, StructField("label", FloatType()), StructField("weight", FloatType())])
     engine = blocks.engine
     assert isinstance(engine, SparkEngine)
-    settings = {"enable_sparse_data_optim": True, "missing": 0.0} if is_sparse else {}
+    settings: dict[str, Any] = {"enable_sparse_data_optim": True, "missing": 0.0} if is_sparse else {}
+    if weighted:
+        settings["weight_col"] = "weight"
     # The classifier counts the classes itself, and so would miss one that has no label; the regressor takes any
     # objective. Repartitioning evens out the workers, of which none may be empty.
     estimator = SparkXGBRegressor(
         num_workers=workers,
         force_repartition=True,
         n_estimators=rounds,
-        **settings | parameters | ({"weight_col": "weight"} if weighted else {}),
+        **settings | parameters,
     )
     logging.getLogger("XGBoost-PySpark").setLevel(logging.WARNING)
     model: Any = estimator.fit(frame_of(engine, blocks.map(as_table), schema))

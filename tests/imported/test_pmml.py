@@ -22,7 +22,7 @@ DOCUMENT = """<?xml version="1.0" encoding="UTF-8"?>
   <MiningSchema>
     <MiningField name="size" missingValueReplacement="0.25"/><MiningField name="zone"/>
     <MiningField name="y" usageType="target"/>
-  </MiningSchema>
+  </MiningSchema>{output}
   <RegressionTable intercept="-1" {first}>
     <NumericPredictor name="size" coefficient="2"/>
     <CategoricalPredictor name="zone" value="a &quot;b&quot;" coefficient="1.5"/>
@@ -34,6 +34,7 @@ REGRESSION = DOCUMENT.format(
     function='functionName="regression"',
     first="",
     second="",
+    output="",
 )
 CLASSIFIER = DOCUMENT.format(
     target='<DataField name="y" optype="categorical" dataType="integer"><Value value="0"/><Value value="7"/>'
@@ -41,6 +42,9 @@ CLASSIFIER = DOCUMENT.format(
     function='functionName="classification" normalizationMethod="logit"',
     first='targetCategory="7"',
     second='<RegressionTable intercept="0" targetCategory="0"/>',
+    # As sklearn2pmml writes it: no output for the class itself.
+    output='<Output><OutputField name="p(7)" optype="continuous" dataType="double" feature="probability" value="7"/>'
+    "</Output>",
 )
 SIZE = np.random.default_rng(0).normal(size=30)
 TABLE = pa.table({"zone": ['a "b"', "c"] * 15, "size": pa.array(SIZE, mask=np.arange(30) == 3)})

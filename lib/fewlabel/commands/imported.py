@@ -23,6 +23,7 @@ from fewlabel.imported.formats import is_imported, is_spark_model, predictor_for
 from fewlabel.loading import loaded_once
 from fewlabel.report.summary import counted, some_of
 from fewlabel.storage import Location
+from fewlabel.store.models import model_folder
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import Table
@@ -44,7 +45,10 @@ def imported_path(model: Any) -> Location | None:
             f"predict takes a fewlabel model or a path, not a {type(model).__name__}. Save another library's model as "
             "ONNX, PMML or XGBoost's JSON, and give its path."
         )
-    return path if is_imported(path := Location.of(model)) else None
+    if is_imported(path := Location.of(model)):
+        return path
+    model_folder(path)  # A mistyped path is reported as that, and not as options that our models lack.
+    return None
 
 
 def predict_imported(

@@ -43,7 +43,9 @@ def answer_columns(
         return {"prediction": predicted}
 
     place = choice.fill_null(-1).to_numpy()
-    confidence = np.where(place >= 0, chances[np.arange(len(place)), place], chances.max(axis=1))
+    confidence = chances.take(np.arange(0, chances.size, count) + place)
+    if choice.null_count:
+        confidence[place < 0] = chances[place < 0].max(axis=1)
     if min_confidence:
         predicted = pc.if_else(pa.array(confidence >= min_confidence), predicted, pa.scalar(None, predicted.type))
     columns = {"prediction": predicted, "confidence": _with_nulls(confidence)}
@@ -57,12 +59,13 @@ def answer_columns(
 def _raw(scores: Array | None) -> pa.Array:
     """A number for each row, or a list of them."""
     assert scores is not None
-    values = _with_nulls(scores.astype(np.float64).ravel())
+    values = _with_nulls(scores.ravel())
     return values if scores.shape[1] == 1 else pa.FixedSizeListArray.from_arrays(values, scores.shape[1])
 
 
 def _with_nulls(values: Array) -> pa.Array:
-    return pa.array(values, mask=np.isnan(values))
+    gaps = np.isnan(values)
+    return pa.array(values.astype(np.float64), mask=gaps if gaps.any() else None)
 
 
 def _positions(predicted: pa.Array, classes: pa.Array) -> pa.Array:
@@ -74,18 +77,19 @@ def _positions(predicted: pa.Array, classes: pa.Array) -> pa.Array:
 def _chances(part: Part, outputs: Outputs, options: ImportOptions) -> Array:
     """Rows by classes; NaN in a row whose scores are no probabilities, as an SVM's margins are not."""
     assert outputs.scores is not None
-    scores = outputs.scores.astype(np.float64)
+    scores = outputs.scores.astype(np.promote_types(outputs.scores.dtype, np.float32))
     if options.logits:
         scores = expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
     if scores.shape[1] == 1:
         scores = np.column_stack([1 - scores, scores])
     # Reducing along a short last axis is several times slower than a product.
-    total, negatives = scores @ np.ones(scores.shape[1]), (scores < -_ROUNDING) @ np.ones(scores.shape[1], bool)
-    is_proper = (np.abs(total - 1) <= _ROUNDING) & ~negatives
+    total = scores @ np.ones(scores.shape[1], scores.dtype)
+    is_proper = np.abs(total - 1) <= _ROUNDING
+    is_proper[np.flatnonzero(scores < -_ROUNDING) // scores.shape[1]] = False
     if outputs.predicted is None and (wrong := ~is_proper & ~np.isnan(total)).any():
         raise InputError(
             f"{part.place(int(wrong.argmax()))}: the model's scores are not probabilities. If they are logits, give "
             "--logits; to get them as they are, leave out --classes."
         )
-    scores[~is_proper] = np.nan
+    scores[np.flatnonzero(~is_proper)] = np.nan
     return scores.clip(0, 1, out=scores)

@@ -33,7 +33,8 @@ class AdaBoostClassifier(OfLearners):
     def fit(self, data: Dataset) -> Fit:
         (base,), classes = self.learners("base"), max(int(np.count_nonzero(data.class_counts)), 2)
         weights = data.blocks.map(lambda rows: _weights(rows)[rows.labeled])
-        fits, says, weighted, stored = [], [], data, []
+        fits: list[Fit] = []
+        says, weighted, stored = [], data, []
         for _ in range(self.rounds):
             fit = base.fit(weighted)
             scored = weights.zip(_losses(fit.model, data)).keep()
@@ -91,7 +92,7 @@ def _loss(target: Array, values: Array) -> Array:
 
 def _tally(block: tuple[Array, Array]) -> tuple[float, float, float]:
     weight, loss = block
-    return weight.sum(), weight @ loss, loss.max(initial=0)
+    return weight.sum(), float(weight @ loss), loss.max(initial=0)
 
 
 def _merged(a: tuple[float, float, float], b: tuple[float, float, float]) -> tuple[float, float, float]:

@@ -28,7 +28,7 @@ class FittedEstimator(_Saved, RowModel):
         self.estimator, self._known, self._classes = estimator, known, classes
 
     @property
-    def parameters(self) -> Any:  # type: ignore[override]
+    def parameters(self) -> Any:
         raise InputError(
             f"A model that holds scikit-learn's {type(self.estimator).__name__} cannot be saved, since fewlabel never "
             "pickles a model. Give a table in memory and no `out`, or export the estimator as ONNX for `predict`."

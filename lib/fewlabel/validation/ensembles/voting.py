@@ -162,7 +162,7 @@ def best_convex_weights(errors: Array) -> Array:
     [0.75, 0.25, 0.0]
     """
     # Asking the weights only softly to add up to 1 changes their length, but not their direction.
-    triangle = np.linalg.qr(errors / (np.abs(errors).max() + _TINY), mode="r")
+    triangle = np.asarray(np.linalg.qr(errors / (np.abs(errors).max() + _TINY), mode="r"))
     system = np.vstack([triangle / (np.linalg.norm(triangle, axis=0).min() or 1.0), np.ones(errors.shape[1])])
     weights: Array = nnls(system, np.eye(len(system))[-1])[0]
     weights[weights < _SLIGHT * weights.max()] = 0
