@@ -66,8 +66,8 @@ def bench_auto_accuracy(settings: Settings, sets=SETS) -> None:
 
 
 def bench_auto_advice(settings: Settings, sets=SETS, draws: int = 4) -> None:
-    """From 10 labels a class. Gains are on the rows that neither choice labelled."""
-    print("| set | calibration error | gain from label_next.csv | gain from as many random rows |")
+    """From 10 labels a class. Gains are on the rows still unlabelled, then on those that neither choice labelled."""
+    print("| set | calibration error | label_next.csv | random rows | label_next.csv, same rows | random, same rows |")
     means = []
     for name in sets:
         features, truth, _ = public_set(settings, name)
@@ -79,15 +79,15 @@ def bench_auto_advice(settings: Settings, sets=SETS, draws: int = 4) -> None:
             drawn = random.choice(np.flatnonzero(~known), len(advised), replace=False)
             right = predicted(first) == truth
             error = calibration_error(first.rows["confidence"].to_numpy()[~known], right[~known])
-            gains = []
-            for more in advised, pa.table({"id": drawn, "label": truth[drawn]}):
-                rest = ~known & ~np.isin(np.arange(len(truth)), [*advised["id"].to_pylist(), *drawn])
-                gains.append(np.mean((predicted(label(rows, labels=more)) == truth)[rest]) - np.mean(right[rest]))
-            figures.append([error, *gains])
+            seconds = [label(rows, labels=more) for more in (advised, pa.table({"id": drawn, "label": truth[drawn]}))]
+            now_right = [predicted(second) == truth for second in seconds]
+            left = [~second.rows["label_given"].to_numpy() for second in seconds]
+            gains = [now[rest].mean() - right[~known].mean() for now, rest in zip(now_right, left, strict=True)]
+            neither = left[0] & left[1]
+            figures.append([error, *gains, *(now[neither].mean() - right[neither].mean() for now in now_right)])
         means.append(np.mean(figures, axis=0))
-        print("| {} | {:.3f} | {:.2%} | {:.2%} |".format(name, *means[-1]), flush=True)
-    error, advised_gain, random_gain = np.mean(means, axis=0)
-    print(f"| mean | {error:.3f} | {advised_gain:.2%} | {random_gain:.2%} | {advised_gain / random_gain:.2f}x")
+        print("| {} | {:.3f} | {:.2%} | {:.2%} | {:.2%} | {:.2%} |".format(name, *means[-1]), flush=True)
+    print("| mean | {:.3f} | {:.2%} | {:.2%} | {:.2%} | {:.2%} |".format(*np.mean(means, axis=0)))
 
 
 def two_classes(random: np.random.Generator, rare_share: float) -> tuple[np.ndarray, np.ndarray]:

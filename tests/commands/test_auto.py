@@ -51,7 +51,8 @@ def test_the_digits_are_labelled_by_default_in_five_jobs_with_an_honest_report(r
     assert picks["digit"].null_count == len(set(picks["id"].to_pylist())) == 100
     assert picks["fewlabel_pick"].to_pylist().count("random") == 20
     assert unlabeled[picks["id"]].all()
-    assert np.mean((rows["prediction"].to_numpy() == truth)[picks["id"]]) < right - 0.1
+    doubt = 1 - rows["confidence"].to_numpy()
+    assert doubt[picks["id"][:10]].mean() > 2 * doubt.mean()
 
 
 def test_label_next_is_safe_in_a_spreadsheet_and_comes_back_as_labels(tmp_path):

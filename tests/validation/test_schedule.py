@@ -10,7 +10,7 @@ from fewlabel.blocks import Blocks, Dataset, Rows
 from fewlabel.learners.graph import NearestClassifier, NearestRegressor, Propagation, coarse
 from fewlabel.learners.linear.least_squares import LeastSquares
 from fewlabel.learners.mixture import MixtureClassifier
-from fewlabel.validation import schedule
+from fewlabel.validation import schedule, shared_graph
 from fewlabel.validation.lockstep import in_lockstep
 from fewlabel.validation.out_of_fold import out_of_fold
 from fewlabel.validation.questions import Problem
@@ -51,7 +51,8 @@ def test_held_out_predictions_equal_scikit_learns_and_take_one_job(hostile):
 
 
 @pytest.mark.parametrize("options", [{}, {"form": "harmonic"}, {"k": 4, "class_shares": "0=1,1=1,2=2"}])
-def test_folds_as_columns_equal_separate_fits_of_propagation(engine, options):
+def test_folds_as_columns_equal_separate_fits_of_propagation(engine, options, monkeypatch):
+    monkeypatch.setattr(shared_graph, "_COLUMNS_A_SOLVE", 5)
     problem, tests = groups(engine, repeated=True)
     learner = Propagation(tol=1e-7, **options)
     found, _ = out_of_fold(problem, [learner, Propagation(k=12)], tests)

@@ -54,6 +54,8 @@ class Problem:
     """The ascending addresses of some further rows to predict: by default, a uniform sample of the unlabelled."""
     groups: Blocks[Array] | None = None
     """Each row's group, as an int64."""
+    counted: Array | None = None
+    """Which known rows may tell propagation how common the classes are; by default all, as in a plain fit."""
 
     @staticmethod
     def of(data: Dataset, groups: Blocks[Array] | None = None, unscored: Array | None = None) -> "Problem":

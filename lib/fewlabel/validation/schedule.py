@@ -14,6 +14,7 @@ from fewlabel.validation.shared_graph import SharedGraph, graph_of
 T = TypeVar("T")
 Request = tuple[Learner, Question]
 
+_TASKS_PER_CORE = 16
 _MOST_BYTES_IN_A_TASK = TASK_BYTES // 16
 _MOST_ROWS_IN_A_TASK = 200_000
 _MOST_NODES_IN_A_TASK = 20_000
@@ -21,12 +22,12 @@ _MOST_NODES_IN_A_TASK = 20_000
 
 
 def side_by_side(engine: Engine, name: str, works: Sequence[Callable[[Engine], T]]) -> list[T]:
-    """One job, in which each work is a task with an engine of its own."""
-    shared = engine.share(works)
-    tasks = Blocks(engine, range(len(works)), lambda key: shared.value[key])
-    results = tasks.collect(name, lambda work: work(LocalEngine(partitions=1)))
-    shared.release()
-    return results
+    """One job, whose tasks run the works, each on an engine of its own."""
+    count = min(len(works), _TASKS_PER_CORE * engine.partitions)
+    tasks = Blocks.of(engine, (works[first::count] for first in range(count)))
+    results = tasks.collect(name, lambda some: [work(LocalEngine(partitions=1)) for work in some])
+    tasks.release()
+    return [results[number % count][number // count] for number in range(len(works))]
 
 
 class Schedule:

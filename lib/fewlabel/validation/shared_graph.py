@@ -14,19 +14,31 @@ from fewlabel.learners.graph.correction import Correction
 from fewlabel.learners.graph.edges import Edges
 from fewlabel.learners.graph.nodes import Collapsed, Labels, Nodes
 from fewlabel.learners.graph.scores import Solver
+from fewlabel.learners.graph.system import Convergence
 from fewlabel.learners.shares import stated_shares
 from fewlabel.neighbors import Neighbors
 from fewlabel.validation.lockstep import in_lockstep
 from fewlabel.validation.questions import Answer, Problem, Question
 
 _COLUMNS_A_SOLVE = 32
-"""Wider solves gain little more from reading each edge once, and narrower ones can run side by side."""
+"""Wider solves gain little more from reading each edge once, and two of this width can run side by side."""
 _NODES_FOR_CORRECTION = 6000
 
 
 def graph_of(learner: Propagation) -> tuple[str, str, float]:
     """Equal for learners that can share a graph."""
     return learner.metric, learner.search, learner.recall
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """The nodes that are asked about, and those `drawn` uniformly to fit the correction."""
+
+    address: Array
+    drawn: Array
+    copies: Array
+    scores: Array
+    convergence: Convergence
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,9 @@ class SharedGraph:
         solves = []
         for learner, numbers in by_learner.items():
             # The harmonic form's matrix depends on the labels, so its splits cannot stand side by side.
-            together = 1 if learner.form == "harmonic" else max(1, _COLUMNS_A_SOLVE // len(self.problem.data.classes))
+            together = (
+                1 if learner.form == "harmonic" else max(1, 2 * _COLUMNS_A_SOLVE // len(self.problem.data.classes))
+            )
             solves += [(learner, part) for part in np.array_split(numbers, -(-len(numbers) // together))]
         works = [partial(self._solved, learner, [requests[number][1] for number in part]) for learner, part in solves]
         found = [answer for answers in in_lockstep(self.problem.data.engine, works) for answer in answers]
@@ -80,26 +94,25 @@ class SharedGraph:
         nodes: Array = self.node[np.searchsorted(self.address, address)]
         return nodes
 
-    def _seeds(self, question: Question) -> Matrix:
+    def _seeds(self, question: Question, among: Array | None = None) -> Matrix:
         """A node's labels are averaged, as in a fit."""
-        known, visible = self.problem.known, self.problem.visible(question)
+        known, visible = self.problem.known, self.problem.visible(question) & (True if among is None else among)
         node = self._nodes_of(known.address[visible])
         _, which, copies = np.unique(node, return_inverse=True, return_counts=True)
         shape = self.nodes.data.rows, len(self.problem.data.classes)
         return sparse.coo_array((known.weight[visible] / copies[which], (node, known.target[visible])), shape=shape)
 
-    def _solved(self, learner: Propagation, questions: Sequence[Question], engine: Engine) -> list[Answer]:
-        data, classes = self.nodes.data, self.problem.data.classes
-        seeds = sparse.hstack([self._seeds(question) for question in questions], format="coo")
-        k, metric = coarse.neighbors(learner.k) if self.is_thinned else learner.k, learner.metric
+    def _scores(self, learner: Propagation, seeds: Matrix, labeled: float, engine: Engine) -> _Scored:
+        """One solve, with a column for each column of `seeds`."""
+        data, metric = self.nodes.data, learner.metric
+        k = coarse.neighbors(learner.k) if self.is_thinned else learner.k
         labels = self.nodes.labels.on(engine).map(lambda block: replace(block, seeds=_rows_of(seeds, block.address)))
-        nodes = Nodes(data.with_blocks(data.blocks.on(engine), classes=classes * len(questions)), labels)
+        nodes = Nodes(data.with_blocks(data.blocks.on(engine), classes=("",) * seeds.shape[1]), labels)
         edges = self.neighbors.on(engine).map(
             lambda near: Edges.to_neighbors(Neighbors(near.address, near.neighbor[:, :k], near.distance[:, :k]), metric)
         )
-        form = learner._form(seeds.nnz / len(questions) / data.rows)
-        scores = Solver(learner.solver, form, learner.max_iter, learner.tol).scores(nodes, edges, data.rows * k)
-
+        solver = Solver(learner.solver, learner._form(labeled / data.rows), learner.max_iter, learner.tol)
+        scores = solver.scores(nodes, edges, data.rows * k)
         needed, seed, share = self.node, data.seed, _NODES_FOR_CORRECTION / data.rows
 
         def sample(block: tuple[Labels, Array]) -> tuple[Array, ...]:
@@ -110,6 +123,21 @@ class SharedGraph:
         parts = labels.zip(scores.blocks).collect("sample the scores", sample)
         scores.stored.release()
         address, drawn, copies, found = map(np.concatenate, zip(*parts, strict=True))
+        return _Scored(address, drawn, copies, found, scores.convergence)
+
+    def _solved(self, learner: Propagation, questions: Sequence[Question], engine: Engine) -> list[Answer]:
+        classes = self.problem.data.classes
+        seeds = sparse.hstack([self._seeds(question) for question in questions], format="coo")
+        halves = [seeds]
+        if len(questions) > 1 and (width := seeds.shape[1]) > _COLUMNS_A_SOLVE:
+            halves = [seeds.tocsc()[:, columns].tocoo() for columns in (slice(width // 2), slice(width // 2, None))]
+        solved = in_lockstep(
+            engine, [partial(self._scores, learner, half, seeds.nnz / len(questions)) for half in halves]
+        )
+        address, drawn, copies = solved[0].address, solved[0].drawn, solved[0].copies
+        found = np.hstack([half.scores for half in solved])
+        converged = all(half.convergence.converged for half in solved)
+        iterations = max(half.convergence.iterations for half in solved)
         stated = stated_shares(learner.class_shares, classes)
         weight = drawn * (1.0 if stated is None else copies)
         seeds, answers = _rows_of(seeds, address), []
@@ -118,10 +146,11 @@ class SharedGraph:
             columns = slice(number * len(classes), (number + 1) * len(classes))
             own, own_seeds = found[:, columns], seeds[:, columns]
             clamped = learner.form == "harmonic"
-            correction = Correction.fitted(own[used], own_seeds[used], weight[used], stated, clamped=clamped)
+            evidence = _rows_of(self._seeds(question, self.problem.counted), address[used])
+            correction = Correction.fitted(own[used], evidence, weight[used], stated, clamped=clamped)
             asked = (np.searchsorted(address, self._nodes_of(rows)) for rows in self.problem.asked(question))
             test, probe = (correction.probabilities(own[at], own_seeds[at]) for at in asked)
-            answers.append(Answer(test, probe, scores.convergence.converged, scores.convergence.iterations))
+            answers.append(Answer(test, probe, converged, iterations))
         return answers
 
 

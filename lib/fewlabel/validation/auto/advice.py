@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from fewlabel.blocks import Array, Matrix, grouped
-from fewlabel.blocks.randomness import generator, uniform
-from fewlabel.learners.mixture.distances import squared_distances
-from fewlabel.learners.mixture.seeding import Candidates
+from fewlabel.blocks import Array, Matrix
+from fewlabel.blocks.randomness import uniform
+from fewlabel.learners.graph.edges import neighbor_graph
 from fewlabel.validation.table import Suspects
 
 _PICKS = 100
 _RANDOM_SHARE = 0.2
-_MOST_CLUSTERED = 3000
+_NEIGHBORS = 8
+_STEPS = 8
+_SETTLED = 1 / 3
+"""A label settles the rows from which walks reach it at least this often, relative to walks from itself."""
 
 
 @dataclass(frozen=True)
@@ -25,29 +28,36 @@ class Advice:
 
 
 def worth_labeling(features: Matrix, probabilities: Array, weight: Array, seed: int) -> tuple[Array, Array]:
-    """Positions among some unlabelled rows, each of which stands for `weight` rows; and which were drawn at random.
-
-    The most uncertain rows are often alike. So rows are clustered, weighted by their uncertainty, and each cluster
-    sends its most central row.
-    """
-    count = min(_PICKS, len(weight))
-    if not count:
-        return np.empty(0, np.int64), np.empty(0, bool)
-    luck = -np.log1p(-uniform(np.arange(len(weight)), seed, "label next")) / weight
-    drawn = np.argsort(luck)[: int(np.ceil(_RANDOM_SHARE * count))]
+    """Positions among some rows, each of which stands for `weight` unlabelled ones; and which were drawn at random."""
+    unlabeled = np.flatnonzero(weight)
+    count = min(_PICKS, len(unlabeled))
+    luck = -np.log1p(-uniform(unlabeled, seed, "label next")) / weight[unlabeled]
+    drawn = unlabeled[np.argsort(luck)[: int(np.ceil(_RANDOM_SHARE * count))]]
     second, best = np.partition(probabilities, -2)[:, -2:].T
-    doubt = (1 - (best - second)).round(9) ** 2 * weight + 1e-18
-    rest = np.delete(np.arange(len(weight)), drawn)
-    rest = np.sort(rest[np.argsort(-doubt[rest], kind="stable")[:_MOST_CLUSTERED]])
-    picks, gains = [], []
-    if count > len(drawn):
-        rows = Candidates(features[rest].astype(np.float64), doubt[rest])
-        groups, moments = rows.partition(count - len(drawn), generator(seed, "label next"))
-        distances = squared_distances(rows.features, moments.means)
-        for group, at in grouped(groups):
-            picks.append(rest[at[distances[group, at].argmin()]])
-            gains.append(rows.weights[at].sum())
-    uncertain = np.array(picks, np.int64)[np.argsort(gains)[::-1]]
+    weight = np.where(np.isin(np.arange(len(weight)), drawn), 0, weight)
+    doubt = (1 - (best - second)).round(9) * weight
+    uncertain = _covering(features, doubt, weight > 0, count - len(drawn)) if count > len(drawn) else drawn[:0]
     places = np.concatenate([(np.arange(len(part)) + 0.5) / max(len(part), 1) for part in (uncertain, drawn)])
     order = np.argsort(places, kind="stable")
     return np.concatenate([uncertain, drawn])[order], order >= len(uncertain)
+
+
+def _covering(features: Matrix, doubt: Array, is_free: Array, count: int) -> Array:
+    """The most uncertain rows are often outliers, or alike. So again and again, take the row at which short random
+    walks from doubtful rows most often end, and remove the doubt around it."""
+    graph = neighbor_graph(features, _NEIGHBORS, "euclidean")
+    step = sparse.csr_array(sparse.diags_array(0.5 / graph.sum(axis=1)) @ graph + sparse.eye_array(len(doubt)) / 2)
+    back, picks, is_free = step.T.tocsr(), [], is_free.copy()
+    for _ in range(count):
+        arrivals = _walked(back, doubt, _STEPS)
+        picks.append(pick := int(np.where(is_free, arrivals, -1).argmax()))
+        is_free[pick] = False
+        nearness = _walked(step, np.arange(len(doubt)) == pick, 2 * _STEPS)
+        doubt = doubt * np.maximum(1 - nearness / (_SETTLED * nearness[pick]), 0)
+    return np.array(picks)
+
+
+def _walked(step: Matrix, values: Array, steps: int) -> Array:
+    for _ in range(steps):
+        values = step @ values
+    return values

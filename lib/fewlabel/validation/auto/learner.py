@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from scipy import sparse
 
-from fewlabel.blocks import Array, Dataset
+from fewlabel.blocks import UNLABELED, Array, Dataset
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError, suggestion
 from fewlabel.learners.base import Fit, Learner, Model
@@ -16,14 +16,13 @@ from fewlabel.options import option
 from fewlabel.report.summary import some_of
 from fewlabel.validation.auto.advice import Advice, worth_labeling
 from fewlabel.validation.auto.candidates import CANDIDATES, Candidate, Traits
-from fewlabel.validation.auto.model import AutoModel
+from fewlabel.validation.auto.model import AutoModel, best_graph_view
 from fewlabel.validation.auto.sample import Sample
 from fewlabel.validation.auto.trials import Trials, Tried
 from fewlabel.validation.auto.verdict import Verdict
 from fewlabel.validation.auto.views import View, views_of
 from fewlabel.validation.blend import Blend
 from fewlabel.validation.class_shares import ClassShares
-from fewlabel.validation.estimates import Scoring
 from fewlabel.validation.resampling import KFold, Known
 from fewlabel.validation.search_space import assignment, configured
 from fewlabel.validation.table import Suspects
@@ -124,30 +123,18 @@ class Auto(Learner):
             return self._concluded(trials, candidates, trials.run(data.engine, candidates))
 
     def _concluded(self, trials: Trials, candidates: Sequence[Candidate], tried: Sequence[Tried]) -> AdvisedFit:
-        sample, known, classes = trials.sample, trials.known, trials.classes
-        tested = np.concatenate([np.empty(0, np.int64), *trials.tests])
-        held_out, unlabeled = [each.held_out for each in tried], [each.fitted[len(known) :] for each in tried]
-        truth, weight = known.target[tested], sample.weight[len(known) :]
-        blend = Blend.fitted(held_out, truth, np.array([candidate.prior for candidate in candidates]))
-
-        if (stated := stated_shares(self.class_shares, classes)) is not None:
-            shares = ClassShares.stated(stated)
-            blend = blend.for_shares(stated, unlabeled, weight) if len(weight) else blend
-        else:
-            counts = np.bincount(known.target, sample.weight[: len(known)] * known.scored, len(classes))
-            found = blend.probabilities(held_out), blend.probabilities(unlabeled)
-            shares = ClassShares.inferred(counts, truth, *found, trials.seed, weight)
-            blend = replace(blend, factors=shares.odds_against(np.bincount(truth, minlength=len(classes))))
-
-        verdict = Verdict.untested(len(classes))
-        if len(tested):
-            scoring = Scoring(known, trials.tests, shares)
-            verdict = Verdict.of(scoring, candidates, held_out, blend, classes, len(weight) > 0)
+        sample, tested = trials.sample, trials.tested
+        held_out, prior = [each.held_out for each in tried], np.array([each.prior for each in candidates])
+        blend, shares = self._for_shares(Blend.fitted(held_out, sample.target[tested], prior), trials, tried)
+        verdict = Verdict.of(trials, shares, candidates, held_out, blend)
         model = AutoModel.of(candidates, tried, blend, sample, trials.views)
-        view = trials.views[next(name for name in ("evened", "axes") if name in trials.views)]
-        features = view.of(sample.features)[len(known) :]
-        picks, is_random = worth_labeling(features, blend.probabilities(unlabeled), weight, trials.seed)
-        suspects = Suspects.of(sample.address[tested], truth, verdict.held_out)
+
+        view = trials.views[best_graph_view(candidates, blend) or "axes"]
+        weight = np.where(sample.target == UNLABELED, sample.weight, 0)
+        probabilities = blend.probabilities([each.fitted for each in tried])
+        picks, is_random = worth_labeling(view.of(sample.features), probabilities, weight, trials.seed)
+        suspects = Suspects.of(sample.address[tested], sample.target[tested], verdict.held_out)
+
         used = [each for each, share in zip(tried, blend.weights, strict=True) if share]
         blended = some_of(f"{name} {share:.0%}" for name, share in model.weights.items() if share >= 0.005)
         return AdvisedFit(
@@ -157,5 +144,16 @@ class Auto(Learner):
             self.max_iter is None or all(each.converged for each in used),
             details=verdict.facts | {"blend": model.weights, "sample_rows": len(sample)},
             notes=(*verdict.notes, f"The blend: {blended}."),
-            advice=Advice(sample.address[len(known) + picks], is_random, suspects),
+            advice=Advice(sample.address[picks], is_random, suspects),
         )
+
+    def _for_shares(self, blend: Blend, trials: Trials, tried: Sequence[Tried]) -> tuple[Blend, ClassShares]:
+        """The class shares, and the blend adjusted to them."""
+        known, classes = trials.known, len(trials.classes)
+        unlabeled, weight = [each.fitted[len(known) :] for each in tried], trials.sample.weight[len(known) :]
+        if (stated := stated_shares(self.class_shares, trials.classes)) is not None:
+            return blend.for_shares(stated, unlabeled, weight) if len(weight) else blend, ClassShares.stated(stated)
+        counts = np.bincount(known.target, trials.sample.weight[: len(known)] * known.scored, classes)
+        found = blend.probabilities([each.held_out for each in tried]), blend.probabilities(unlabeled)
+        shares = ClassShares.inferred(counts, known.target[trials.tested], *found, trials.seed, weight)
+        return replace(blend, factors=shares.odds_against(np.bincount(known.target, minlength=classes))), shares

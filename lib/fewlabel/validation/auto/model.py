@@ -9,6 +9,7 @@ import numpy as np
 
 from fewlabel.blocks import Array, Matrix, Units
 from fewlabel.learners.base import Prediction, RowModel
+from fewlabel.learners.graph import Propagation
 from fewlabel.learners.graph.correction import normalized
 from fewlabel.learners.graph.votes import HeldVote, Rule, Voters
 from fewlabel.neighbors import row_hashes
@@ -22,6 +23,11 @@ from fewlabel.validation.blend import Blend
 _VOTE = Rule(k=6, metric="euclidean", search="exact", recall=1.0, weights="closeness")
 _MODEL_AS_LABELS = 0.25
 """What the blend's opinion of a row weighs beside the labels of identical rows."""
+
+
+def best_graph_view(candidates: Sequence[Candidate], blend: Blend) -> str | None:
+    weights = blend.weights.round(9) * [type(candidate.learner) is Propagation for candidate in candidates]
+    return candidates[int(weights.argmax())].view if weights.any() else None
 
 
 @storable("auto.member")
@@ -49,10 +55,11 @@ class AutoModel(RowModel):
         direct = np.flatnonzero(~on_graph & (blend.weights > 0))
         members = [Member(views[candidates[at].view], model) for at in direct if (model := tried[at].model)]
         powers, weights = blend.powers[direct], blend.weights[direct]
-        if graph_weight := blend.weights[on_graph].sum():
+        if name := best_graph_view(candidates, blend):
+            graph_weight = blend.weights[on_graph].sum()
             # The graphs' scores add up on the sample, so a new row needs one search, in the view that did best.
             graphs = replace(blend, weights=blend.weights * on_graph / graph_weight)
-            view, values = views[candidates[int(graphs.weights.argmax())].view], graphs.mean([t.fitted for t in tried])
+            view, values = views[name], graphs.mean([t.fitted for t in tried])
             features = view.of(sample.features)
             members.append(Member(view, HeldVote(_VOTE, Voters(features, values, np.ones(len(values))))))
             powers, weights = np.append(powers, 1.0), np.append(weights, graph_weight)

@@ -41,6 +41,11 @@ class Trials:
     tests: Sequence[Array]
     seed: int
 
+    @property
+    def tested(self) -> Array:
+        """The tests' rows, laid end to end."""
+        return np.concatenate([np.empty(0, np.int64), *self.tests])
+
     def run(self, engine: Engine, candidates: Sequence[Candidate]) -> list[Tried]:
         tasks: dict[str, list[Candidate]] = {}
         for candidate in candidates:
@@ -66,7 +71,7 @@ def _tried(shared: Shared[Trials], candidates: Sequence[Candidate], engine: Engi
     data = Dataset.from_arrays(engine, features[at], target, seed=trials.seed)
     counts = np.bincount(trials.known.target, minlength=len(trials.classes))
     data = replace(data, classes=trials.classes, class_counts=tuple(counts.tolist()))
-    problem = Problem(data, trials.known, np.arange(len(at) if on_graph else 1))
+    problem = Problem(data, trials.known, np.arange(len(at) if on_graph else 1), counted=trials.known.scored)
     outcomes = out_of_fold(problem, [candidate.learner for candidate in candidates], trials.tests, final=True)
     found = {}
     for candidate, outcome in zip(candidates, outcomes, strict=True):
