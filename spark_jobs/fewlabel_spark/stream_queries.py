@@ -1,10 +1,13 @@
 """The Structured Streaming query that feeds a `Stream`."""
 
+import itertools
 import json
 import re
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -51,12 +54,15 @@ class Feed:
         self._spark, self._stream, self._partitions = spark, stream, partitions
         self.busy = threading.Lock()
         self.error: BaseException | None = None
+        self._is_closed = False
         if stream.folder is None:
             stream.has_taken(self._query_id(), -1)
 
     def start(self, frame: DataFrame, take: Callable[[DataFrame, int], None], source: SourceOptions) -> StreamingQuery:
         def guarded(batch: DataFrame, number: int) -> None:
             with self.busy:
+                if self._is_closed:
+                    raise RuntimeError("the stream has been stopped")
                 try:
                     take(batch, number)
                 except BaseException as error:
@@ -68,6 +74,11 @@ class Feed:
         if source.once:
             return writer.trigger(availableNow=True).start()
         return writer.trigger(processingTime=f"{max(round(source.every * 1000), 1)} milliseconds").start()
+
+    def close(self) -> None:
+        """Wait for any batch that a stopped query has left running, so that the folder can be given up."""
+        with self.busy:
+            self._is_closed = True
 
     def _engine(self, scratch: Location) -> SparkEngine:
         return SparkEngine(self._spark, scratch, self._partitions)
@@ -146,10 +157,15 @@ def run_query(source: Any, stream: Stream, options: SourceOptions, partitions: i
 def _await(query: StreamingQuery, feed: Feed, is_folder: bool) -> None:
     """Spark announces a file once. Sweeps find one that was empty or unreadable then, and has changed since."""
     try:
-        while not query.awaitTermination(_SECONDS_BETWEEN_SWEEPS):
-            if is_folder and not query.status["isDataAvailable"]:
-                with feed.busy:
-                    feed.sweep(time.time_ns() - _SECONDS_BETWEEN_SWEEPS * 10**9)
+        with _noting_interrupts() as interrupted:
+            for poll in itertools.count(1):
+                if query.awaitTermination(1) or interrupted.is_set():
+                    break
+                if is_folder and poll % _SECONDS_BETWEEN_SWEEPS == 0 and not query.status["isDataAvailable"]:
+                    with feed.busy:
+                        feed.sweep(time.time_ns() - _SECONDS_BETWEEN_SWEEPS * 10**9)
+        if interrupted.is_set():
+            raise KeyboardInterrupt
         if is_folder:
             feed.sweep()
     except PySparkException:
@@ -158,8 +174,18 @@ def _await(query: StreamingQuery, feed: Feed, is_folder: bool) -> None:
         raise feed.error from None
     finally:
         query.stop()
-        with feed.busy:
-            pass
+        feed.close()
+
+
+@contextmanager
+def _noting_interrupts() -> Iterator[threading.Event]:
+    """Ctrl-C is how a stream is stopped. Spark's own handler would break into the call that awaits the query."""
+    interrupted = threading.Event()
+    with ExitStack() as restoring:
+        if threading.current_thread() is threading.main_thread():
+            earlier = signal.signal(signal.SIGINT, lambda number, frame: interrupted.set())
+            restoring.callback(signal.signal, signal.SIGINT, earlier)
+        yield interrupted
 
 
 def _session(spark: SparkSession) -> SparkSession:

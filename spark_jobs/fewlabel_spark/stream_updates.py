@@ -46,8 +46,8 @@ def _release_after(query: StreamingQuery, feed: Feed, claim: ExitStack) -> None:
     # The query's error is for whoever awaits it.
     with suppress(Exception):
         query.awaitTermination()
-    with feed.busy:
-        claim.close()
+    feed.close()
+    claim.close()
 
 
 if __name__ == "__main__":
