@@ -15,7 +15,7 @@ from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
 from fewlabel.options import option
 from fewlabel.report.summary import some_of
 from fewlabel.validation.auto.advice import Advice, worth_labeling
-from fewlabel.validation.auto.candidates import CANDIDATES, Candidate, Traits
+from fewlabel.validation.auto.candidates import CANDIDATES, Candidate, Traits, is_mixed
 from fewlabel.validation.auto.model import AutoModel, best_graph_view
 from fewlabel.validation.auto.sample import Sample
 from fewlabel.validation.auto.trials import Trials, Tried
@@ -103,7 +103,8 @@ class Auto(Learner):
         plain, features = views["plain"], sample.features
         width = features.shape[1] if plain.columns is None else len(plain.columns)
         has_negatives = bool((features.data if sparse.issparse(features) else features).min(initial=0) < 0)
-        traits = Traits(width, not plain.dense, has_negatives, classes, sample.labeled_rows)
+        mixed = plain.dense and is_mixed(plain.of(features))
+        traits = Traits(width, not plain.dense, has_negatives, classes, sample.labeled_rows, mixed)
         # A given k makes some graphs the same.
         distinct = {}
         for candidate in map(self._adapted, CANDIDATES):
