@@ -166,3 +166,11 @@ def test_the_estimator_fits_a_data_frame(spark):
     frame = spark.createDataFrame(rows, "features array<double>, label long")
     predicted = ForestClassifier(trees=10).fit(frame).transform(frame)
     assert predicted.filter("prediction = label").count() > 190
+
+
+@pytest.mark.parametrize("is_mixed", [True, False])
+def test_auto_tries_boosting_on_mixed_tables_only(is_mixed):
+    features, kind, _ = slopes(120)
+    table = {"a": features[:, 0], "b": features[:, 1] > 20 if is_mixed else features[:, 1]}
+    report = fewlabel.label(table | {"y": pa.array(kind, mask=np.arange(120) >= 60)}, label="y").report
+    assert ("boosting" in [entry["method"] for entry in report["table"]]) == is_mixed
