@@ -39,7 +39,8 @@ class BaggingClassifier(OfLearners):
             stratum = _strata(rows)
             return np.array([np.bincount(stratum[_draws(rows, seed, bag) > 0], minlength=strata) for bag in bags])
 
-        samples, drawn_by_bag = [], data.blocks.aggregate("count the bootstrap samples", count, np.add)
+        drawn_by_bag: Array = data.blocks.aggregate("count the bootstrap samples", count, lambda a, b: a + b)
+        samples = []
         for bag, drawn in enumerate(drawn_by_bag):
             counts = np.where(drawn > 0, drawn, data.class_counts or data.labeled_rows)
             sample = data.with_blocks(
