@@ -70,6 +70,10 @@ class Location:
     def of(given: "str | os.PathLike[str] | Location") -> "Location":
         if isinstance(given, Location):
             return given
+        if not isinstance(given, str | os.PathLike):
+            raise InputError(
+                f"A path is needed here, not a {type(given).__name__}. A result has its model in `.model`."
+            )
         text = os.fspath(given)
         if local := _LOCAL_URI.fullmatch(text):
             text = unquote(local[1])

@@ -75,7 +75,7 @@ def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
         return predict_imported(path, data, ids.id, importing, output, reading, options)
     with running("predict", options, reading, {"input": data}, (ids, output), folder or model) as run:
         exact = [ids.id or model.id_column or "id", model.target_options.get("label") or ""]
-        table = ids.applied(run.read("input", Typing(exact, model.text_columns)), model)
+        table = ids.applied(run.read("input", Typing(exact, model.text_columns, model.conventions)), model)
         examples = Examples.encoded(table, model.encoding, Targets())
         examples.refuse_repeated_ids()
         predictions = model.parameters.predict(examples.dataset(options.seed))
@@ -94,7 +94,7 @@ def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
     taught, learner = TARGET_OPTIONS[model.task].pop_from(given), model.learner.pop_from(given)
     refuse_unknown(given, f"update of a {model.method} model", (type(learner), type(taught), *_OWN_OPTIONS))
     with running("update", options, reading, inputs, (ids, output, taught, learner), folder or model) as run:
-        table, label_files = read_taught(run, ids.id or model.id_column, model.text_columns, taught)
+        table, label_files = read_taught(run, ids.id or model.id_column, model.text_columns, taught, model.conventions)
         table = ids.applied(table, model)
         examples = Examples.encoded(table, model.encoding, taught.targets(table, label_files, model.classes))
         examples.refuse_repeated_ids()

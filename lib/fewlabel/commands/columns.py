@@ -10,8 +10,6 @@ from fewlabel.features.scaling import Scaling
 from fewlabel.options import Options, option
 from fewlabel.tables.table import Table
 
-_PANDAS_INDEX = "__index_level_"
-
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureOptions(Options):
@@ -48,7 +46,7 @@ class FeatureOptions(Options):
         for name in columns:
             if not is_usable(kind := table.schema.field(name).type):
                 unusable[name] = f"holds {kind}"
-            elif name.startswith(_PANDAS_INDEX) and name not in named:
+            elif name in (table.schema.pandas_metadata or {}).get("index_columns", ()) and name not in named:
                 unusable[name] = "the index of a pandas table"
             elif name not in (*text, *categories):
                 table.trusted(name)

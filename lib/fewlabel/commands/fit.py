@@ -47,11 +47,13 @@ def take_label_files(given: dict[str, Any]) -> dict[str, Any]:
     return {f"labels {number}": each for number, each in enumerate(many)}
 
 
-def read_taught(run: Run, id: str | None, text: list[str], taught: TargetOptions) -> tuple[Table, list[Table]]:
+def read_taught(
+    run: Run, id: str | None, text: list[str], taught: TargetOptions, conventions: dict[str, str] | None = None
+) -> tuple[Table, list[Table]]:
     """The input and any `--labels` tables."""
     label = [taught.label] if isinstance(taught, LabelOptions) and taught.label else []
     # A label is written to CSV exactly as it was read, even as `4.0`.
-    typing = Typing([id or "id", *label], text + label if run.options.format == "csv" else text)
+    typing = Typing([id or "id", *label], text + label if run.options.format == "csv" else text, conventions)
     roles = [role for role in run.sources if role.startswith("labels")]
     return run.read("input", typing), [as_written(_for_labels(run, role).read(role, typing)) for role in roles]
 

@@ -20,7 +20,7 @@ from fewlabel.report.summary import counted
 from fewlabel.tables.ids import ids_at
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
-from fewlabel.tables.table import Table, find_column
+from fewlabel.tables.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +64,8 @@ def _neighbors(data: Any, given: dict[str, Any]) -> Result:
         queries = None
         if "queries" in run.sources:
             text = [encoder.column for encoder in reference.encoding.encoders if reads_text(encoder)]
-            queries = run.read("queries", replace(typing, text=text))
-            queries = queries.with_ids(columns.id and find_column(queries.schema.names, columns.id))
+            queries = run.read("queries", replace(typing, text=text, conventions=reference.table.conventions))
+            queries = queries.with_ids(columns.id)
         rows, joined = neighbor_rows(search, reference, queries, options.seed)
         pairs = run.write_rows(rows.map(lambda block: (block, Count(len(block))))).count
         count = (queries or reference.table).rows

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fewlabel.features.part import plain_type
 from fewlabel.storage import Location
 
 
@@ -22,13 +23,18 @@ class StoredRows:
         system, path = self.folder.resolve()
         format = self.format
         if format == "csv":
-            types = {
-                column.name: pa.string() if pa.types.is_nested(column.type) else column.type for column in self.schema
-            }
+            types = {column.name: _read_as(column.type) for column in self.schema}
             converting = csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
             format = dataset.CsvFileFormat(csv.ParseOptions(newlines_in_values=True), convert_options=converting)
         rows = dataset.dataset(path, filesystem=system, format=format)
         return rows.to_table() if self.eager else rows
+
+
+def _read_as(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that CSV can be parsed into."""
+    if pa.types.is_nested(kind) or "binary" in str(kind):
+        return pa.string()
+    return pa.float32() if kind == pa.float16() else plain_type(kind)
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,9 @@ class Source:
             location = Location.of(given)
             return Source(str(location), input_files(location, reading.input_format, Location.of(out) if out else None))
         try:
+            if any(getattr(getattr(given, "index", None), "names", ())):
+                # Arrow drops a pandas index that merely counts, even if it is the user's id.
+                given = pa.Table.from_pandas(given, preserve_index=True)
             return Source("the table", table=given.to_table() if hasattr(given, "scanner") else pa.table(given))
         except (TypeError, ValueError, pa.ArrowException) as error:
             raise InputError(f"The data must be a path, or a table that Arrow can take: {error}") from None

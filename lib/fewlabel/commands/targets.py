@@ -79,6 +79,8 @@ class Quantities(Targets):
     """`columns` are the target's, then any weight's."""
 
     def profile(self, part: Part) -> Count:
+        if pa.types.is_temporal(part.column(self.columns[0]).type):
+            raise part.error(0, self.columns[0], "a target must be a number. Give it as days since some date.")
         weights = self.weights(part)
         return Count(int((~np.isnan(self.values(part)) & (True if weights is None else weights > 0)).sum()))
 
@@ -130,6 +132,8 @@ class LabelOptions(TargetOptions):
             raise InputError(f"Column {column!r} cannot be both the id and the label. Name another with --id.")
         source = LabelSource(column=column or self.label, unlabeled=self.unlabeled, fold_case=self.label_case == "fold")
         kind = plain_type(table.schema.field(column).type) if column else pa.string()
+        if pa.types.is_boolean(kind):
+            source = replace(source, fold_case=True)
         if label_files:
             extra, extra_kind = gather_labels(table, label_files, source)
             source = replace(source, extra=table.parts.engine.share(extra))

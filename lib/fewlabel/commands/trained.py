@@ -36,6 +36,8 @@ class TrainedModel:
     parameters: Model = field(repr=False)
     min_confidence: float = field(default=0.0, repr=False)
     """Below this, a prediction is null."""
+    conventions: dict[str, str] = field(default_factory=dict, repr=False)
+    """How the fitted table wrote its numbers and dates."""
 
     @staticmethod
     def of(
@@ -51,6 +53,7 @@ class TrainedModel:
             classes=examples.targets.classes,
             rows_seen=examples.table.rows,
             parameters=parameters,
+            conventions=examples.table.conventions,
         )
 
     @staticmethod

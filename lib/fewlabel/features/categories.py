@@ -27,9 +27,16 @@ def spelled(values: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(values.cast(pa.string())).fill_null("")
 
 
+def without_point_zero(names: pa.Array) -> pa.Array:
+    """pandas writes 4 as 4.0 in a column that has gaps."""
+    return pc.replace_substring_regex(names, r"^(-?\d+)\.0$", r"\1") if pc.ends_with(names, ".0").true_count else names
+
+
 def _category_names(part: Part, name: str) -> pa.Array:
-    """An accent may be stored with its letter or after it; it is one category either way."""
-    names = spelled(part.column(name))
+    """One spelling for a value, whichever program saved it."""
+    names = without_point_zero(spelled(part.column(name)))
+    if (truths := pc.is_in(names, pa.array(["True", "False", "TRUE", "FALSE"]))).true_count:
+        names = pc.if_else(truths, pc.ascii_lower(names), names)
     return pc.utf8_normalize(names, "NFKC") if pc.string_is_ascii(names).false_count else names
 
 

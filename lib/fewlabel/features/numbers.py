@@ -45,6 +45,8 @@ class NumberEncoder(Encoder):
     mean: float
     shift: float
     scale: float
+    is_time: bool | None = None
+    """Whether the column held dates or times; None takes either."""
 
     @property
     def width(self) -> int:
@@ -59,6 +61,10 @@ class NumberEncoder(Encoder):
         return [self.column]
 
     def encode(self, part: Part, dtype: np.dtype[Any]) -> Array:
+        values = part.column(self.column)
+        if self.is_time not in (None, pa.types.is_temporal(values.type)) and values.null_count < len(values):
+            wanted = "dates or times" if self.is_time else "numbers"
+            raise part.error(0, self.column, f"the model was fitted on {wanted} here, but this holds {values.type}.")
         return rescaled(numbers_in(part, self.column)[:, None], np.array([self.mean]), self.units, dtype)
 
 
@@ -70,6 +76,7 @@ class NumberProfile:
     counts_rows_from: frozenset[int]
     """0 or 1, if the column is the row number counted from there."""
     precision: type[np.floating] | None
+    is_time: bool
 
     @staticmethod
     def of(part: Part, name: str, scaling: Scaling) -> "NumberProfile":
@@ -87,12 +94,14 @@ class NumberProfile:
         elif pa.types.is_boolean(kind) or pa.types.is_null(kind):
             precision = None
         distinct = _luckiest(values[~np.isnan(values)] + 0.0) if scaling == "range" else np.empty(0)
-        return NumberProfile(Moments.of(values[:, None]), distinct, frozenset(origins), precision)
+        return NumberProfile(
+            Moments.of(values[:, None]), distinct, frozenset(origins), precision, pa.types.is_temporal(kind)
+        )
 
     def merge(self, other: "NumberProfile") -> "NumberProfile":
         distinct = _luckiest(np.concatenate([self.distinct, other.distinct]))
         origins = self.counts_rows_from & other.counts_rows_from
-        return NumberProfile(self.moments.merge(other.moments), distinct, origins, self.precision)
+        return NumberProfile(self.moments.merge(other.moments), distinct, origins, self.precision, self.is_time)
 
     def fitted(self, name: str, scaling: Scaling) -> Fitted:
         moments = self.moments
@@ -105,7 +114,7 @@ class NumberProfile:
             )
         units = moments.units(scaling)
         scale = float(units.scale[0]) * (INDICATOR_SCALE if len(self.distinct) == 2 else 1)
-        encoder = NumberEncoder(name, float(moments.mean[0]), float(units.shift[0]), scale)
+        encoder = NumberEncoder(name, float(moments.mean[0]), float(units.shift[0]), scale, self.is_time)
         useless = "empty" if not moments.count[0] else "the row number" if self.counts_rows_from else None
         return Fitted(encoder, 1, self.precision, useless=useless)
 

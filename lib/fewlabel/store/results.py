@@ -46,6 +46,9 @@ class ResultFolder:
         is_new = not self.root.exists()
         if not is_new and not self.root.is_folder():
             raise InputError(f"--out {self.root} is a file. Name a folder.")
+        for part in re.finditer(r"/(rows|model)(?=/|$)", self.root.uri):
+            if (outer := ResultFolder(Location(self.root.uri[: part.start()]))).manifest.exists():
+                raise InputError(f"--out {self.root} is inside the result in {outer.root}. Choose another folder.")
         try:
             self.root.make_folder()
         except OSError as error:

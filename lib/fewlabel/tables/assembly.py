@@ -1,7 +1,7 @@
 """From the blocks that tasks have stored to one `Table`, with addresses and a single schema."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from fewlabel.errors import InputError
 from fewlabel.features.part import Part, plain_type
 from fewlabel.tables.cells import Evidence, converted, with_conventions
 from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.table import Table
+from fewlabel.tables.table import Table, find_column
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,13 @@ class StoredBlock:
     evidence: dict[str, Evidence]
 
 
-def assemble(engine: Engine, name: str, stored: Sequence[StoredBlock], options: ReadOptions) -> Table:
+def assemble(
+    engine: Engine,
+    name: str,
+    stored: Sequence[StoredBlock],
+    options: ReadOptions,
+    usual: Mapping[str, str] | None = None,
+) -> Table:
     blocks = [block for block in stored if block.rows]
     if not blocks:
         raise InputError(f"{name} has no rows.")
@@ -38,7 +44,10 @@ def assemble(engine: Engine, name: str, stored: Sequence[StoredBlock], options: 
         first_rows.append(rows_seen[block.origin])
         rows_seen[block.origin] += block.rows
 
-    readings, doubts = _readings(blocks, first_rows, options)
+    evidence = _all_evidence(blocks, first_rows)
+    options = with_conventions(options, evidence.values(), usual or {})
+    conventions = {name: value for name in ("decimal", "date_order") if (value := getattr(options, name))}
+    readings, doubts = _readings(evidence, options)
     schema = _one_schema(blocks, readings)
     sources = [(block.group, block.key, block.origin, tuple(block.evidence)) for block in blocks]
     layout, scratch = engine.share((sources, starts, first_rows)), engine.scratch
@@ -51,18 +60,27 @@ def assemble(engine: Engine, name: str, stored: Sequence[StoredBlock], options: 
 
     parts = Blocks(engine, range(len(blocks)), open_part)
     parts = parts.keep() if readings else parts
-    return Table(name=name, parts=parts, schema=schema, starts=starts[:-1], rows=int(starts[-1]), doubts=doubts)
+    return Table(
+        name=name,
+        parts=parts,
+        schema=schema,
+        starts=starts[:-1],
+        rows=int(starts[-1]),
+        doubts=doubts,
+        conventions=conventions,
+    )
 
 
-def _readings(
-    blocks: Sequence[StoredBlock], first_rows: Sequence[int], options: ReadOptions
-) -> tuple[dict[str, str], dict[str, str]]:
+def _all_evidence(blocks: Sequence[StoredBlock], first_rows: Sequence[int]) -> dict[str, Evidence]:
     evidence: dict[str, Evidence] = {}
     for block, first_row in zip(blocks, first_rows, strict=True):
         for column, seen in block.evidence.items():
             seen = seen.located(block.origin, first_row)
             evidence[column] = evidence[column].followed_by(seen) if column in evidence else seen
-    options = with_conventions(options, evidence.values())
+    return evidence
+
+
+def _readings(evidence: Mapping[str, Evidence], options: ReadOptions) -> tuple[dict[str, str], dict[str, str]]:
     readings, doubts = {}, {}
     for column, seen in evidence.items():
         reading, doubt = seen.verdict(options)
@@ -81,7 +99,12 @@ def _one_schema(blocks: Sequence[StoredBlock], readings: dict[str, str]) -> pa.S
     for previous, block in zip([None, *blocks], blocks, strict=False):
         if previous and previous.schema == block.schema:
             continue
+        missing = [name for name in fields if block.schema.get_field_index(name) < 0]
         for field in block.schema:
+            if field.name not in fields and (other := find_column(missing, field.name)):
+                raise InputError(
+                    f"{block.origin} has {field.name!r} where earlier rows have {other!r}. Spell them alike."
+                )
             if field.name in block.evidence:
                 field = field.with_type(types.get(field.name, field.type))
             known = fields.setdefault(field.name, field.with_nullable(True))

@@ -1,6 +1,6 @@
 """Types for columns that arrive as text. A reading is kept only if it fits every cell of every block."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -26,7 +26,8 @@ def _require(holds: pa.Array) -> None:
 
 
 def _refuse_codes(cells: pa.Array) -> None:
-    """Digits such as 007 are codes, which a number would misspell."""
+    """Digits such as 007 and +4930123 are codes, which a number would misspell."""
+    _require(pc.invert(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "+")), r"^\+\d{6,}$")))
     padded = cells.filter(pc.and_(pc.starts_with(cells, "0"), pc.invert(pc.starts_with(cells, "0."))))
     _require(pc.invert(pc.match_substring_regex(padded, r"^0(\d+$|[xX])")))
 
@@ -41,7 +42,7 @@ def _numbers(cells: pa.Array) -> pa.Array:
     values = cells.cast(pa.float64())
     _refuse_codes(cells)
     # Whole numbers that a float would round are codes too.
-    _require(pc.invert(pc.ascii_is_decimal(cells.filter(pc.greater_equal(values, 2.0**63)))))
+    _require(pc.invert(pc.ascii_is_decimal(cells.filter(pc.greater_equal(values, 2.0**53)))))
     return values
 
 
@@ -215,12 +216,16 @@ class Evidence:
         return best, None
 
 
-def with_conventions(options: ReadOptions, columns: Collection[Evidence]) -> ReadOptions:
-    """A table keeps to one convention: columns that allow only one reading settle those that allow both."""
+def with_conventions(options: ReadOptions, columns: Collection[Evidence], usual: Mapping[str, str]) -> ReadOptions:
+    """A table keeps to one convention: columns that allow only one reading settle those that allow both.
+
+    Where none does, `usual` holds: the conventions of the table that a model was fitted on.
+    """
 
     def only(*rivals: str) -> str | None:
         seen = {one for column in columns for one in rivals if column.readings.intersection(rivals) == {one}}
         return seen.pop() if len(seen) == 1 else None
 
-    decimal, date_order = options.decimal or only("point", "comma"), options.date_order or only("dmy", "mdy")
+    decimal = options.decimal or only("point", "comma") or usual.get("decimal")
+    date_order = options.date_order or only("dmy", "mdy") or usual.get("date_order")
     return replace(options, decimal=decimal, date_order=date_order)

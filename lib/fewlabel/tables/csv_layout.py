@@ -6,12 +6,14 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from fewlabel.errors import InputError
 from fewlabel.tables.text_files import Stretch
 
 _HEAD_CHARACTERS = 1 << 16
 _HEAD_LINES = 40
+_MOST_LINES_OF_METADATA = 20
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def layout_of(whole: Stretch, has_header: bool) -> Layout:
     for lines_with_row, cells in layout.rows(lines[layout.lines_above :]):
         filled = sum(bool(cell.strip()) for cell in cells)
         # A spreadsheet pads a title to the table's width.
-        is_title = has_header and filled == 1 and len(cells) > 2
+        is_title = has_header and filled == 1 and len(cells) > 2 and not cells[-1].strip()
         if filled and not is_title:
             names = [(cell.strip() if has_header else "") or str(number) for number, cell in enumerate(cells, 1)]
             if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -80,4 +82,17 @@ def _dialect(lines: list[str], usual_separator: str) -> Layout:
         separator = max((usual_separator, ",", ";", "\t"), key=head.partition("\n")[0].count)
         return Layout(separator, True, False, lines_above=stated)
     quoted = quote == '"' or separator != "\t" or '"' not in head
-    return Layout(separator, quoted, escape == "\\", lines_above=stated + skipped)
+    layout = Layout(separator, quoted, escape == "\\")
+    return replace(layout, lines_above=stated + _lines_of_title(layout, lines[stated:][:skipped], width))
+
+
+def _lines_of_title(layout: Layout, skipped: list[str], width: int) -> int:
+    """The sniffer also skips good rows if wider ones follow them. Those are the table, and the wider ones a fault."""
+    lines_read = 0
+    for cells, run in groupby(layout.rows(skipped), lambda row: len(row[1])):
+        rows = list(run)
+        is_key_and_value = cells == 2 < width - 1 and len(rows) <= _MOST_LINES_OF_METADATA
+        if cells > 1 and len(rows) >= 3 and not is_key_and_value:
+            break
+        lines_read = rows[-1][0]
+    return lines_read

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pyarrow.fs import FileInfo
 
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, listed
 from fewlabel.storage import Location
 
 _FORMATS = {
@@ -18,6 +18,7 @@ _FORMATS = {
 }
 _COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4)$")
 _WILDCARD = re.compile(r"[*?[]")
+_RESULT_PARTS = ("rows/", "model/", "report.", "label_next")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -29,6 +30,8 @@ class InputFile:
     modified: int | None
     partition: dict[str, str | None]
     """The columns that Hive-style folders such as `year=2024` give to every row of the file."""
+    note: str | None = None
+    """What the summary should say of the folder that holds it."""
 
     @property
     def extension(self) -> str:
@@ -50,13 +53,16 @@ def input_files(source: Location, format: str | None, skip: Location | None = No
     if skip is not None and skip.uri.startswith(root.uri + "/") and not named:
         found = {name: info for name, info in found.items() if not (root / name).uri.startswith(skip.uri + "/")}
     found = {name: info for name, info in found.items() if info.size}
+    passed_over = []
     if format is None and any(_extension(name) in _FORMATS for name in found):
         # Beside data files, a README or a picture is no part of the table; Hive's files have no extension at all.
+        passed_over = sorted(name for name in found if _extension(name) not in ("", *_FORMATS))
         found = {name: info for name, info in found.items() if _extension(name) in ("", *_FORMATS)}
+    note = f"Passed over in {source}, for their extension: {listed(passed_over, 4)}." if passed_over else None
     if not found:
         raise InputError(f"{source} is empty. Give a file, folder or glob that holds rows.")
     return [
-        InputFile(root / name, format or _format(root / name), info.size, info.mtime_ns, _partition(name))
+        InputFile(root / name, format or _format(root / name), info.size, info.mtime_ns, _partition(name), note)
         for name, info in sorted(found.items(), key=lambda item: _natural_order(item[0]))
     ]
 
@@ -66,10 +72,19 @@ def _below(source: Location) -> tuple[Location, dict[str, FileInfo]]:
     while _WILDCARD.search(root.uri) and not root.exists():
         root, pattern = root.parent, [root.name, *pattern]
     found = {}
-    for name, info in root.files().items() if root.is_folder() else ():
+    below = root.files() if root.is_folder() else {}
+    # An earlier result is no part of the table beside it, unless the glob asks for it.
+    results = tuple(
+        name.removesuffix("_manifest.json") + part
+        for name in below
+        if name.rpartition("/")[2] == "_manifest.json"
+        for part in _RESULT_PARTS
+        if not any(step.startswith(part.rstrip("/.")) for step in pattern)
+    )
+    for name, info in below.items():
         steps = name.split("/")
         hidden = any(step.startswith(".") or (step.startswith("_") and "=" not in step) for step in steps)
-        if not hidden and _matches(steps, pattern):
+        if not hidden and not name.startswith(results) and _matches(steps, pattern):
             found[name] = info
     if not found and not source.exists():
         raise InputError(f"{source} {'matches no file' if pattern else 'does not exist'}. Check the path.")

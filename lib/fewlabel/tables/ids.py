@@ -42,8 +42,8 @@ class IdProfile:
         if (missing := ids.is_null(nan_is_null=True)).true_count:
             problem = "the row has no id. Fill it in, or name another column with --id."
             raise part.error(pc.index(missing, True).as_py(), column, problem)
-        if pa.types.is_nested(ids.type):
-            raise part.error(0, column, f"ids must be integers or text, not {ids.type}. Name another column with --id.")
+        if pa.types.is_nested(ids.type) or "binary" in str(ids.type):
+            raise part.error(0, column, f"ids must be integers or text, not {ids.type}. Make them text, or give --id.")
         ascending = pc.less(ids[:-1], ids[1:]).false_count == 0
         ordered = ids if ascending else ids.sort()
         sample = ordered.take(np.linspace(0, len(ids) - 1, _SAMPLES_PER_BLOCK).astype(int))

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fewlabel.blocks import UNLABELED, Array, Shared
 from fewlabel.errors import InputError, listed
-from fewlabel.features.categories import spelled
+from fewlabel.features.categories import spelled, without_point_zero
 from fewlabel.features.part import Part
 from fewlabel.storable import storable
 
@@ -56,7 +56,7 @@ class LabelSource:
     def names_in(self, values: pa.Array) -> pa.Array:
         """Labels as text; null for no label."""
         names = spelled(values)
-        blank = pc.or_(pc.equal(names, ""), pc.equal(pc.ascii_lower(names), "nan"))
+        blank = pc.is_in(names, pa.array(["", "nan", "NaN", "NAN"]))
         if self.unlabeled is not None:
             marks = {self.unlabeled.strip(), re.sub(r"^(-?\d+)\.0*$", r"\1", self.unlabeled.strip())}
             marks |= {f"{mark}.0" for mark in marks if re.fullmatch(r"-?\d+", mark)}
@@ -80,7 +80,8 @@ class LabelSource:
         return pc.coalesce(own, names)
 
     def folded(self, names: pa.Array) -> pa.Array:
-        return pc.utf8_lower(names) if self.fold_case else names
+        """One spelling for all names of a class."""
+        return without_point_zero(pc.utf8_lower(names) if self.fold_case else names)
 
     def numbers(self, part: Part, classes: Classes) -> Array:
         known = self.folded(pa.array(classes.names, pa.string()))
@@ -114,18 +115,20 @@ class LabelProfile:
                 "To predict a quantity, use `regress`."
             )
         old = known.names if known else ()
-        spellings = defaultdict(list)
-        for name in dict.fromkeys([*old, *sorted(self.counts, key=lambda name: (-self.counts[name], name))]):
-            spellings[name if keep_case else name.lower()].append(name)
-        for alike in spellings.values():
-            if len(alike) > 1 and not source.fold_case and not set(alike) <= set(old):
+        seen = list(dict.fromkeys([*old, *sorted(self.counts, key=lambda name: (-self.counts[name], name))]))
+        spelling: dict[str, str] = {}
+        counts: Counter[str] = Counter()
+        for name, identity in zip(seen, source.folded(pa.array(seen, pa.string())).to_pylist(), strict=True):
+            counts[spelling.setdefault(identity, name)] += self.counts[name]
+        by_lower_case = defaultdict(list)
+        for name in counts:
+            by_lower_case[name.lower()].append(name)
+        for alike in by_lower_case.values():
+            if len(alike) > 1 and not keep_case and not set(alike) <= set(old):
                 raise InputError(
                     f"Column {source.column!r} has the labels {listed(alike)}, which differ only in letter case. "
                     "Give --label-case fold if they are one class, or --label-case keep if not."
                 )
-        counts = {name: self.counts[name] for alike in spellings.values() for name in alike}
-        if source.fold_case:
-            counts = {alike[0]: sum(self.counts[name] for name in alike) for alike in spellings.values()}
         new = Classes.of(tuple(name for name in counts if name not in old), known.type if known else kind)
         names = (*old, *(new.names[at] for at in pc.sort_indices(new.values).to_pylist()))
         return Classes.of(names, known.type if known else kind), tuple(counts.get(name, 0) for name in names)

@@ -1,7 +1,7 @@
 """From files, or a table in memory, to a `Table`: one job cuts the rows into blocks and learns the columns' types."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +19,7 @@ from fewlabel.tables.cells import Evidence
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.pieces import Piece
+from fewlabel.tables.plain_columns import plain_columns
 from fewlabel.tables.table import Table, loosely
 from fewlabel.tables.text_files import Stretch
 
@@ -37,6 +38,8 @@ class Typing:
     exact: Sequence[str] = ()
     """Typed only if every value is then spelled as before."""
     text: Sequence[str] = ()
+    conventions: Mapping[str, str] | None = None
+    """How to read cells that the table itself leaves ambiguous."""
 
     def is_exact(self, column: str) -> bool:
         return loosely(column) in map(loosely, self.exact)
@@ -55,8 +58,9 @@ def read_files(engine: Engine, name: str, files: Sequence[InputFile], options: R
             failed, _unpacked(engine, "read files whole", whole, block_bytes, typing), strict=True
         ):
             stored[number] = blocks
-    table = assemble(engine, name, [block for blocks in stored for block in blocks or ()], options)
-    return replace(table, notes=tuple(note for first, *_ in pieces for note in first.notes)[:_MOST_NOTES])
+    table = assemble(engine, name, [block for blocks in stored for block in blocks or ()], options, typing.conventions)
+    notes = [files[0].note, *(note for first, *_ in pieces for note in first.notes)]
+    return replace(table, notes=tuple(filter(None, notes))[:_MOST_NOTES])
 
 
 def _unpacked(
@@ -127,7 +131,7 @@ def store_blocks(
     scratch: Scratch, group: str, origin: str, tables: Iterable[pa.Table], block_bytes: int
 ) -> Iterator[tuple[StoredBlock, pa.Table]]:
     """Cut and join a stream of tables into blocks of about `block_bytes`, and put them in scratch."""
-    for key, table in enumerate(_resized(tables, block_bytes)):
+    for key, table in enumerate(_resized(map(plain_columns, tables), block_bytes)):
         if repeated := [name for name, count in Counter(table.column_names).items() if count > 1]:
             raise InputError(f"{origin} has two columns called {repeated[0]!r}. Rename one.")
         scratch.put(group, key, table)

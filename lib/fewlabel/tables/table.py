@@ -37,6 +37,8 @@ class Table:
     id_column: str | None = None
     doubts: Mapping[str, str] = field(default_factory=dict)
     """For columns that were left as text because their cells are ambiguous or stray: the message to give on use."""
+    conventions: dict[str, str] = field(default_factory=dict)
+    """The `decimal` mark and `date_order`, where the cells or the options have settled them."""
     notes: tuple[str, ...] = ()
 
     def column(self, wanted: str, named_by: str) -> str:

@@ -24,8 +24,10 @@ def file_content(rows: pa.Table, format: str) -> pa.Buffer:
 
 
 def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-    """Lists and structures as JSON text, which the reader takes back."""
+    """Lists and structures as JSON text, which the reader takes back, and bytes in hexadecimal."""
     kind = column.type
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
+        return pa.array([None if value is None else value.hex() for value in column.to_pylist()], pa.string())
     if not pa.types.is_nested(kind):
         return column.cast(plain_type(kind))
     numbers = pa.types.is_list(kind) and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
