@@ -13,7 +13,7 @@ from fewlabel.validation.table import Suspects
 _PICKS = 100
 _RANDOM_SHARE = 0.2
 _NEIGHBORS = 8
-_STEPS = 8
+_STEPS = 4
 _SETTLED = 1 / 3
 """A label settles the rows from which walks reach it at least this often, relative to walks from itself."""
 
@@ -35,7 +35,7 @@ def worth_labeling(features: Matrix, probabilities: Array, weight: Array, seed: 
     drawn = unlabeled[np.argsort(luck)[: int(np.ceil(_RANDOM_SHARE * count))]]
     second, best = np.partition(probabilities, -2)[:, -2:].T
     weight = np.where(np.isin(np.arange(len(weight)), drawn), 0, weight)
-    doubt = (1 - (best - second)).round(9) * weight
+    doubt = np.sqrt((1 - (best - second)).round(9)) * weight
     uncertain = _covering(features, doubt, weight > 0, count - len(drawn)) if count > len(drawn) else drawn[:0]
     places = np.concatenate([(np.arange(len(part)) + 0.5) / max(len(part), 1) for part in (uncertain, drawn)])
     order = np.argsort(places, kind="stable")
