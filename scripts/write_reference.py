@@ -28,7 +28,10 @@ def reference():
             takers.setdefault(options, []).append(f"`{name}`")
         for method, learner in (command.methods or {}).items():
             methods.setdefault(learner, f"`{name} --method {method}`")
-    lines = ["# Options", "`scripts/write_reference.py` writes this page. In Python, `--max-iter` is `max_iter`, and on"]
+    lines = [
+        "# Options",
+        "`scripts/write_reference.py` writes this page. In Python, `--max-iter` is `max_iter`, and on",
+    ]
     lines.append("an Estimator `maxIter`.")
     for options, names in takers.items():
         lines += ["", f"## {options.__doc__.splitlines()[0].rstrip('.')}", f"For {', '.join(names)}.", ""]

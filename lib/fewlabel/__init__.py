@@ -13,14 +13,15 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from fewlabel.errors import InputError
+from fewlabel.version import __version__
 
 if TYPE_CHECKING:
     from fewlabel.commands.result import Result
     from fewlabel.commands.trained import TrainedModel
 
-__version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "__version__",
     "cluster",
     "compare",
     "label",

@@ -1,4 +1,4 @@
-"""The error that users can put right, and the wording that its messages share."""
+"""The errors that reach users, and the wording that their messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,13 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Wrong input or options. The message names the place, the cause and the remedy."""
+
+
+class JobFailed(RuntimeError):
+    """The cluster gave up on a job."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"The job {name!r} failed. The same command resumes with it. The cause:\n{cause.strip()}")
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:

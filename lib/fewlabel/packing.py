@@ -24,7 +24,7 @@ ENVIRONMENT = "fewlabel-environment"
 """The name under which a task's working folder holds the unpacked environment."""
 PACKED_PYTHON = f"./{ENVIRONMENT}/bin/python"
 
-_LEARNER_EXTRAS = ("trees", "onnx")
+_LEARNER_EXTRAS = ("trees", "onnx", "pmml")
 _NOT_FOR_TASKS = {"pyspark", "boto3"}  # Spark brings its own, and only the launcher calls EMR.
 _STORAGE_VARIABLES = (
     "AWS_ENDPOINT_URL",

@@ -13,12 +13,12 @@ from mrjob.step import StepFailedException
 
 from fewlabel import packing
 from fewlabel.blocks import Engine
-from fewlabel.blocks.failures import JobFailed, run_guarded
+from fewlabel.blocks.failures import run_guarded
 from fewlabel.blocks.scratch import FolderScratch
 from fewlabel.blocks.serialization import dumps
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.blocks.threads import cores
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, JobFailed
 from fewlabel.progress import Advance
 from fewlabel.storage import Location
 from fewlabel_mr.job import BlockJob, failures_of, from_text

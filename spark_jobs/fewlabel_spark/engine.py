@@ -17,11 +17,12 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from fewlabel.blocks import Engine
-from fewlabel.blocks.failures import JobFailed, run_guarded
+from fewlabel.blocks.failures import run_guarded
 from fewlabel.blocks.scratch import FolderScratch
 from fewlabel.blocks.serialization import dumps, loads
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob, SortKey
 from fewlabel.blocks.threads import single_threaded_blas
+from fewlabel.errors import JobFailed
 from fewlabel.progress import Advance, Progress
 from fewlabel.storage import Location
 from fewlabel_spark.session import quiet_builder, ship_code

@@ -14,7 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 from pyspark.sql.types import DataType, StructField, StructType
 from scipy import sparse
 
-from fewlabel.blocks import Array, LocalEngine
+from fewlabel.blocks import LocalEngine
 from fewlabel.blocks.serialization import dumps, loads
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.commands.answers import answer_columns, free_name
@@ -40,6 +40,7 @@ from fewlabel_spark.frames import (
 )
 from fewlabel_spark.params import DeclaredParams
 from fewlabel_spark.session import ship_code
+from fewlabel_spark.vectors import spark_vectors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,22 +51,12 @@ class ColumnParams(Options):
     confidence_col: str = option("confidence", "the output column of the prediction's own probability")
 
 
-def _dense_vectors(values: Array) -> pa.Array:
-    """Rows in the layout of Spark's vector type."""
-    rows, width = values.shape
-    ends = pa.array(np.arange(rows + 1) * width, pa.int32())
-    kinds = pa.array(np.ones(rows, np.int8))
-    parts = [kinds, pa.nulls(rows, pa.int32()), pa.nulls(rows, pa.list_(pa.int32()))]
-    parts.append(pa.ListArray.from_arrays(ends, values.astype(np.float64).ravel()))
-    return pa.StructArray.from_arrays(parts, ["type", "size", "indices", "values"])
-
-
 def _answers(task: Task, classes: Classes | None, prediction: Prediction, least: float = 0.0) -> dict[str, pa.Array]:
     columns, _ = answer_columns(task, classes, prediction, min_confidence=least)
     columns.pop("label_given", None)
     if task == "cluster":
         columns = {"prediction": columns.pop("cluster").cast(pa.int32()), **columns}
-    return columns if task == "regress" else columns | {"probability": _dense_vectors(prediction.values)}
+    return columns if task == "regress" else columns | {"probability": spark_vectors(prediction.values)}
 
 
 def _with_answers(

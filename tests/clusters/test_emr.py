@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shlex
+import shutil
 import signal
 from dataclasses import dataclass, field
 
@@ -12,7 +13,7 @@ import pytest
 
 from fewlabel import packing
 from fewlabel.blocks import Blocks
-from fewlabel.blocks.failures import JobFailed
+from fewlabel.errors import JobFailed
 from fewlabel.storage import Location
 from fewlabel_mr.engine import MRJobEngine
 from fewlabel_mr.job import BlockJob
@@ -81,13 +82,16 @@ def divide(bucket, arguments, by):
         return Blocks.of(engine, [by]).aggregate("divide", lambda block: 6 / block, max)
 
 
-def test_a_fit_of_several_steps_boots_one_cluster_and_ends_it(run, emr, bucket, plane, upload, rows_on_s3):
+def test_a_fit_of_several_steps_boots_one_cluster_and_ends_it(run, emr, bucket, plane, rows_on_s3):
     scripts = []
-    emr.before_step = lambda: scripts.extend(
-        Location(action["ScriptBootstrapAction"]["Path"]).read().decode()
-        for action in emr.requests[0]["BootstrapActions"]
-    )
-    command = ["regress", upload(plane[0]), "--target", "y", "--out", f"s3://{bucket.name}/out", "--engine", "mrjob"]
+
+    def boot():
+        shutil.rmtree(plane[0], ignore_errors=True)  # Nodes cannot see the launcher's disk.
+        action = emr.requests[0]["BootstrapActions"][0]["ScriptBootstrapAction"]
+        scripts.append(Location(action["Path"]).read().decode())
+
+    emr.before_step = boot
+    command = ["regress", plane[0], "--target", "y", "--out", f"s3://{bucket.name}/out", "--engine", "mrjob"]
     assert run(*command, "--", *emr.arguments)[0] == 0
     np.testing.assert_allclose(rows_on_s3("out")["prediction"], plane[1], atol=1e-9)
     assert len(emr.steps) > 2

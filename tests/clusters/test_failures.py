@@ -12,7 +12,7 @@ import pytest
 
 from fewlabel import InputError
 from fewlabel.blocks import Blocks
-from fewlabel.blocks.failures import JobFailed
+from fewlabel.errors import JobFailed
 from fewlabel_mr.job import BlockJob, from_text
 from support.engines import start
 from support.tables import ROOT, SAMPLES, contents, rows_of
@@ -63,6 +63,20 @@ def test_a_failed_spark_task_shows_its_cause_without_javas_stack(spark, request,
     with pytest.raises(JobFailed, match=r"(?s)'divide' failed.*ZeroDivisionError") as raised:
         Blocks.of(start("spark", request, tmp_path), [0]).aggregate("divide", lambda block: 1 / block, max)
     assert "\tat " not in str(raised.value)
+
+
+def test_a_failed_job_is_one_message_and_a_mistyped_second_try_loses_no_work(run, plane, tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise JobFailed("write", "a node was lost")
+
+    command = ["regress", plane[0], "--target", "y", "--out", tmp_path / "out", "--quiet", "--engine", "mrjob"]
+    with monkeypatch.context() as patch:
+        patch.setattr("fewlabel.commands.run.Run.write_rows", fail)
+        status, _, errors = run(*command)
+    assert (status, errors.splitlines()[-1]) == (1, "a node was lost")
+    assert run(*command, "--", "-r", "hadop")[0] == 2
+    assert run(*command)[0] == 0
+    assert json.loads((tmp_path / "out/report.json").read_text())["jobs"][0]["resumed"]
 
 
 def test_a_really_full_disk_gets_a_message_and_loses_nothing(run, plane, tmp_path):

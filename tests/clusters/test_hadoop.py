@@ -8,7 +8,7 @@ import pytest
 
 from fewlabel import InputError
 from fewlabel.blocks import Blocks
-from fewlabel.blocks.failures import JobFailed
+from fewlabel.errors import JobFailed
 from fewlabel.storage import Location
 from fewlabel_mr.engine import MRJobEngine
 from support.tables import rows_of

@@ -88,3 +88,10 @@ def test_a_folder_says_what_it_passes_over_and_leaves_out_earlier_results(tmp_pa
     saved(tmp_path / "3.csv", "X,y,kind\n1,2,a\n")
     with pytest.raises(InputError, match="has 'X' where earlier rows have 'x'"):
         fewlabel.label(tmp_path, **BY_GRAPH)
+
+
+def test_naive_bayes_counts_a_category_in_full():
+    columns = {"shop": ["p", "q"] * 20, "kind": ["a", "b"] * 3 + [None] * 34}
+    result = fewlabel.label(columns, label="kind", method="naive-bayes")
+    assert result.model.encoding.units.scale.tolist() == [1, 1]
+    assert result.rows["prediction"].to_pylist() == ["a", "b"] * 20

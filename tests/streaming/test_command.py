@@ -128,6 +128,7 @@ def test_show_predict_update_and_from_open_what_a_stream_saved(options, stream, 
     assert accuracy(fewlabel.predict(out, points(5)).rows) > 0.95
     assert fewlabel.update(out, points(6), out=tmp_path / "updated").model.rows_seen == 900
     assert accuracy(fewlabel.predict(tmp_path / "updated", points(5)).rows) > 0.95
+    assert fewlabel.update(tmp_path / "updated", points(7)).model.rows_seen == 1100
     continued = stream(from_=out, out=tmp_path / "next")
     assert (continued.model.rows_seen, continued.report["method"]) == (1400, options.get("method", "auto"))
     assert accuracy(continued.rows.to_table()) > 0.95

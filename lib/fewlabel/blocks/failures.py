@@ -14,13 +14,6 @@ from fewlabel.storage import Unreachable
 _NOT_WORTH_RETRYING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
 
 
-class JobFailed(RuntimeError):
-    """The cluster gave up on a job."""
-
-    def __init__(self, name: str, cause: str) -> None:
-        super().__init__(f"The job {name!r} failed. The same command resumes with it. The cause:\n{cause.strip()}")
-
-
 class _Carrier(InputError):
     """Takes another error to the driver, the way that bad input gets there."""
 

@@ -16,6 +16,7 @@ import pyarrow as pa
 from fewlabel.blocks import serialization
 from fewlabel.storage import Location
 
+_UPLOAD_BYTES = 8 << 20
 _FREE_DISK_FOR_COPIES = 0.2
 _MOST_COPIES = 20_000  # Linux gives a process 65,530 mappings.
 
@@ -34,6 +35,10 @@ class Scratch(ABC):
 
     @abstractmethod
     def drop(self, group: str) -> None: ...
+
+    def within_reach(self, file: Location) -> Location:
+        """An input file, or a copy of it, where tasks can read it."""
+        return file
 
 
 class MemoryScratch(Scratch):
@@ -80,6 +85,17 @@ class FolderScratch(Scratch):
 
     def drop(self, group: str) -> None:
         (self.folder / group).remove()
+
+    def within_reach(self, file: Location) -> Location:
+        if self.folder.is_local or not file.is_local:
+            return file
+        copy = self.folder / f"inputs{file.uri}"
+        if copy.info().size != file.info().size:
+            copy.parent.make_folder()
+            system, path = copy.resolve()
+            with file.open() as source, system.open_output_stream(path, compression=None) as target:
+                shutil.copyfileobj(source, target, _UPLOAD_BYTES)
+        return copy
 
 
 def _mapped(path: str) -> pa.Buffer:

@@ -1,6 +1,6 @@
 """`predict` and `update`: a saved model meets new rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from fewlabel.commands.answers import OutputOptions, write_answers
@@ -104,8 +104,10 @@ def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
         else:
             fit = learner.update(model.parameters, dataset)
         updated = TrainedModel.of(model.task, model.method, learner, taught, examples, fit.model)
-        updated = replace(updated, rows_seen=model.rows_seen + table.rows, encoding=model.encoding)
-        updated = replace(updated, min_confidence=model.min_confidence)
+        carried: dict[str, Any] = {"encoding": model.encoding, "min_confidence": model.min_confidence}
+        carried["rows_seen"] = model.rows_seen + table.rows
+        # A stream's model is of a class of its own, which knows the stream's methods.
+        updated = type(model)(**vars(updated) | carried)
         headline = (
             f"Continued the {model.method} model on {counted(table.rows, 'row')}; it has seen {updated.rows_seen:,}."
         )

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from fewlabel import __version__
 from fewlabel.commands.catalog import COMMANDS, Command, command_named
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, JobFailed
 from fewlabel.options import Declaration, flag
 from fewlabel.report.summary import printable
 
@@ -28,6 +28,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"fewlabel: {printable(str(error))}", file=sys.stderr)
         return 2
+    except JobFailed as error:
+        print(f"fewlabel: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("fewlabel: interrupted. The same command resumes.", file=sys.stderr)
         return _INTERRUPTED

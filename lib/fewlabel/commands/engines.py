@@ -5,6 +5,7 @@ from importlib import import_module
 
 from fewlabel.blocks import Engine, LocalEngine
 from fewlabel.errors import InputError
+from fewlabel.extras import require
 from fewlabel.storage import Location
 
 _CLUSTER_ENGINES = {
@@ -20,11 +21,6 @@ def start_engine(name: str, scratch: Location, partitions: int | None, arguments
     if name == "local":
         return LocalEngine(scratch, partitions)
     module, package, extra = _CLUSTER_ENGINES[name]
-    try:
-        import_module(package)
-    except ImportError:
-        raise InputError(
-            f'--engine {name} needs {package}. Install it with `pip install ".[{extra}]"` in fewlabel\'s folder.'
-        ) from None
+    require(package, extra, f"--engine {name}")
     engine: Engine = import_module(module).start(scratch, partitions, arguments)
     return engine

@@ -8,6 +8,7 @@ from fewlabel.errors import InputError, suggestion
 from fewlabel.learners.base import Learner, Task
 from fewlabel.options import Options, flag, option
 from fewlabel.validation.auto import Auto
+from fewlabel.validation.ensembles import Scikit, as_learner
 from fewlabel.validation.registry import DEFAULT_METHODS, learner_named, methods_of
 from fewlabel.validation.search_space import assignment, configured
 from fewlabel.validation.tuning import Tuned, TuningOptions
@@ -68,6 +69,8 @@ def _as_text(values: Any) -> str:
 
 
 def name_of(task: Task, learner: Learner) -> str:
+    if isinstance(learner, Scikit):
+        return type(learner.estimator).__name__
     kind = type(learner.learner if isinstance(learner, Tuned) else learner)
     return next((name for name, each in methods_of(task).items() if each is kind), kind.__name__.lower())
 
@@ -77,7 +80,7 @@ def chosen_method(task: Task, given: dict[str, Any], tuned: Iterable[str] = ()) 
 
     Without `method`, options that the default lacks choose the one method that has them all, if there is just one.
     """
-    if isinstance(learner := given.get("method"), Learner):
+    if isinstance(learner := as_learner(given.get("method")), Learner):
         del given["method"]
         return name_of(task, learner), with_options(learner, given), []
     method, notes, methods = MethodOption.pop_from(given).method, [], methods_of(task)
@@ -111,7 +114,7 @@ def listed_methods(task: Task, listed: Any, given: dict[str, Any]) -> dict[str, 
     learners: dict[str, Learner] = {}
     unused = set(given)
     for title, entry in entries:
-        left = dict(given)
+        left, entry = dict(given), as_learner(entry)
         if isinstance(entry, Learner):
             name, learner = name_of(task, entry), with_options(entry, left)
         elif isinstance(entry, str):

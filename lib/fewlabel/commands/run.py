@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -18,6 +18,7 @@ from fewlabel.commands.engines import start_engine
 from fewlabel.commands.result import Result, StoredRows
 from fewlabel.errors import InputError
 from fewlabel.features.encoder import Mergeable
+from fewlabel.learners.base import RowModel
 from fewlabel.options import Options, option
 from fewlabel.progress import progress_for_stderr
 from fewlabel.report.page import page
@@ -92,7 +93,10 @@ class Run:
         self.engine.phase = "read"
         if source.table is not None:
             return read_memory(self.engine, source.table)
-        table = read_files(self.engine, source.name, source.files, self.reading, typing)
+        files = source.files
+        if self.options.engine != "local":
+            files = [replace(file, location=self.engine.scratch.within_reach(file.location)) for file in files]
+        table = read_files(self.engine, source.name, files, self.reading, typing)
         self.notes += table.notes
         return table
 
@@ -131,7 +135,9 @@ class Run:
 
     def finish(self, headline: str, facts: Mapping[str, Any], model: Any = None) -> Result:
         """Save the model and the report, and publish all. `facts` has at least `method` and `rows`."""
-        if self.folder and model is not None:
+        # A model that holds no blocks needs a folder only if the user has asked for one.
+        is_saved = model is not None and (self.options.out or not isinstance(model.parameters, RowModel))
+        if self.folder and is_saved:
             self.written += write_model(model, self.folder.staging / "model", self.engine)
         report = {"command": self.command, "iterations": 0, "converged": True, "changes": self.engine.changes}
         report |= {**facts, "notes": self.notes}
@@ -145,7 +151,7 @@ class Run:
         self.folder.publish(self.written, self._input_files)
         tops = sorted({file.name.split("/")[0] for file in self.written}, key=lambda top: (top != "rows", top))
         places = {top.split(".")[0]: str(root / top) for top in tops if top != "report.json"}
-        model = None if model is None else read_model(root / "model")
+        model = read_model(root / "model") if is_saved else model
         return Result(self._rows, model, report, summary(headline, report, places))
 
 
@@ -179,9 +185,11 @@ def running(
     engine_settings = (options.engine, options.partitions, options.seed, options.format)
     identity = repr((__version__, command, engine_settings, reading, settings, files)).encode()
     fingerprint = hashlib.sha256(identity).hexdigest() if resumable else None
+    # A cluster's job may outlive its launcher, and must not write blocks among those of a run with other options.
+    scratch = folder.work / f"scratch-{(fingerprint or '')[:16]}"
     with (
         folder.claimed(options.overwrite, [file[0] for file in files], fingerprint),
-        start_engine(options.engine, folder.work / "scratch", options.partitions, options.mrjob) as engine,
+        start_engine(options.engine, scratch, options.partitions, options.mrjob) as engine,
     ):
         if resumable:
             engine.make_resumable()

@@ -113,7 +113,9 @@ def _task(given: dict[str, Any]) -> Task:
     if "label" in given and "target" in given:
         raise InputError("stream takes --label COL, for classes, or --target COL, for a quantity, but not both.")
     if not given.keys() & {"label", "target", "k"}:
-        raise InputError("stream needs --label COL, --target COL, -k K, or a model to continue, as --from MODEL.")
+        raise InputError(
+            "stream needs --label COL, --target COL, -k K, --user with --item and --time, or --from MODEL."
+        )
     return "label" if "label" in given else "regress" if "target" in given else "cluster"
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from fewlabel.blocks import Array, Blocks, Dataset, Matrix, Units
 from fewlabel.errors import InputError
+from fewlabel.features.scaling import Scaling
 from fewlabel.options import Options
 
 Task = Literal["label", "cluster", "regress"]
@@ -64,7 +65,7 @@ class Fit:
 class Learner(Options, ABC):
     """A method, with its options as fields. The first line of its docstring describes it in the help."""
 
-    auto_scale: ClassVar[Literal["range", "standard", "none"]] = "standard"
+    auto_scale: ClassVar[Scaling] = "standard"
     """What `--scale auto` does to scalar columns for this method."""
     text_weights: ClassVar[Literal["tfidf", "counts"]] = "tfidf"
     """What a `--text` column becomes for this method."""

@@ -40,9 +40,8 @@ class ResultFolder:
     def manifest(self) -> Location:
         return self.root / "_manifest.json"
 
-    @contextmanager
-    def claimed(self, overwrite: bool, inputs: Collection[Location], fingerprint: str | None) -> Iterator[None]:
-        """Hold the folder for one run. Work that a run of the same `fingerprint` left unfinished is kept."""
+    def make(self) -> bool:
+        """See that the folder exists, and say whether it is new."""
         is_new = not self.root.exists()
         if not is_new and not self.root.is_folder():
             raise InputError(f"--out {self.root} is a file. Name a folder.")
@@ -53,16 +52,24 @@ class ResultFolder:
             self.root.make_folder()
         except OSError as error:
             raise InputError(f"--out {self.root} cannot be made: {error}") from None
+        return is_new
+
+    @contextmanager
+    def claimed(self, overwrite: bool, inputs: Collection[Location], fingerprint: str | None) -> Iterator[None]:
+        """Hold the folder for one run. Work that a run of the same `fingerprint` left unfinished is kept."""
+        is_new = self.make()
         with self._locked():
             if self._read_manifest()["complete"] and not overwrite:
                 raise InputError(f"{self.root} holds a finished result. Give --overwrite, or another --out.")
             self._replaceable(inputs)
-            self._start(fingerprint)
+            is_resumed = self._start(fingerprint)
             try:
                 yield
             except InputError:
                 # Other failures leave the work for a second try; this one needs other input or options.
-                self.work.remove()
+                # An earlier run's work stays, since the mistake may be in how the cluster was named this time.
+                if not is_resumed:
+                    self.work.remove()
                 if is_new and not self.root.files():
                     self.root.remove()
                 raise
@@ -93,13 +100,16 @@ class ResultFolder:
         names = itertools.chain([name], (f"{stem}-{number}.{extension}" for number in itertools.count(2)))
         return next(name for name in names if name in replaceable or not (self.root / name).exists())
 
-    def _start(self, fingerprint: str | None) -> None:
+    def _start(self, fingerprint: str | None) -> bool:
+        """Whether there is work to resume."""
         marker = self.work / "fingerprint"
         if not marker.exists() and any(not name.startswith(".") for name in self.work.files()):
             raise InputError(f"{self.work} was not written by fewlabel. Move it, or choose another --out.")
-        if not (fingerprint and marker.exists() and marker.read() == fingerprint.encode()):
-            self.work.remove()
-            marker.write((fingerprint or "").encode())
+        if fingerprint and marker.exists() and marker.read() == fingerprint.encode():
+            return True
+        self.work.remove()
+        marker.write((fingerprint or "").encode())
+        return False
 
     def _files(self) -> dict[str, FileInfo]:
         found = self.root.files(recursive=False)

@@ -12,6 +12,7 @@ from fewlabel.blocks import Engine
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.store.models import read_model, write_model
+from fewlabel.store.results import ResultFolder
 from fewlabel.store.versions import Versions, batch_name
 from fewlabel.streaming.lock import sole_writer
 
@@ -46,13 +47,7 @@ class Journal:
     @contextmanager
     def claimed(self) -> Iterator["Journal"]:
         """Become the only writer, and recover."""
-        is_new = not self.root.exists()
-        if not is_new and not self.root.is_folder():
-            raise InputError(f"--out {self.root} is a file. Name a folder.")
-        try:
-            self.root.make_folder()
-        except OSError as error:
-            raise InputError(f"--out {self.root} cannot be made: {error}") from None
+        is_new = ResultFolder(self.root).make()
         with sole_writer(self.root) as self._check_sole_writer:
             if not (self.root / _MARKER).exists():
                 self._refuse_other_files()

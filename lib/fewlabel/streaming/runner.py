@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Protocol
 
-from fewlabel import __version__
 from fewlabel.blocks import Engine, LocalEngine
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
@@ -24,6 +23,7 @@ from fewlabel.tables.files import InputFile
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import Table
+from fewlabel.version import __version__
 
 DRIVER_BYTES = 1 << 20
 """A batch up to this size is done on the driver, sooner than a cluster could start its first job."""

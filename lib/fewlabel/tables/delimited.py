@@ -38,7 +38,8 @@ def _read(stretch: Stretch, layout: Layout) -> Iterator[pa.Table]:
             text.readline()
         while chunk := next_chunk(text):
             # An odd number of quotes suggests an open cell. Whether it is one, only parsing tells.
-            rest, quotes = [], chunk.count('"') * layout.quoted
+            rest: list[str] = []
+            quotes = chunk.count('"') * layout.quoted
             while quotes % 2 and len(rest) < _MOST_LINES_IN_A_CELL:
                 rest.append(text.readline())
                 quotes += rest[-1].count('"')

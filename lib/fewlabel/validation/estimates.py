@@ -73,7 +73,8 @@ class Scoring:
         def pseudo_values(part: Array) -> Array:
             count = int(part.max()) + 1
             others = [under(self.weight(part != number)) for number in range(count)] if count > 1 else []
-            return count * score - (count - 1) * np.array(others)
+            values: Array = count * score - (count - 1) * np.array(others)
+            return values
 
         plausible = () if self.shares is None else self.shares.plausible
         by_shares = np.array([under(self.weight(shares=shares)) for shares in plausible])

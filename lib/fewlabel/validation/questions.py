@@ -116,7 +116,7 @@ class Problem:
             return np.bincount(rows.target[rows.labeled], minlength=classes) if classes else rows.labeled.sum()[None]
 
         blocks = _with_units(data, self.groups).map(hide)
-        counts = blocks.aggregate("count the labels of a split", count, np.add)
+        counts = blocks.aggregate("count the labels of a split", count, lambda a, b: a + b)
         if np.count_nonzero(counts) < min(max(classes, 1), 2):
             raise InputError(
                 "A split leaves too few labels to learn from. Label rows of more groups, or raise --folds."

@@ -108,7 +108,8 @@ def evolving(space: Mapping[str, Dimension], trials: int, random: np.random.Gene
 def _latin_square(count: int, width: int, random: np.random.Generator) -> Array:
     """Random places that cover each dimension evenly."""
     strata = random.permuted(np.tile(np.arange(count), (width, 1)), axis=1).T
-    return (strata + random.random((count, width))) / count
+    places: Array = (strata + random.random((count, width))) / count
+    return places
 
 
 def _settings(space: Mapping[str, Dimension], places: Array) -> list[Setting]:

@@ -1,7 +1,6 @@
 """The options of learners that look for neighbours."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
 
 from fewlabel.learners.base import Learner
 from fewlabel.learners.graph.votes import Rule
@@ -13,7 +12,7 @@ _SEARCH = Search.declarations()
 
 @dataclass(frozen=True, kw_only=True)
 class NeighborLearner(Learner):
-    auto_scale: ClassVar[Literal["range", "standard", "none"]] = "range"
+    auto_scale = "range"
 
     k: int = option(10, "how many neighbours each row has", at_least=1)
     metric: str = option("euclidean", _SEARCH["metric"].help, choices=("euclidean", "cosine"))

@@ -168,7 +168,7 @@ def _fit(
     model: Model, probabilities: Blocks[Array], convergence: Convergence, unreached: int, details: dict[str, Any]
 ) -> Fit:
     remedy = "Label one row in each such group" + ("." if "edges" in details else ", or raise -k.")
-    note = f"Some groups of rows have no path to a labelled row. {remedy}"
+    note = f"No path leads from {unreached:,} of the rows to a labelled row. {remedy}"
     return Fit(
         model,
         convergence.iterations,

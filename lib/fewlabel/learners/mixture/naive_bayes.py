@@ -49,7 +49,7 @@ class NaiveBayesModel(RowModel):
 class NaiveBayes(PinnedLearner):
     """Multinomial naive Bayes for text and counts, which also learns from the unlabelled rows by EM."""
 
-    auto_scale = "range"
+    auto_scale = "minmax"
 
     tol: float = option(3e-4, em.TOL_HELP, at_least=0)
     smoothing: float | None = option(

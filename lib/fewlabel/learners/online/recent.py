@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -60,7 +60,7 @@ class RecentVote(RowModel):
 class RecentNeighbors(Learner):
     """The nearest of the latest labelled rows vote, on features scaled by those rows."""
 
-    auto_scale: ClassVar[Literal["range", "standard", "none"]] = "range"
+    auto_scale = "range"
 
     k: int = option(10, "how many neighbours vote", at_least=1)
     recent_rows: int = option(2000, "how many of the latest labelled rows are kept", at_least=1, at_most=1_000_000)

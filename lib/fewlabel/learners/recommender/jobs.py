@@ -124,7 +124,7 @@ def learned(
         return events, len(events) * (np.arange(len(bounds) + 1) == key // blocks)
 
     keys = range(blocks * (len(bounds) + 1))
-    events, sizes = parts.shuffle_and_aggregate("group events by user", send, receive, np.add, keys)
+    events, sizes = parts.shuffle_and_aggregate("group events by user", send, receive, lambda a, b: a + b, keys)
     catalogue.release()
     engine.phase = "fit"
     stride = math.ceil(rows * (len(item_ids) + settings.reach) / _SCORING_WORK)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
 
 import numpy as np
 from scipy import sparse
@@ -47,7 +46,7 @@ class Auto(Learner):
     [0, 1]
     """
 
-    auto_scale: ClassVar[Literal["range", "standard", "none"]] = "range"
+    auto_scale = "range"
 
     class_shares: tuple[str, ...] = option((), CLASS_SHARES_HELP, metavar="CLASS=SHARE,...")
     sample: int = option(12_000, "the most unlabelled rows that candidates are fitted on", at_least=1, at_most=100_000)
@@ -106,7 +105,7 @@ class Auto(Learner):
         mixed = plain.dense and is_mixed(plain.of(features))
         traits = Traits(width, not plain.dense, has_negatives, classes, sample.labeled_rows, mixed)
         # A given k makes some graphs the same.
-        distinct = {}
+        distinct: dict[Any, Candidate] = {}
         for candidate in map(self._adapted, CANDIDATES):
             if candidate.view in views and candidate.applies(traits):
                 name = candidate.name.partition("/")[0] if self.k and candidate.view == "plain" else candidate.name

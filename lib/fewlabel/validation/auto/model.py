@@ -52,7 +52,7 @@ class AutoModel(RowModel):
         candidates: Sequence[Candidate], tried: Sequence[Tried], blend: Blend, sample: Sample, views: Mapping[str, View]
     ) -> "AutoModel":
         on_graph = np.array([each.model is None for each in tried])
-        direct = np.flatnonzero(~on_graph & (blend.weights > 0))
+        direct = np.flatnonzero(~on_graph & (blend.weights > 0)).tolist()
         members = [Member(views[candidates[at].view], model) for at in direct if (model := tried[at].model)]
         powers, weights = blend.powers[direct], blend.weights[direct]
         if name := best_graph_view(candidates, blend):

@@ -57,7 +57,9 @@ class Verdict:
         members = {c.name: tempered(v, p) for c, v, p in zip(candidates, held_out, blend.powers, strict=True)}
         standings = Standings.of(scoring, _ACCURACY, {AUTO: own, **members})
         weights = dict(zip(members, blend.weights.tolist(), strict=True))
-        table = [entry | {"weight": weights.get(entry["method"])} for entry in standings.entries(AUTO)]
+        table: list[dict[str, Any]] = [
+            entry | {"weight": weights.get(entry["method"])} for entry in standings.entries(AUTO)
+        ]
         entry, without = table[0], scoring.estimate(_ACCURACY, supervised).value
         notes = [
             f"Expect about {entry['score']:.1%} of predictions to be right (95% interval {entry['low']:.1%} to "
@@ -74,7 +76,12 @@ class Verdict:
             elif entry["score"] > without + _SAME_ACCURACY or np.mean(gains[1:] < 0) < 0.5:
                 helped = "unclear"
             notes.append(_HELPED[helped].format(without))
-        facts = {"measure": "accuracy", "table": table, "unlabeled_helped": helped, "supervised_score": without}
+        facts: dict[str, Any] = {
+            "measure": "accuracy",
+            "table": table,
+            "unlabeled_helped": helped,
+            "supervised_score": without,
+        }
         facts |= {"scored_rows": len(scoring.rows), "confusions": standings.confusions(AUTO, classes)}
         return Verdict(facts | shares.facts(classes), notes, own)
 
