@@ -105,7 +105,7 @@ class Auto(Learner):
         mixed = plain.dense and is_mixed(plain.of(features))
         traits = Traits(width, not plain.dense, has_negatives, classes, sample.labeled_rows, mixed)
         # A given k makes some graphs the same.
-        distinct: dict[Any, Candidate] = {}
+        distinct: dict[object, Candidate] = {}
         for candidate in map(self._adapted, CANDIDATES):
             if candidate.view in views and candidate.applies(traits):
                 name = candidate.name.partition("/")[0] if self.k and candidate.view == "plain" else candidate.name

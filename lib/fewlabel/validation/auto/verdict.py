@@ -43,7 +43,10 @@ class Verdict:
         known, classes, truth = trials.known, trials.classes, trials.known.target[trials.tested]
         if len(truth) < 2:
             unknown = {"score": None, "low": 0.0, "high": 1.0, "beats_baseline": False}
-            facts = {"table": [{"method": name, **unknown} for name in (AUTO, BASELINE)], "unlabeled_helped": "unclear"}
+            facts: dict[str, Any] = {
+                "table": [{"method": name, **unknown} for name in (AUTO, BASELINE)],
+                "unlabeled_helped": "unclear",
+            }
             return Verdict(facts, [_UNTESTED], np.zeros((len(truth), len(classes))))
 
         scoring = Scoring(known, trials.tests, shares)
@@ -76,7 +79,7 @@ class Verdict:
             elif entry["score"] > without + _SAME_ACCURACY or np.mean(gains[1:] < 0) < 0.5:
                 helped = "unclear"
             notes.append(_HELPED[helped].format(without))
-        facts: dict[str, Any] = {
+        facts = {
             "measure": "accuracy",
             "table": table,
             "unlabeled_helped": helped,
