@@ -58,7 +58,7 @@ class ResultFolder:
     def claimed(self, overwrite: bool, inputs: Collection[Location], fingerprint: str | None) -> Iterator[None]:
         """Hold the folder for one run. Work that a run of the same `fingerprint` left unfinished is kept."""
         is_new = self.make()
-        with self._locked():
+        with self.locked():
             if self._read_manifest()["complete"] and not overwrite:
                 raise InputError(f"{self.root} holds a finished result. Give --overwrite, or another --out.")
             self._replaceable(inputs)
@@ -149,7 +149,7 @@ class ResultFolder:
         self.manifest.write(json_text({"version": _MANIFEST_VERSION, "complete": complete, "files": files}).encode())
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         if not self.root.is_local:
             yield
             return

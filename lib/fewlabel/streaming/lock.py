@@ -17,7 +17,7 @@ LEASE_SECONDS = 60.0
 def sole_writer(root: Location) -> Iterator[Callable[[], None]]:
     """Gives a check to make before each commit. A local folder is locked; a remote one has no locks, and is leased."""
     if root.is_local:
-        with ResultFolder(root)._locked():
+        with ResultFolder(root).locked():
             yield lambda: None
         return
     lease, token, done = root / "_writer", uuid.uuid4().hex, threading.Event()

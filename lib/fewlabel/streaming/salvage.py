@@ -187,5 +187,5 @@ def _json_faults(lines: Sequence[str]) -> Iterator[Fault]:
 
 def _libsvm_faults(lines: Sequence[str]) -> Iterator[Fault]:
     for number, line in enumerate(lines):
-        if _UNDECODED.search(line) or not re.match(libsvm._LINE, line.partition("#")[0].strip()):
+        if _UNDECODED.search(line) or not re.match(libsvm.LINE, line.partition("#")[0].strip()):
             yield number, number + 1, "it is not a label followed by INDEX:VALUE pairs"

@@ -113,7 +113,7 @@ def _likeliest(values: pa.Array, readings: Sequence[str]) -> str:
 def _read(values: pa.Array, reading: str) -> pa.Array | None:
     try:
         return cells.converted(values, reading)
-    except (cells._Misfit, pa.ArrowInvalid):
+    except (cells.Misfit, pa.ArrowInvalid):
         return None
 
 

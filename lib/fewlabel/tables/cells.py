@@ -16,13 +16,13 @@ _MOSTLY = 0.8
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 
-class _Misfit(Exception):
+class Misfit(Exception):
     """A reading does not fit."""
 
 
 def _require(holds: pa.Array) -> None:
     if not pc.all(holds, min_count=0).as_py():
-        raise _Misfit
+        raise Misfit
 
 
 def _refuse_codes(cells: pa.Array) -> None:
@@ -67,7 +67,7 @@ def _dates(cells: pa.Array, orders: tuple[str, ...]) -> pa.Array:
     tries = [pc.strptime(spaced, order + time, "us", error_is_null=True) for order in orders for time in _TIMES]
     values = pc.coalesce(*tries)
     if values.null_count > cells.null_count:
-        raise _Misfit
+        raise Misfit
     return values
 
 
@@ -124,7 +124,7 @@ def _fits(reading: Reading, cells: pa.Array) -> bool:
     try:
         reading(cells[:_FIRST_LOOK])
         reading(cells)
-    except (_Misfit, pa.ArrowInvalid):
+    except (Misfit, pa.ArrowInvalid):
         return False
     return True
 

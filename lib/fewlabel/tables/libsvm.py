@@ -11,7 +11,7 @@ from fewlabel.errors import InputError
 from fewlabel.tables.pieces import Piece
 from fewlabel.tables.text_files import Stretch
 
-_LINE = r"^(?P<label>[^\s:]*)(?:\s+qid:\d+)?(?P<pairs>(?:(?:^|\s+)\d{1,9}:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)*)$"
+LINE = r"^(?P<label>[^\s:]*)(?:\s+qid:\d+)?(?P<pairs>(?:(?:^|\s+)\d{1,9}:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)*)$"
 
 
 def pieces(whole: Stretch, has_header: bool, split: bool) -> list[Piece]:
@@ -26,7 +26,7 @@ def _read(stretch: Stretch) -> Iterator[pa.Table]:
     for lines_before, chunk in stretch.chunks():
         lines = pc.split_pattern(pa.array([chunk]), "\n").flatten()
         lines = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines, "#.*", ""))
-        parsed = pc.extract_regex(lines, _LINE)
+        parsed = pc.extract_regex(lines, LINE)
         if parsed.null_count:
             at = pc.index(parsed.is_null(), True).as_py()
             raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabel.blocks import Array, grouped
-from fewlabel.learners.graph.correction import _matching, normalized
+from fewlabel.learners.graph.correction import normalized, share_factors
 from fewlabel.storable import storable
 
 _LOG_POWERS = np.linspace(-2.5, 2.0, 19)
@@ -90,7 +90,7 @@ class Blend:
     def for_shares(self, shares: Array, members: Sequence[Array], weight: Array) -> "Blend":
         """With factors that give each class its share of the probability over some weighted rows."""
         found = replace(self, factors=None).probabilities(members)
-        return replace(self, factors=_matching(found, weight / weight.sum(), shares, _MATCHING_STEPS))
+        return replace(self, factors=share_factors(found, weight / weight.sum(), shares, _MATCHING_STEPS))
 
 
 def cross_fitted(

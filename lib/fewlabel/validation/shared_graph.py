@@ -111,7 +111,7 @@ class SharedGraph:
         edges = self.neighbors.on(engine).map(
             lambda near: Edges.to_neighbors(Neighbors(near.address, near.neighbor[:, :k], near.distance[:, :k]), metric)
         )
-        solver = Solver(learner.solver, learner._form(labeled / data.rows), learner.max_iter, learner.tol)
+        solver = Solver(learner.solver, learner.form_for(labeled / data.rows), learner.max_iter, learner.tol)
         scores = solver.scores(nodes, edges, data.rows * k)
         needed, seed, share = self.node, data.seed, _NODES_FOR_CORRECTION / data.rows
 

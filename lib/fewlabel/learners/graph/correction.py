@@ -58,7 +58,7 @@ class Correction:
             wanted, steps = stated, _STATED_STEPS
         else:
             wanted, steps = evidence.likely_shares(shares) if evidence else shares, _SOFT_STEPS
-        factors *= _matching(decided, weight, wanted, steps) ** (1 / sharpness)
+        factors *= share_factors(decided, weight, wanted, steps) ** (1 / sharpness)
         if evidence is None:
             return Correction(factors, sharpness)
         accuracy = evidence.likely_accuracy(shares, wanted)
@@ -85,7 +85,7 @@ def _sharpness(scores: Array) -> float:
     return float(np.clip(-2 / np.log(np.clip(second, 1e-9, 1 - 1e-9)), 1.5, _POWERS[1]))
 
 
-def _matching(probabilities: Array, weight: Array, wanted: Array, steps: int) -> Array:
+def share_factors(probabilities: Array, weight: Array, wanted: Array, steps: int) -> Array:
     """Factors that bring the mean probabilities towards `wanted`, by Sinkhorn's scaling."""
     factors = np.ones(len(wanted))
     for _ in range(steps):

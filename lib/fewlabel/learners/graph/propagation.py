@@ -87,12 +87,12 @@ class Propagation(NeighborLearner):
         edges = edges if edges.keys else Blocks.of(data.engine, [Edges.concatenate([])])
         count = edges.aggregate("count the edges", lambda links: len(links.weight), int.__add__)
         nodes = Nodes.of_rows(data)
-        scores = self._solver(self._form(data.labeled_rows / data.rows)).scores(nodes, edges, count)
+        scores = self._solver(self.form_for(data.labeled_rows / data.rows)).scores(nodes, edges, count)
         sample = Sample.drawn(nodes, data.labeled_rows, scores.blocks)
         solved = _Solved(nodes, scores, sample, self._correction(sample, data.classes), {"edges": count})
         return _finished(GivenGraph(data.rows), solved.probabilities(), solved)
 
-    def _form(self, labeled_share: float) -> Form:
+    def form_for(self, labeled_share: float) -> Form:
         if self.form == "harmonic":
             return Form(self.form, 1 - min(labeled_share, 1))
         return Form(self.form, self.alpha or _ALPHAS[self.form])
@@ -112,7 +112,7 @@ class Propagation(NeighborLearner):
         def receive(key: int, messages: Iterator[Rows]) -> tuple[Array, tuple[Model, Convergence, int, int]]:
             features, labels, node = collapse(Rows.concatenate(messages), len(classes))
             weights = neighbor_graph(features, self.k, self.metric)
-            form = self._form(labels.labeled.mean())
+            form = self.form_for(labels.labeled.mean())
             scores, convergence = solve(weights, labels.seeds, form, self.max_iter, self.tol)
             sample = Sample.whole(features, labels, scores)
             correction = self._correction(sample, classes)
@@ -127,7 +127,7 @@ class Propagation(NeighborLearner):
 
     def _solved(self, nodes: Nodes, labeled: int) -> _Solved:
         if not coarse.is_needed(nodes.data.rows, labeled):
-            scores, details = self._scores(nodes, self._solver(self._form(labeled / nodes.data.rows)))
+            scores, details = self._scores(nodes, self._solver(self.form_for(labeled / nodes.data.rows)))
             sample = Sample.drawn(nodes, labeled, scores.blocks)
             return _Solved(nodes, scores, sample, self._correction(sample, nodes.data.classes), details)
         thinned = coarse.Thinned.of(nodes)
