@@ -67,7 +67,8 @@ def test_the_code_and_packages_are_shipped_and_a_killed_executor_changes_nothing
         launcher = subprocess.Popen([ROOT / "spark-submit.sh", *spark, *command], stderr=errors)
     try:
         wait_for("job 2", progress)
-        (executor,) = subprocess.check_output(["pgrep", "-P", str(worker.pid)]).split()
+        # The script that started the worker may have left it another child.
+        (executor,) = subprocess.check_output(["pgrep", "-P", str(worker.pid), "-f", "ExecutorBackend"]).split()
         os.kill(int(executor), signal.SIGKILL)
         assert launcher.wait(240) == 0, progress.read_text()
     finally:
