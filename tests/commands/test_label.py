@@ -116,9 +116,10 @@ def test_ids_and_partitions_change_nothing(tmp_path, ids, partitions):
 
 
 @pytest.mark.parametrize(("last", "message"), [(3, "the id 3 is on more than one row"), (None, "has no id")])
-def test_repeated_and_missing_ids_are_refused(tmp_path, last, message):
+@pytest.mark.parametrize("files", [3, 6])
+def test_repeated_and_missing_ids_are_refused(tmp_path, last, message, files):
     with pytest.raises(InputError, match=message):
-        label(write_parts(pa.table({"id": [*range(39), last], **two_groups()}), tmp_path / "in", 3))
+        label(write_parts(pa.table({"id": [*range(39), last], **two_groups()}), tmp_path / "in", files))
 
 
 def test_input_columns_are_never_replaced():

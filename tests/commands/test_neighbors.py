@@ -36,3 +36,8 @@ def test_queries_keep_their_own_ids():
 @pytest.mark.parametrize(("ids", "pairs"), [(["d", "a", "c", "b"], 12), (["alone"], 0)])
 def test_k_may_exceed_the_rows(ids, pairs):
     assert len(fewlabel.neighbors({"id": ids, "x": [0.5] * len(ids)}, k=10).rows) == pairs
+
+
+def test_repeated_ids_are_refused():
+    with pytest.raises(fewlabel.InputError, match="the id 'b' is on more than one row"):
+        fewlabel.neighbors({"id": ["b", "a", "b"], "x": [0.5, 1.5, 2.5]}, k=1)

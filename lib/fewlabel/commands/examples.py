@@ -68,7 +68,9 @@ class Examples:
 
     def refuse_repeated_ids(self) -> None:
         if (column := self.table.id_column) is not None:
-            in_id_order(self.table, self.ids, lambda part: part.table.select([column]))
+            ordered = in_id_order(self.table, self.ids, lambda part: part.table.select([column]))
+            if not ordered.is_checked:
+                ordered.table.parts.collect("order the ids", len)
 
     def by_id(self) -> tuple["Examples", OrderedTable]:
         """The same features with their rows in id order."""

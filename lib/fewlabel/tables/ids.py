@@ -15,6 +15,8 @@ from fewlabel.tables.table import Table
 
 _SAMPLES_PER_BLOCK = 16
 _MOST_BLOCKS_TO_OPEN = 12
+_MOST_BLOCKS_IN_ONE_TASK = 4
+_MOST_ROWS_IN_ONE_TASK = 50_000
 
 
 def _comparable(ids: pa.Array) -> Array:
@@ -83,6 +85,8 @@ class OrderedTable:
     least_ids: Array
     """Of each block."""
     offset: int | None
+    is_checked: bool = True
+    """False if repeated ids will be refused only by the first job that opens the table."""
 
     def block_of(self, ids: pa.Array) -> Array:
         return _ranges(self.least_ids, ids)
@@ -101,9 +105,12 @@ def in_id_order(table: Table, profile: IdProfile, columns: Callable[[Part], pa.T
         return OrderedTable(replace(table, parts=narrowed), least, profile.offset)
     column, name, splitters = table.id_column, table.name, profile.splitters
 
+    def plain(part: Part) -> pa.Table:
+        return part.table.set_column(part.table.column_names.index(column), column, part.ids)
+
     def send(part: Part) -> Iterator[tuple[int, int, pa.Table]]:
-        plain = part.table.set_column(part.table.column_names.index(column), column, part.ids)
-        return ((key, 0, plain.take(at)) for key, at in grouped(_ranges(splitters, part.ids)))
+        rows = plain(part)
+        return ((key, 0, rows.take(at)) for key, at in grouped(_ranges(splitters, part.ids)))
 
     def receive(key: int, pieces: Iterator[pa.Table]) -> tuple[pa.Table, dict[int, int]]:
         rows = pa.concat_tables(pieces).sort_by(column).combine_chunks()
@@ -114,6 +121,15 @@ def in_id_order(table: Table, profile: IdProfile, columns: Callable[[Part], pa.T
                 "Make the ids distinct, or name another column with --id."
             )
         return rows, {key: len(rows)}
+
+    if len(narrowed.keys) <= _MOST_BLOCKS_IN_ONE_TASK and table.rows <= _MOST_ROWS_IN_ONE_TASK:
+        # The first task that needs so small a table orders it, which spares a shuffle.
+        def whole(key: int) -> Part:
+            rows, _ = receive(key, (plain(narrowed.open(block)) for block in narrowed.keys))
+            return Part(rows, 0, name, None, column)
+
+        one = replace(table, parts=Blocks(narrowed.engine, [0], whole).keep(), starts=np.zeros(1, np.int64))
+        return OrderedTable(one, splitters[:1], None, is_checked=False)
 
     ordered, counts = narrowed.shuffle_and_aggregate("order the ids", send, receive, lambda a, b: a | b)
     starts = np.cumsum([0, *(counts[key] for key in ordered.keys)])[:-1]
