@@ -25,7 +25,7 @@ def _write(folder: Path, rows: int, shape: str, format: str) -> Path:
     (width, classes), random = SHAPES[shape], np.random.default_rng(11)
     kind = random.integers(classes, size=rows)
     latent = 2 * random.standard_normal((classes, 8))[kind] + random.standard_normal((rows, 8))
-    features = np.tanh(latent @ random.standard_normal((8, width)) / 6).astype(np.float32)
+    features = (1 + np.tanh(latent @ random.standard_normal((8, width)) / 6)).astype(np.float32)
     answers = {"kind": pa.array(kind, mask=np.arange(rows) >= 400), "target": latent[:, 0]}
     path = folder / f"rows.{format}"
     if format == "csv":
