@@ -1,7 +1,11 @@
 """The errors that reach users, and the wording that their messages share."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
+"""A full or forbidden disk, which no retry mends."""
 
 
 class InputError(ValueError):

@@ -8,10 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
-from fewlabel.errors import InputError
+from fewlabel.errors import CANNOT_WRITE, InputError
 from fewlabel.storage import Unreachable
-
-_NOT_WORTH_RETRYING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
 
 
 class _Carrier(InputError):
@@ -34,7 +32,7 @@ def _sorting_errors(is_first_contact: bool) -> Iterator[None]:
             raise InputError(f"A task on {os.uname().nodename} failed. {error}") from None
         raise OSError(str(error)) from None
     except OSError as error:
-        if error.errno in _NOT_WORTH_RETRYING:
+        if error.errno in CANNOT_WRITE:
             raise _Carrier(error) from None
         if error.errno == errno.ENOENT and is_first_contact:
             raise not_shared(error.strerror) from None

@@ -1,7 +1,6 @@
 """The `fewlabel` command line."""
 
 import argparse
-import errno
 import os
 import sys
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from typing import Any, NoReturn
 
 from fewlabel import __version__
 from fewlabel.commands.catalog import COMMANDS, Command, command_named
-from fewlabel.errors import InputError, JobFailed
+from fewlabel.errors import CANNOT_WRITE, InputError, JobFailed
 from fewlabel.options import Declaration, flag
 from fewlabel.report.summary import printable
 
@@ -38,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python would complain again as it flushes standard output on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS):
+        if error.errno not in CANNOT_WRITE:
             raise
         print(f"fewlabel: {error}. Any earlier result is whole, and the same command resumes.", file=sys.stderr)
         return 1
