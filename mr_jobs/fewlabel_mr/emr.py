@@ -12,6 +12,7 @@ from fewlabel.errors import InputError
 from fewlabel_mr.runners import ClusterSteps, StepLog
 
 _ENVIRONMENT = "/opt/fewlabel"
+_HADOOP_VERSION = "3"
 _ACTIVE = ["STARTING", "BOOTSTRAPPING", "RUNNING", "WAITING"]
 _DEFAULTS = {
     "image_version": "7.13.0",
@@ -32,6 +33,11 @@ class EMRSteps(ClusterSteps):
 
     def where_logs_are(self, log: StepLog) -> str:
         return f"Within minutes EMR puts the logs under {self._logs}" if self._logs else ""
+
+    def _runner(self, *arguments: str) -> Any:
+        runner = super()._runner(*arguments)
+        runner.get_hadoop_version = lambda: _HADOOP_VERSION  # mrjob would ask EMR at every step
+        return runner
 
     def _prepare(self) -> None:
         try:

@@ -1,5 +1,6 @@
 """The mrjob engine: each job of the block engine is one step of `BlockJob`."""
 
+import math
 import signal
 import sys
 import threading
@@ -16,7 +17,7 @@ from fewlabel.blocks import Engine
 from fewlabel.blocks.failures import run_guarded
 from fewlabel.blocks.scratch import FolderScratch
 from fewlabel.blocks.serialization import dumps
-from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
+from fewlabel.blocks.tasks import MOST_MERGED_AT_DRIVER, AggregateJob, Outcome, ShuffleJob
 from fewlabel.blocks.threads import cores
 from fewlabel.errors import InputError, JobFailed
 from fewlabel.progress import Advance
@@ -64,21 +65,26 @@ class MRJobEngine(Engine):
         shipped = self._folder / "mrjob" / str(len(self.jobs)) / "job"
         shipped.parent.remove()
         shipped.write(dumps(job))
-        arguments, reducers = ["--block-job", shipped.uri, "--launcher", packing.PYTHON], 1
+        arguments = ["--block-job", shipped.uri, "--launcher", packing.PYTHON]
+        tasks = [" ".join(map(str, keys)) for keys in np.array_split(job.keys, self.task_count(len(job.keys)))]
         if isinstance(job, ShuffleJob):
             arguments.append("--shuffle")
             reducers = max(self.partitions, self.task_count(max(len(job.keys), len(job.required_keys))))
-        arguments += ["--jobconf", f"mapreduce.job.reduces={reducers}"]
+        elif len(tasks) > MOST_MERGED_AT_DRIVER:
+            reducers = math.isqrt(len(tasks))  # so each reducer merges as many statistics as the launcher then does
+        else:
+            arguments.append("--map-only")
+            reducers = 0
         arguments += ["--jobconf", f"mapreduce.job.name=fewlabel: {job.name}"]
-        tasks = [" ".join(map(str, keys)) for keys in np.array_split(job.keys, self.task_count(len(job.keys)))]
         log = StepLog()
         try:
-            lines = self._steps.run(arguments, tasks, log)
+            with self._steps.running(arguments, tasks, reducers, log) as lines:
+                outcome = reduce(job.merge, (from_text(line.partition(b"\t")[2]) for line in lines), Outcome())
         except (StepFailedException, CalledProcessError):
             noted = [(failures_of(shipped) / name).read().decode() for name in sorted(failures_of(shipped).files())[:1]]
             raise JobFailed(job.name, "\n".join([*(noted or [str(log)]), self._steps.where_logs_are(log)])) from None
         shipped.parent.remove()
-        return reduce(job.merge, (from_text(line.partition(b"\t")[2]) for line in lines), Outcome())
+        return outcome
 
 
 def _steps_on(runner: str) -> type[Steps]:

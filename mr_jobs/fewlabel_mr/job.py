@@ -2,12 +2,14 @@
 
 Each line of input names the blocks of one map task, which opens them from the shared file system.
 
-- To aggregate, the mapper emits the merged statistic of its blocks, and combiner and reducer merge statistics.
+- To aggregate, the mapper emits the merged statistic of its blocks. The launcher merges a few of those itself, and more
+  pass through reducers first. There is no combiner: it would cost a process, and get one value.
 - To shuffle, the mapper emits `key, sort key, message`. Hadoop partitions on the first field and sorts on two, so
   the reducer streams each key's messages in order, stores the block that it makes, and emits its statistics.
 """
 
 import base64
+import gc
 import threading
 import traceback
 import uuid
@@ -30,6 +32,7 @@ from fewlabel.storage import Location
 
 _OUTCOME = b"outcome"
 _SECONDS_BETWEEN_STATUS = 60
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 Pairs = Iterator[tuple[bytes, bytes]]
 
@@ -68,14 +71,17 @@ class BlockJob(MRJob):  # type: ignore[misc]
         self.add_passthru_arg("--block-job", help="the URI of the serialised job")
         self.add_passthru_arg("--launcher", default=packing.PYTHON, help="the Python that serialised it")
         self.add_passthru_arg("--shuffle", action="store_true", help="shuffle messages, rather than aggregate")
+        self.add_passthru_arg("--map-only", action="store_true", help="leave all merging to the launcher")
 
     def sort_values(self) -> bool:
         return bool(self.options.shuffle)
 
     def steps(self) -> list[MRStep]:
         if self.options.shuffle:
-            return [MRStep(mapper=self.send, reducer=self.receive, reducer_final=self.report)]
-        return [MRStep(mapper=self.summarise, combiner=self.merge, reducer=self.merge)]
+            return [MRStep(mapper=self.send, reducer=self.receive, reducer_final=self.report_received)]
+        if self.options.map_only:
+            return [MRStep(mapper=self.summarise)]
+        return [MRStep(mapper=self.summarise, reducer=self.merge, reducer_final=self.report_merged)]
 
     @cached_property
     def job(self) -> Any:
@@ -102,12 +108,17 @@ class BlockJob(MRJob):  # type: ignore[misc]
         )
 
     def summarise(self, _: None, line: bytes) -> Pairs:
+        job, keys = self.job, _keys(line)
+        with single_threaded_blas():
+            yield _sortable(keys[0]), to_text(job.combined(map(job.map, keys)))
+
+    def merge(self, key: bytes, outcomes: Iterable[bytes]) -> None:
         job = self.job
         with single_threaded_blas():
-            yield _OUTCOME, to_text(reduce(job.merge, map(job.map, _keys(line))))
+            self._received = reduce(job.merge, map(from_text, outcomes), self._received)
 
-    def merge(self, key: bytes, outcomes: Iterable[bytes]) -> Pairs:
-        yield key, to_text(reduce(self.job.merge, map(from_text, outcomes), Outcome()))
+    def report_merged(self) -> Pairs:
+        yield _OUTCOME, to_text(self._received)
 
     def send(self, _: None, line: bytes) -> Pairs:
         job = self.job
@@ -121,8 +132,8 @@ class BlockJob(MRJob):  # type: ignore[misc]
         with single_threaded_blas():
             self._received = job.merge(self._received, job.reduce(int(key, 16) - 2**63, messages))
 
-    def report(self) -> Pairs:
-        yield _OUTCOME, to_text(self._received)
+    def report_received(self) -> Pairs:
+        yield _OUTCOME, to_text(self.job.combined([self._received]))
 
     def execute(self) -> None:
         """Hadoop kills a task that stays silent for ten minutes."""
@@ -145,4 +156,7 @@ class BlockJob(MRJob):  # type: ignore[misc]
 
 
 if __name__ == "__main__":
+    # Most of a short task is importing and exiting, and the collector would search all modules again and again in both.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     BlockJob.run()
+    gc.freeze()

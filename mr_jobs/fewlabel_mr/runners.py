@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from subprocess import CalledProcessError
+from subprocess import PIPE, CalledProcessError, Popen
 from typing import Any
 
 from mrjob.conf import find_mrjob_conf
@@ -73,23 +73,36 @@ class Steps:
         self._folder = Path(self._held.enter_context(tempfile.TemporaryDirectory(prefix="fewlabel-mrjob-")))
         self.defaults: dict[str, Any] = {"bootstrap_mrjob": False, "cleanup": ["TMP"], "cleanup_on_failure": ["TMP"]}
         """Options beneath those of mrjob.conf and the command line, which mrjob merges with them."""
+        # Tasks use one BLAS thread, and so need not start one for each core.
+        self.defaults["cmdenv"] = {} if alias == "inline" else {"OPENBLAS_NUM_THREADS": "1"}
 
-    def run(self, arguments: Sequence[str], tasks: Sequence[str], log: StepLog) -> list[bytes]:
-        """Run a step with a mapper for each of `tasks`, and return its lines of output."""
+    @contextmanager
+    def running(
+        self, arguments: Sequence[str], tasks: Sequence[str], reducers: int, log: StepLog
+    ) -> Iterator[Iterator[bytes]]:
+        """Run a step with a mapper for each of `tasks`, and give its lines of output one at a time."""
+        with log.listening():
+            self._get_ready()
         (listing := self._folder / "tasks").write_text("".join(f"{task}\n" for task in tasks))
-        with log.listening(), self._runner(*arguments, str(listing)) as runner:
+        arguments = [*arguments, "--jobconf", f"mapreduce.job.reduces={reducers}", str(listing)]
+        with log.listening(), self._runner(*arguments) as runner:
+            # On this machine mrjob ignores that setting, and starts two reducers for each that this counts.
+            runner._num_reducers = lambda step: reducers / 2
             try:
                 runner.run()
             except KeyboardInterrupt:
                 self._stop(runner, log)
                 raise
-            return self._output(runner)
+            yield self._output(runner)
 
     def where_logs_are(self, log: StepLog) -> str:
         return ""
 
     def close(self) -> None:
         self._held.close()
+
+    def _get_ready(self) -> None:
+        """Whatever must precede a step."""
 
     def _runner(self, *arguments: str) -> Any:
         job = BlockJob([*self._arguments, *arguments])
@@ -98,8 +111,8 @@ class Steps:
         job.options.conf_paths = [str(defaults), *(filter(None, [find_mrjob_conf()]) if given is None else given)]
         return job.make_runner()
 
-    def _output(self, runner: Any) -> list[bytes]:
-        return [line.rstrip(b"\r\n") for line in to_lines(runner.cat_output())]
+    def _output(self, runner: Any) -> Iterator[bytes]:
+        yield from to_lines(runner.cat_output())
 
     def _stop(self, runner: Any, log: StepLog) -> None:
         """End a step that would go on without its launcher."""
@@ -112,18 +125,16 @@ class ClusterSteps(Steps):
         super().__init__(alias, arguments)
         self.defaults |= {
             "jobconf": _MEMORY,
-            "cmdenv": packing.storage_variables(),
+            "cmdenv": self.defaults["cmdenv"] | packing.storage_variables(),
             "label": "fewlabel",
             "check_input_paths": False,
         }
         self._is_ready = False
 
-    def run(self, arguments: Sequence[str], tasks: Sequence[str], log: StepLog) -> list[bytes]:
+    def _get_ready(self) -> None:
         if not self._is_ready:
-            with log.listening():
-                self._prepare()
+            self._prepare()
             self._is_ready = True
-        return super().run(arguments, tasks, log)
 
     def _prepare(self) -> None:
         raise NotImplementedError
@@ -154,10 +165,17 @@ class ClusterSteps(Steps):
 
 
 class HadoopSteps(ClusterSteps):
+    _version: str | None = None
+
+    def _runner(self, *arguments: str) -> Any:
+        runner = super()._runner(*arguments)
+        runner.fs.hadoop._hadoop_version = self._version  # mrjob would start a JVM to ask at every step
+        return runner
+
     def _prepare(self) -> None:
         holder = self._runner()
         try:
-            holder.get_hadoop_version()
+            self._version = holder.get_hadoop_version()
         except (OSError, CalledProcessError) as error:
             raise InputError(
                 f"-r hadoop cannot run `hadoop` ({error}). Launch from a machine that has Hadoop's client, and set "
@@ -174,10 +192,16 @@ class HadoopSteps(ClusterSteps):
             return ""
         return f"The tasks' logs: yarn logs -applicationId {log.hadoop_job.replace('job_', 'application_')}"
 
-    def _output(self, runner: Any) -> list[bytes]:
-        # mrjob would start a JVM for each reducer's file.
-        text = runner.fs.hadoop.invoke_hadoop(["fs", "-text", f"{runner.get_output_dir()}/part-*"], return_stdout=True)
-        return list(text.splitlines())
+    def _output(self, runner: Any) -> Iterator[bytes]:
+        # mrjob would start a JVM for each task's file, or else hold them all at once.
+        command = [*runner.get_hadoop_bin(), "fs", "-text", f"{runner.get_output_dir()}/part-*"]
+        with tempfile.TemporaryFile() as errors:
+            with Popen(command, stdout=PIPE, stderr=errors) as reader:
+                yield from reader.stdout or ()
+            if reader.returncode:
+                errors.seek(0)
+                logging.getLogger("mrjob").error(errors.read().decode(errors="replace"))
+                raise CalledProcessError(reader.returncode, command)
 
     def _stop(self, runner: Any, log: StepLog) -> None:
         if log.hadoop_job:

@@ -20,14 +20,13 @@ from fewlabel.blocks import Engine
 from fewlabel.blocks.failures import run_guarded
 from fewlabel.blocks.scratch import FolderScratch
 from fewlabel.blocks.serialization import dumps, loads
-from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob, SortKey
+from fewlabel.blocks.tasks import MOST_MERGED_AT_DRIVER, AggregateJob, Outcome, ShuffleJob, SortKey
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import JobFailed
 from fewlabel.progress import Advance, Progress
 from fewlabel.storage import Location
 from fewlabel_spark.session import quiet_builder, ship_code
 
-_MOST_MERGED_AT_DRIVER = 16
 _SECONDS_BETWEEN_POLLS = 0.25
 _JVM_ERRORS = (Py4JError, PySparkException, ConnectionError)
 
@@ -37,7 +36,7 @@ Record = tuple[tuple[int, SortKey], bytes]
 def _summarise(shipped: bytes, tasks: Iterable[list[int]]) -> list[bytes]:
     job = loads(shipped)
     with single_threaded_blas():
-        return [dumps(reduce(job.merge, map(job.map, keys))) for keys in tasks]
+        return [dumps(job.combined(map(job.map, keys))) for keys in tasks]
 
 
 def _send(shipped: bytes, tasks: Iterable[list[int]]) -> Iterator[Record]:
@@ -52,7 +51,7 @@ def _receive(shipped: bytes, records: Iterable[Record]) -> list[bytes]:
     inboxes = itertools.groupby(records, lambda record: record[0][0])
     with single_threaded_blas():
         outcomes = (job.reduce(key, (loads(message) for _, message in inbox)) for key, inbox in inboxes)
-        return [dumps(reduce(job.merge, outcomes, Outcome()))]
+        return [dumps(job.combined(outcomes))]
 
 
 def _merge(shipped: bytes, a: bytes, b: bytes) -> bytes:
@@ -99,7 +98,7 @@ class SparkEngine(Engine):
             records = records.repartitionAndSortWithinPartitions(reducers, _destination)
             outcomes = records.mapPartitions(partial(_receive, shipped))
         with self._watched(job.name, advance):
-            if outcomes.getNumPartitions() <= _MOST_MERGED_AT_DRIVER:
+            if outcomes.getNumPartitions() <= MOST_MERGED_AT_DRIVER:
                 return reduce(job.merge, map(loads, outcomes.collect()), Outcome())
             merged: Outcome = loads(outcomes.treeReduce(partial(_merge, shipped), depth=3))
             return merged

@@ -37,7 +37,7 @@ def run_streaming(arguments):
     option = dict(zip(arguments[1::2], arguments[2::2], strict=True))
     assert all(Location(file.partition("#")[0]).exists() for file in option["-files"].split(","))
     lines = [b"0\t" + line for line in Location(option["-input"]).read().splitlines(keepends=True)]
-    for stage in ("-mapper", "-reducer"):
+    for stage in filter(option.get, ("-mapper", "-reducer")):
         task = BlockJob(shlex.split(option[stage])[2:])
         task.sandbox(stdin=io.BytesIO(b"".join(sorted(lines)))).execute()
         lines = task.stdout.getvalue().splitlines(keepends=True)

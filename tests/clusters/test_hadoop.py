@@ -1,6 +1,7 @@
 """`-r hadoop` on Hadoop's own local runner, with its input format, partitioner, sort and distributed cache."""
 
 import os
+import re
 import sys
 
 import numpy as np
@@ -55,6 +56,7 @@ def test_a_whole_fit_uploads_the_code_once_and_leaves_no_temporary_files(run, ha
     np.testing.assert_allclose(rows_of(tmp_path / "out")["prediction"], y, atol=1e-9)
     calls = (tmp_path / "calls").read_text().splitlines()
     assert sum(call.startswith("jar") for call in calls) > 2
+    assert calls.count("version") == 1
     assert sum(call.startswith("fs -put") and "fewlabel-code" in call for call in calls) == 1
     assert not list((tmp_path / "hadoop-tmp").iterdir())
     assert not (tmp_path / "out/_work").exists()
@@ -85,3 +87,13 @@ def test_a_launcher_without_hadoop_is_told_so(tmp_path):
     engine = MRJobEngine(Location.of(tmp_path), 1, ["-r", "hadoop", "--hadoop-bin", str(tmp_path / "none")])
     with engine, pytest.raises(InputError, match="set HADOOP_HOME or give --hadoop-bin"):
         Blocks.of(engine, [0]).aggregate("count", abs, max)
+
+
+@pytest.mark.jvm
+def test_hadoops_own_counter_shows_the_counted_bytes_in_base64(hadoop, tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr("fewlabel_mr.runners.StepLog.emit", lambda log, record: said.append(record.getMessage()))
+    with MRJobEngine(Location.of(tmp_path / "scratch"), 1, [*hadoop, *PREPARED_PYTHON]) as engine:
+        Blocks.of(engine, [np.ones(100_000)]).shuffle("send", lambda block: [(0, 0, block)], lambda key, _: key)
+    written = re.findall(r"Map output bytes=(\d+)", "\n".join(said))[-1]
+    assert int(written) == pytest.approx(engine.jobs[0].shuffled_bytes * 4 / 3, rel=0.01)

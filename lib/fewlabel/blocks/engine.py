@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from fewlabel.blocks.scratch import Scratch
+from fewlabel.blocks.scratch import MemoryScratch, Scratch
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.progress import Advance, Progress
 
@@ -27,6 +27,9 @@ class JobRecord:
     phase: Phase
     seconds: float
     shuffled_bytes: int
+    """Of the messages from mappers to reducers, before any encoding or compression that an engine adds."""
+    partial_bytes: int
+    """Of the statistics that tasks send on to be merged. A run that is wholly in memory does not weigh them."""
     resumed: bool
 
 
@@ -54,6 +57,7 @@ class Engine(ABC):
         self.partitions = partitions
         """How many tasks should run side by side."""
         self._resumable = False
+        self._weighs = not isinstance(scratch, MemoryScratch)
         self.progress = Progress()
         self.phase: Phase = "fit"
         self.remark = ""
@@ -103,7 +107,7 @@ class Engine(ABC):
         return max(1, min(blocks, self.partitions), -(-blocks // _MOST_BLOCKS_PER_TASK))
 
     def aggregate(self, name: str, keys: Sequence[int], mapper: Callable[[int], S], merge: Callable[[S, S], S]) -> S:
-        statistic: S = self._finish(AggregateJob(name, keys, merge, mapper)).statistic
+        statistic: S = self._finish(AggregateJob(name, keys, merge, mapper, weighs_statistics=self._weighs)).statistic
         return statistic
 
     def shuffle(
@@ -115,7 +119,9 @@ class Engine(ABC):
         merge: Callable[[S, S], S],
         required_keys: Sequence[int],
     ) -> tuple[list[int], S]:
-        outcome = self._finish(ShuffleJob(name, keys, merge, send, receive, required_keys))
+        outcome = self._finish(
+            ShuffleJob(name, keys, merge, send, receive, required_keys, weighs_statistics=self._weighs)
+        )
         return sorted(outcome.keys), outcome.statistic
 
     def _finish(self, job: AggregateJob | ShuffleJob) -> Outcome:
@@ -136,5 +142,7 @@ class Engine(ABC):
             if self._resumable:
                 self.scratch.put(_JOURNAL, number, (job.name, outcome))
         seconds = time.perf_counter() - started
-        self.jobs.append(JobRecord(job.name, self.phase, seconds, outcome.shuffled_bytes, resumed))
+        self.jobs.append(
+            JobRecord(job.name, self.phase, seconds, outcome.shuffled_bytes, outcome.partial_bytes, resumed)
+        )
         return outcome

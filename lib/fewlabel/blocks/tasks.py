@@ -1,7 +1,9 @@
 """A job as an engine sees it: mappers, perhaps reducers, and outcomes that merge."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from traceback import format_exception
 from typing import Any
 
@@ -11,6 +13,9 @@ from fewlabel.errors import InputError
 SortKey = tuple[int, int, int]
 """The sender's sort key, its own key, and the message's number: a total order, so that every engine agrees."""
 Envelope = tuple[int, SortKey, Any]
+
+MOST_MERGED_AT_DRIVER = 16
+"""The outcomes of more tasks than this are first merged on the cluster."""
 
 _ERRORS_KEY = 2**63 - 1
 
@@ -23,6 +28,7 @@ class Outcome:
     statistic: Any = None
     shuffled_bytes: int = 0
     error: tuple[int, Exception] | None = None
+    partial_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Job:
     name: str
     keys: Sequence[int]
     merge_statistics: Callable[[Any, Any], Any]
+    weighs_statistics: bool = field(default=True, kw_only=True)
 
     def merge(self, a: Outcome, b: Outcome) -> Outcome:
         if errors := [outcome.error for outcome in (a, b) if outcome.error]:
@@ -37,7 +44,17 @@ class Job:
         if not (a.keys and b.keys):
             return a if a.keys else b
         statistic = self.merge_statistics(a.statistic, b.statistic)
-        return Outcome(a.keys + b.keys, statistic, a.shuffled_bytes + b.shuffled_bytes)
+        shuffled, partial = a.shuffled_bytes + b.shuffled_bytes, a.partial_bytes + b.partial_bytes
+        return Outcome(a.keys + b.keys, statistic, shuffled, partial_bytes=partial)
+
+    def combined(self, outcomes: Iterable[Outcome]) -> Outcome:
+        """What a task that takes several keys sends on: one statistic, and so the bytes of that one alone."""
+        return self._weighed(reduce(self.merge, outcomes, Outcome()))
+
+    def _weighed(self, outcome: Outcome) -> Outcome:
+        if outcome.statistic is None or not self.weighs_statistics:
+            return outcome
+        return replace(outcome, partial_bytes=size_of(outcome.statistic))
 
 
 @dataclass(frozen=True)
@@ -46,7 +63,7 @@ class AggregateJob(Job):
 
     def map(self, key: int) -> Outcome:
         try:
-            return Outcome((key,), self.mapper(key))
+            return self._weighed(Outcome((key,), self.mapper(key)))
         except InputError as error:
             return Outcome(error=(key, error))
 
@@ -85,11 +102,12 @@ class ShuffleJob(Job):
                     yield message
 
         try:
-            statistic = self.receive(key, weighed())
+            statistic = self.receive(key, inbox := weighed())
+            deque(inbox, maxlen=0)  # A message that was not read has travelled all the same.
         except InputError as error:
             return Outcome(error=(key, error))
         except (LookupError, ValueError, StopIteration) as error:
             # Perhaps for want of a failed sender's messages, in which case that sender's error is the one to show.
             failure = RuntimeError(f"a reducer of {self.name!r} failed:\n{''.join(format_exception(error))}")
             return Outcome(error=(_ERRORS_KEY, failure))
-        return Outcome((key,), statistic, sum(sizes))
+        return self._weighed(Outcome((key,), statistic, sum(sizes)))
