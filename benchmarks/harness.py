@@ -3,14 +3,19 @@
 import gzip
 import os
 import statistics
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+Row = dict[str, str]
+"""What a benchmark yields: a row of a table, from column heading to cell."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +44,26 @@ def timed(work: Callable[[], Any], repeats: int, warm_up: Callable[[], Any] | No
     return Timing(float("nan") if warm_up else seconds[0], statistics.median(seconds[1:]), result)
 
 
-def report(work: str, ours: Timing, peer_name: str, peer: Timing, quality: str) -> None:
-    """Print a row of the table in docs/benchmarks.md."""
+def figure(value: float) -> str:
+    """Three significant digits, without an exponent."""
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
+def versus(work: str, ours: Timing, peer_name: str, peer: Timing, quality: str) -> Row:
+    """A row of the tables that set the product against a peer."""
 
     def seconds(timing: Timing) -> str:
-        return f"{timing.warm:.3g}" + ("" if np.isnan(timing.cold) else f" ({timing.cold:.3g})")
+        return figure(timing.warm) + ("" if np.isnan(timing.cold) else f" ({figure(timing.cold)})")
 
-    cells = [work, seconds(ours), peer_name, seconds(peer), f"{peer.warm / ours.warm:.1f}x", quality]
-    print("| " + " | ".join(cells) + " |", flush=True)
+    ratio = peer.warm / ours.warm
+    return {
+        "work": work,
+        "fewlabel": seconds(ours),
+        "peer": peer_name,
+        "peer's time": seconds(peer),
+        "ratio": f"{ratio:.{2 if ratio < 1 else 1}f}x",
+        "quality": quality,
+    }
 
 
 def fashion(settings: Settings) -> tuple[np.ndarray, np.ndarray]:
@@ -94,3 +111,10 @@ def cached_frame(spark: Any, rows: pa.Table, folder: Path) -> Any:
     frame = frame.withColumn("features", array_to_vector("features")).cache()
     frame.count()
     return frame
+
+
+@contextmanager
+def on_spark(rows: pa.Table) -> Iterator[Any]:
+    """The table's cached frame, in a session that ends with the block."""
+    with spark_session() as spark, tempfile.TemporaryDirectory() as folder:
+        yield cached_frame(spark, rows, Path(folder))

@@ -1,16 +1,20 @@
 """`predict` with ONNX models, against one call of ONNX Runtime on the whole array."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 import fewlabel
-from benchmarks.harness import Settings, blobs, report, table, timed
+from benchmarks.harness import Row, Settings, blobs, table, timed, versus
 from fewlabel.imported.onnx import runtime
 
 
-def bench_onnx(settings: Settings) -> None:
+def bench_onnx(settings: Settings) -> Iterator[Row]:
+    """Two-class models from scikit-learn. The peer is the bare call on the whole array; ours also opens the model,
+    checks the input and builds the result's columns, which weighs most with the smallest model.
+    """
     library = runtime()
     from skl2onnx import to_onnx
     from sklearn.ensemble import RandomForestClassifier
@@ -34,4 +38,4 @@ def bench_onnx(settings: Settings) -> None:
             peer = timed(lambda session=session: session.run(None, {"X": features}), settings.repeats)
             del session
             same = np.mean(ours.result.rows["prediction"].to_numpy() == peer.result[0])
-            report(f"`predict`, ONNX {name}, blobs", ours, "one ONNX Runtime call", peer, f"{same:.2%} the same")
+            yield versus(f"`predict`, ONNX {name}, blobs", ours, "one ONNX Runtime call", peer, f"{same:.2%} the same")

@@ -1,10 +1,11 @@
-"""Fits on 6 GB of features, in process, under a cap of 2 GB. It needs about 20 GB of temporary disk."""
+"""Fits on 6 GB of features, in process, under a cap of 2 GB."""
 
 import os
 import resource
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, Popen
@@ -12,8 +13,9 @@ from subprocess import DEVNULL, Popen
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.dataset import dataset
 
-from benchmarks.harness import Settings, table
+from benchmarks.harness import Row, Settings, table
 
 CAP_BYTES = 2 * 10**9
 WIDTH = 32
@@ -42,8 +44,11 @@ def write_blobs(folder: Path, files: int) -> None:
         pq.write_table(rows, folder / f"part-{number}.parquet", compression="none", use_dictionary=False)
 
 
-def fit_under_cap(name: str, blobs: Path) -> None:
-    """The cap is on all that the process allocates. The peak also counts the pages of files that it has mapped."""
+def _tally(prediction: np.ndarray, truth: np.ndarray, target: np.ndarray) -> tuple[float, float, float]:
+    return len(truth), np.sum(prediction == truth), np.sum((prediction - target) ** 2)
+
+
+def fit_under_cap(name: str, blobs: Path) -> Row:
     command, *options = FITS[name]
     with tempfile.TemporaryDirectory(dir=blobs.parent) as out:
         started = time.perf_counter()
@@ -53,20 +58,21 @@ def fit_under_cap(name: str, blobs: Path) -> None:
         _, status, usage = os.wait4(fit.pid, 0)
         seconds, peak = time.perf_counter() - started, usage.ru_maxrss * 1024
         if status or peak > CAP_BYTES:
-            raise SystemExit(f"{name} ended with status {status}, at a peak of {peak / 1e9:.2f} GB")
-        rows = pq.read_table(Path(out, "rows"), columns=["prediction", "truth", "target"])
-    prediction, truth, target = (column.to_numpy() for column in rows.columns)
-    if command == "label":
-        quality = f"{np.mean(prediction == truth):.1%} right"
-    else:
-        quality = f"RMSE {np.sqrt(np.mean((prediction - target) ** 2)):.4f}, with noise of 1"
-    size = f"{len(rows):,} rows, {len(rows) * WIDTH * 8 / 1e9:.1f} GB"
-    cpu = usage.ru_utime + usage.ru_stime
-    print(f"| {name} | {size} | {peak / 1e9:.2f} GB | {seconds:.0f} s, {cpu:.0f} s of CPU | {quality} |", flush=True)
+            raise RuntimeError(f"{name} ended with status {status}, at a peak of {peak / 1e9:.2f} GB")
+        # Batch by batch, since the next fit's peak starts from the size of this process.
+        batches = dataset(Path(out, "rows")).to_batches(columns=["prediction", "truth", "target"], use_threads=False)
+        rows, right, squares = np.sum([_tally(*(each.to_numpy() for each in batch.columns)) for batch in batches], 0)
+    quality = f"{right / rows:.1%} right" if command == "label" else f"RMSE {np.sqrt(squares / rows):.4f}; noise 1"
+    size = f"{rows:,.0f} rows, {rows * WIDTH * 8 / 1e9:.1f} GB"
+    cells = f"`{name}`", size, f"{peak / 1e9:.2f} GB", f"{seconds:.0f}", quality
+    return dict(zip(("method", "features", "peak memory", "seconds", "quality"), cells, strict=True))
 
 
-def bench_larger_than_memory(settings: Settings) -> None:
+def bench_larger_than_memory(settings: Settings) -> Iterator[Row]:
+    """One run of the command, from file to file, in a process that may allocate 2 GB. The rows are like blobs, and one
+    in 25,000 has a label. The peak also counts the pages of mapped files. It needs about 20 GB of temporary disk.
+    """
     with tempfile.TemporaryDirectory() as folder:
         write_blobs(Path(folder, "blobs"), FILES)
         for name in FITS:
-            fit_under_cap(name, Path(folder, "blobs"))
+            yield fit_under_cap(name, Path(folder, "blobs"))

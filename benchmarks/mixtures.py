@@ -1,27 +1,20 @@
-"""Mixtures: one EM step against scikit-learn and MLlib, and the accuracy of the semi-supervised methods."""
+"""Mixtures: one EM step against scikit-learn, and the accuracy of the semi-supervised methods."""
 
-import statistics
-import tempfile
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from scipy import special, stats
 
-import fewlabel
-from benchmarks.harness import Settings, Timing, blobs, cached_frame, report, spark_session, table, timed
+from benchmarks.few_labels import SETS, four_draws, label, share_right
+from benchmarks.harness import Row, Settings, blobs, timed, versus
 from fewlabel.blocks import Dataset, LocalEngine
 from fewlabel.learners.mixture import GaussianMixture, em
 
-_WORK = "one EM step, 1M x 32, 10 full covariances"
-_MORE_STEPS = 4
 
-
-def bench_em_step(settings: Settings) -> None:
-    """Both sides take the same step, from the same parameters."""
+def bench_em_step(settings: Settings) -> Iterator[Row]:
+    """Both sides take the same one step, from the same parameters."""
     from sklearn import mixture
 
     features = blobs()[0]
@@ -39,64 +32,28 @@ def bench_em_step(settings: Settings) -> None:
 
     theirs = timed(peer_step, settings.repeats)
     gap = np.abs(ours.result.mixture.components.covariances() - theirs.result).max()
-    report(f"{_WORK}, in process", ours, "scikit-learn", theirs, f"covariances differ by at most {gap:.0e}")
+    quality = f"covariances differ by at most {gap:.0e}"
+    yield versus("an EM step, blobs, 10 full covariances", ours, "scikit-learn `GaussianMixture`", theirs, quality)
 
 
-def _log_likelihood(features: np.ndarray, weights: Any, means: Any, covariances: Any) -> float:
-    """Computed alike for both sides: MLlib's own figure adds machine epsilon to every density."""
-    densities = [stats.multivariate_normal(*pair).logpdf(features) for pair in zip(means, covariances, strict=True)]
-    return float(special.logsumexp(densities, b=np.array(weights)[:, None], axis=0).mean())
-
-
-def bench_em_step_spark(settings: Settings) -> None:
-    """Our step is the median of its jobs. MLlib's is what each further step adds to a fit of one step."""
-    from pyspark.ml import clustering
-
-    import fewlabel_spark
-
-    features, spark = blobs()[0], spark_session()
-    estimator = fewlabel_spark.GaussianMixture(k=10, covariance="full", restarts=1, maxIter=1 + _MORE_STEPS, tol=0)
-    with tempfile.TemporaryDirectory() as folder:
-        frame = cached_frame(spark, table(features), Path(folder))
-        whole = timed(lambda: estimator.fit(frame), settings.repeats)
-        short, long = (
-            timed(partial(clustering.GaussianMixture(k=10, maxIter=steps, tol=0, seed=0).fit, frame), settings.repeats)
-            for steps in (1, 1 + _MORE_STEPS)
-        )
-    ours = statistics.median(job["seconds"] for job in whole.result.report["jobs"] if job["name"] == "EM step")
-    theirs = (long.warm - short.warm) / (long.result.summary.numIter - short.result.summary.numIter)
-    shown, gaussians = whole.result.trained.describe(), long.result.gaussians
-    fits = (
-        (shown["weights"], shown["means"], shown["covariances"]),
-        (long.result.weights, [g.mean.toArray() for g in gaussians], [g.cov.toArray() for g in gaussians]),
+def _accuracy(settings: Settings, name: str, **options: Any) -> str:
+    rows = pq.read_table(settings.data / f"{name}.parquet")
+    truth, rows = np.unique(rows["label"].to_numpy(), return_inverse=True)[1], rows.drop_columns("label")
+    tables = (
+        rows.append_column("label", pa.array(truth, mask=~known)) for known in four_draws(settings, name, len(rows))
     )
-    quality = "mean log-likelihood {:.2f} against {:.2f}".format(
-        *(_log_likelihood(features[:20_000], *f) for f in fits)
-    )
-    report(f"{_WORK}, Spark", Timing(np.nan, ours, None), "MLlib", Timing(np.nan, theirs, None), quality)
-    steps = f"{whole.result.report['iterations']} steps against {long.result.summary.numIter}"
-    report("the whole of that fit, Spark", whole, "MLlib", long, steps)
-    spark.stop()
+    return f"{np.mean([share_right(label(given, **options), truth) for given in tables]):.1%}"
 
 
-def _accuracy(settings: Settings, name: str, **options: Any) -> float:
-    """Per cent of the unlabelled rows that are right, over the draws; an abstention is wrong."""
-    rows, scores = pq.read_table(settings.data / f"{name}.parquet"), []
-    truth = rows["label"].to_numpy()
-    for draw in pq.read_table(settings.data / "draws.parquet").to_pylist():
-        if draw["dataset"] == name:
-            hidden = ~np.isin(rows["id"], draw["labelled_ids"])
-            given = rows.drop_columns("label").append_column("label", pa.array(truth, mask=hidden))
-            predicted = fewlabel.label(given, label="label", **options).rows["prediction"].to_numpy()
-            scores.append(np.mean(predicted[hidden] == truth[hidden]))
-    return 100 * float(np.mean(scores))
-
-
-def bench_mixture_accuracy(settings: Settings) -> None:
-    methods = ("logistic", "mixture", "cluster-vote", "self-training")
-    print("| set | " + " | ".join(methods) + " |")
-    for name in ("ssl_g241c", "ssl_digit1", "ssl_coil", "pendigits", "satimage"):
-        print(f"| {name} | " + " | ".join(f"{_accuracy(settings, name, method=m):.1f}" for m in methods) + " |")
-    for options in ({}, {"counts": True}, {"unlabeled_weight": 0}):
-        score = _accuracy(settings, "ag_news", method="naive-bayes", text="text", **options)
-        print(f"ag_news, naive-bayes {options}: {score:.1f}")
+def bench_mixture_accuracy(settings: Settings, sets=SETS[:-1]) -> Iterator[Row]:
+    """The share of unlabelled rows that are right, as the mean of the four draws; an abstention is wrong. Compare
+    `logistic` in `auto_accuracy`: on `satimage`, whose classes are no Gaussian clusters, unlabelled rows mislead.
+    """
+    for name in sets:
+        methods = "mixture", "cluster-vote", "self-training"
+        yield {"set": f"`{name}`"} | {f"`{method}`": _accuracy(settings, name, method=method) for method in methods}
+    ways = {"`naive-bayes`": {}, "with `--counts`": {"counts": True}, "labelled rows alone": {"unlabeled_weight": 0}}
+    yield {"set": "`ag_news`"} | {
+        way: _accuracy(settings, "ag_news", method="naive-bayes", text="text", **options)
+        for way, options in ways.items()
+    }

@@ -1,8 +1,9 @@
 """The kNN join against faiss, pynndescent, Spark and its own nested loop, and its recall on public data."""
 
-import tempfile
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 import fewlabel
-from benchmarks.harness import Settings, blobs, cached_frame, fashion, report, spark_session, table, timed
+from benchmarks.harness import Row, Settings, Timing, blobs, fashion, on_spark, table, timed, versus
 
 K = 10
 
@@ -29,7 +30,8 @@ def _join(rows: pa.Table, method: str, **options: Any) -> Callable[[], Any]:
     return lambda: fewlabel.neighbors(rows, k=K, method=method, **options)
 
 
-def bench_neighbors_exact(settings: Settings) -> None:
+def bench_neighbors_exact(settings: Settings) -> Iterator[Row]:
+    """The index is included. The BLAS in faiss's wheel may not recognise a recent processor, which would slow it."""
     import faiss
 
     features = fashion(settings)[0]
@@ -42,46 +44,56 @@ def bench_neighbors_exact(settings: Settings) -> None:
     ours = timed(_join(table(features), "exact"), settings.repeats)
     peer = timed(lambda: flat(features), settings.repeats, lambda: flat(features[:2000]))
     quality = f"faiss finds {_recall(peer.result, _lists(ours.result)):.5f} of our pairs"
-    report("exact 10-NN self-join, fashion", ours, "faiss IndexFlatL2", peer, quality)
+    yield versus("exact 10-NN self-join, fashion", ours, "faiss `IndexFlatL2`", peer, quality)
 
 
-def _approximate(settings: Settings, name: str, make_peer: Callable[..., Callable[[], np.ndarray]]) -> None:
+def _cheapest(
+    settings: Settings, search: Callable[[int], np.ndarray], efforts: Iterable[int], truth: np.ndarray
+) -> tuple[int, Timing]:
+    """The least effort that reaches a recall of 0.95, and its time."""
+    seconds = []
+    for effort in efforts:
+        started = time.perf_counter()
+        found = search(effort)
+        seconds.append(time.perf_counter() - started)
+        if _recall(found, truth) >= 0.95:
+            return effort, replace(timed(partial(search, effort), settings.repeats, lambda: None), cold=seconds[0])
+    raise RuntimeError("the peer never reached the recall")
+
+
+def bench_neighbors_approximate(settings: Settings) -> Iterator[Row]:
+    """The index is included. Each peer gets the fewest probes or neighbours that reach a recall of 0.95, and the time
+    to find that setting is not counted; ours includes finding its own. pynndescent compiles in its first call.
+    """
+    import faiss
+    from pynndescent import NNDescent
+
+    def inverted_file(probes: int) -> np.ndarray:
+        index = faiss.index_factory(features.shape[1], "IVF256,Flat")
+        index.train(features)
+        index.add(features)
+        index.nprobe = probes
+        return index.search(features, K + 1)[1]
+
+    def descent(neighbors: int) -> np.ndarray:
+        return NNDescent(features, n_neighbors=neighbors, n_jobs=-1).neighbor_graph[0][:, : K + 1]
+
     features = fashion(settings)[0]
     ours = timed(_join(table(features), "cells"), settings.repeats)
     truth = _lists(_join(table(features), "exact")())
-    peer = timed(make_peer(features, truth), settings.repeats)
-    quality = f"recall {_recall(_lists(ours.result), truth):.3f} against {_recall(peer.result, truth):.3f}"
-    report("approximate 10-NN self-join, fashion", ours, name, peer, quality)
+    for name, search, efforts in (
+        ("faiss IVF256, {} probes", inverted_file, range(1, 257)),
+        ("pynndescent, {} neighbours", descent, range(K + 1, 60)),
+    ):
+        effort, peer = _cheapest(settings, search, efforts, truth)
+        quality = f"recall {_recall(_lists(ours.result), truth):.3f} against {_recall(peer.result, truth):.3f}"
+        yield versus("`cells` 10-NN self-join, fashion", ours, name.format(effort), peer, quality)
 
 
-def bench_neighbors_cells(settings: Settings) -> None:
-    import faiss
-
-    def fewest_probes(features: np.ndarray, truth: np.ndarray) -> Callable[[], np.ndarray]:
-        def search(probes: int) -> np.ndarray:
-            index = faiss.index_factory(features.shape[1], "IVF256,Flat")
-            index.train(features)
-            index.add(features)
-            index.nprobe = probes
-            return index.search(features, K + 1)[1]
-
-        probes = next(probes for probes in range(1, 257) if _recall(search(probes), truth) >= 0.95)
-        return lambda: search(probes)
-
-    _approximate(settings, "faiss IVF256", fewest_probes)
-
-
-def bench_neighbors_descent(settings: Settings) -> None:
-    """Apart from faiss, since pynndescent first compiles for about a minute."""
-    from pynndescent import NNDescent
-
-    def descent(features: np.ndarray, truth: np.ndarray) -> Callable[[], np.ndarray]:
-        return lambda: NNDescent(features, n_neighbors=K + 5, n_jobs=-1).neighbor_graph[0][:, : K + 1]
-
-    _approximate(settings, "pynndescent", descent)
-
-
-def bench_neighbors_lsh(settings: Settings) -> None:
+def bench_neighbors_lsh(settings: Settings) -> Iterator[Row]:
+    """Blobs of 8 features, projected into 32. `exact` is timed on one query in 40, and scaled up to all; as a self-join
+    it would take each pair once, and need half that time.
+    """
     features = blobs(width=8)[0] @ np.random.default_rng(1).standard_normal((8, 32))
     rows, every = table(features), 40
     ours = timed(_join(rows, "lsh"), settings.repeats, _join(rows[:5000], "lsh"))
@@ -94,41 +106,40 @@ def bench_neighbors_lsh(settings: Settings) -> None:
     share = timed(exact(features[::every].copy()), settings.repeats, lambda: None)
     peer = replace(share, warm=fixed + (share.warm - fixed) * every)
     truth = share.result.rows["neighbor"].to_numpy().reshape(-1, K + 1)[:, 1:]
-    quality = f"recall {_recall(_lists(ours.result)[::every], truth):.3f}; an exact self-join needs half the pairs"
-    report("lsh, 1M x 32 from 8 latent dimensions", ours, f"our exact, from 1 query in {every}", peer, quality)
+    quality = f"recall {_recall(_lists(ours.result)[::every], truth):.3f}"
+    yield versus(f"`lsh` 10-NN self-join, {len(rows):,} x 32", ours, "our `exact`", peer, quality)
 
 
-def bench_neighbors_spatial(settings: Settings) -> None:
-    rows = table(blobs(width=3)[0])
+def bench_neighbors_spatial(settings: Settings) -> Iterator[Row]:
+    """Blobs of 3 features."""
+    rows = table(blobs(300_000, width=3)[0])
     ours = timed(_join(rows, "spatial"), settings.repeats)
     peer = timed(_join(rows, "exact"), settings.repeats, _join(rows[:5000], "exact"))
     quality = "the same rows" if ours.result.rows.equals(peer.result.rows) else "DIFFERENT ROWS"
-    report("spatial, 1M x 3", ours, "our exact", peer, quality)
+    yield versus(f"`spatial` 10-NN self-join, {len(rows):,} x 3", ours, "our `exact`", peer, quality)
 
 
-def _on_spark(settings: Settings, count: int, method: str, name: str, peer_join: Callable[[Any], Any]) -> None:
-    """Both sides start from a cached DataFrame, and end with their pairs on the driver."""
+def _on_spark(settings: Settings, count: int, method: str, peers: dict[str, Callable[[Any], Any]]) -> Iterator[Row]:
     from fewlabel_spark import knn_join
 
-    spark, rows = spark_session(), table(fashion(settings)[0][:count], id=np.arange(count))
-    exact = _join(rows, "exact")().rows
-    truth = exact["id"].to_numpy() * count + exact["neighbor"].to_numpy()
-
-    def pairs(frame: Any) -> np.ndarray:
-        found = frame.select("id", "neighbor").toArrow()
+    def pairs(join: Callable[[Any], Any], frame: Any) -> np.ndarray:
+        found = join(frame).select("id", "neighbor").toArrow()
         return found["id"].to_numpy() * count + found["neighbor"].to_numpy()
 
-    with tempfile.TemporaryDirectory() as folder:
-        frame = cached_frame(spark, rows, Path(folder))
-        ours = timed(lambda: pairs(knn_join(frame, k=K, method=method)), settings.repeats)
-        few = frame.where("id < 500")
-        peer = timed(lambda: pairs(peer_join(frame)), settings.repeats, lambda: pairs(peer_join(few)))
-    spark.stop()
-    quality = "recall {:.3f} against {:.3f}".format(*(np.isin(truth, side.result).mean() for side in (ours, peer)))
-    report(f"{method} 10-NN self-join, {count:,} fashion rows, Spark", ours, name, peer, quality)
+    rows = table(fashion(settings)[0][:count], id=np.arange(count))
+    exact = _join(rows, "exact")().rows
+    truth = exact["id"].to_numpy() * count + exact["neighbor"].to_numpy()
+    with on_spark(rows) as frame:
+        ours = timed(partial(pairs, partial(knn_join, k=K, method=method), frame), settings.repeats)
+        for name, join in peers.items():
+            peer = timed(partial(pairs, join, frame), settings.repeats, partial(pairs, join, frame.where("id < 500")))
+            recalls = (np.isin(truth, side.result).mean() for side in (ours, peer))
+            quality = "recall {:.3f} against {:.3f}".format(*recalls)
+            yield versus(f"`{method}` 10-NN self-join, {count:,} fashion rows", ours, name, peer, quality)
 
 
-def bench_neighbors_spark_exact(settings: Settings, count: int = 10_000) -> None:
+def bench_neighbors_spark_exact(settings: Settings, count: int = 10_000) -> Iterator[Row]:
+    """Both sides end with their pairs on the driver."""
     from pyspark.ml.functions import vector_to_array
     from pyspark.sql import functions as sf
 
@@ -137,24 +148,26 @@ def bench_neighbors_spark_exact(settings: Settings, count: int = 10_000) -> None
         right = left.toDF("neighbor", "y")
         return left.nearestByJoin(right, sf.vector_l2_distance("x", "y"), K + 1, "exact", "distance")
 
-    _on_spark(settings, count, "exact", "nearestByJoin", nearest_by)
+    yield from _on_spark(settings, count, "exact", {"Spark's `nearestByJoin`": nearest_by})
 
 
-def bench_neighbors_spark_lsh(settings: Settings, count: int = 10_000) -> None:
+def _similarity_join(tables: int, bucket_length: float, threshold: float, frame: Any) -> Any:
     from pyspark.ml.feature import BucketedRandomProjectionLSH
     from pyspark.sql import Window
     from pyspark.sql import functions as sf
 
-    def similarity_join(frame: Any) -> Any:
-        # These buckets favour MLlib: they are too narrow for our recall, and wider ones only make it slower.
-        hashing = BucketedRandomProjectionLSH(inputCol="features", bucketLength=0.1, numHashTables=3, seed=0)
-        close = hashing.fit(frame).approxSimilarityJoin(frame, frame, threshold=7.0)
-        close = close.select("datasetA.id", sf.col("datasetB.id").alias("neighbor"), "distCol")
-        return close.withColumn("rank", sf.row_number().over(Window.partitionBy("id").orderBy("distCol"))).where(
-            f"rank <= {K + 1}"
-        )
+    hashing = BucketedRandomProjectionLSH(inputCol="features", bucketLength=bucket_length, numHashTables=tables, seed=0)
+    close = hashing.fit(frame).approxSimilarityJoin(frame, frame, threshold)
+    close = close.select("datasetA.id", sf.col("datasetB.id").alias("neighbor"), "distCol")
+    ranked = close.withColumn("rank", sf.row_number().over(Window.partitionBy("id").orderBy("distCol")))
+    return ranked.where(f"rank <= {K + 1}")
 
-    _on_spark(settings, count, "lsh", "MLlib's LSH similarity join", similarity_join)
+
+def bench_neighbors_spark_lsh(settings: Settings, count: int = 10_000) -> Iterator[Row]:
+    """Both sides end with their pairs on the driver."""
+    name = "MLlib's LSH join: {} tables, buckets of {}, threshold {}"
+    peers = {name.format(*each): partial(_similarity_join, *each) for each in ((3, 0.1, 7.0),)}
+    yield from _on_spark(settings, count, "lsh", peers)
 
 
 def _public_sets(folder: Path) -> Iterator[tuple[str, pa.Table, dict[str, Any]]]:
@@ -169,17 +182,14 @@ def _public_sets(folder: Path) -> Iterator[tuple[str, pa.Table, dict[str, Any]]]
         yield name, csv.read_csv(folder / f"{name}.csv"), {}
 
 
-def bench_neighbors_recall(settings: Settings) -> None:
-    """True recall, with the reported one in brackets."""
-    runs = [(method, asked) for method in ("cells", "lsh") for asked in (0.8, 0.95, 0.99)]
-    print("| set | " + " | ".join(f"{method} {asked}" for method, asked in runs) + " |")
-    shortfall, error = -1.0, 0.0
+def bench_neighbors_recall(settings: Settings) -> Iterator[Row]:
+    """The true recall of a 10-NN self-join for each method and `--recall`, with the reported one in brackets. Texts are
+    compared by cosine. `ssl_text` and the sets of a few dozen rows are left out, as is `twoGaussians.csv`.
+    """
     for name, rows, options in _public_sets(settings.data):
-        truth, cells = _lists(_join(rows, "exact", **options)()), [name]
-        for method, asked in runs:
-            result = _join(rows, method, recall=asked, **options)()
-            true, reported = _recall(_lists(result), truth), result.report["recall"]
-            shortfall, error = max(shortfall, asked - true), max(error, abs(reported - true))
-            cells.append(f"{true:.3f} ({reported:.3f})")
-        print("| " + " | ".join(cells) + " |", flush=True)
-    print(f"largest shortfall from the recall asked: {shortfall:.4f}; largest error of the report: {error:.4f}")
+        truth, row = _lists(_join(rows, "exact", **options)()), {"set": f"`{name}`"}
+        for method in ("cells", "lsh"):
+            for asked in (0.8, 0.95, 0.99):
+                result = _join(rows, method, recall=asked, **options)()
+                row[f"`{method}` {asked}"] = f"{_recall(_lists(result), truth):.3f} ({result.report['recall']:.3f})"
+        yield row

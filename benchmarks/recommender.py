@@ -1,7 +1,7 @@
 """The recommender on MovieLens in time order, against recent popularity and a batch factorisation."""
 
 import itertools
-import time
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import svds
 
 import fewlabel
-from benchmarks.harness import Settings, timed
+from benchmarks.harness import Row, Settings, figure, timed
 
 BATCH, CUTOFF, RETRAIN_EVERY = 20, 100, 5000
 HALF_LIVES = (1000, 2000, 3000, 5000, 10_000)
@@ -58,37 +58,47 @@ def peer(events, start, half_life, rank=None):
     return np.mean(ranks <= CUTOFF), np.mean((ranks <= CUTOFF) / np.log2(1 + ranks))
 
 
-def bench_recommender(settings: Settings) -> None:
+def bench_recommender_quality(settings: Settings) -> Iterator[Row]:
+    """The 100,836 events of `movielens_small` in time order, 20 at a time, with lists of 100. Each method's settings
+    are chosen on the first third, and the last two thirds are scored. Our defaults and fixed rates were chosen on that
+    third too. The SVD is retrained every 5,000 events, and projects each user's current history.
+    """
     events = pq.read_table(settings.data / "movielens_small.parquet")
     third = len(events) // 3
 
-    def tuned(name, method, **grid):
-        """Chooses on the first third, of which it scores the last two thirds; then scores all that follows."""
+    def chosen(method, **grid):
+        """On the first third, of which it scores the last two thirds."""
         trials = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-        best = max(trials, key=lambda options: method(events[:third], third // 3, **options)[1])
-        started = time.perf_counter()
-        hit_rate, dcg = method(events, third, **best)
-        print(f"| {name} | {best} | {hit_rate:.3f} | {dcg:.4f} | {time.perf_counter() - started:.1f} s |", flush=True)
-        return best, dcg
+        return max(trials, key=lambda options: method(events[:third], third // 3, **options)[1])
 
-    popular, popular_dcg = tuned("recent popularity", peer, half_life=HALF_LIVES)
-    _, batch_dcg = tuned("batch SVD", peer, half_life=[popular["half_life"]], rank=(2, 4, 8, 16, 32, 64))
-    best, dcg = tuned("recommend", ours, factors=(32, 64, 128), learning_rate=(0.6, 0.9, 1.3))
-    print(f"DCG is {dcg / popular_dcg:.2f}x recent popularity's and {dcg / batch_dcg:.2f}x the batch SVD's.")
-    hindsight, half_life = max((peer(events, third, each)[1], each) for each in HALF_LIVES)
-    print(f"With hindsight, popularity has DCG {hindsight:.4f} at a half-life of {half_life}: {dcg / hindsight:.2f}x.")
-    for options in (best | {"seed": 1}, best | {"seed": 2}, best | {"user_blocks": 4}, {}):
-        print(f"With {options or 'the defaults'}: DCG {ours(events, third, **options)[1]:.4f}", flush=True)
+    def row(name, method, options):
+        hit_rate, dcg = method(events, third, **options)
+        stated = ", ".join(f"{option.replace('_', ' ')} {value:,}" for option, value in options.items())
+        return {
+            "method": name,
+            "settings": stated or "the defaults",
+            "hit rate": f"{hit_rate:.3f}",
+            "DCG": f"{dcg:.4f}",
+        }
+
+    yield row("recent popularity", peer, popular := chosen(peer, half_life=HALF_LIVES))
+    hindsight = max(HALF_LIVES, key=lambda half_life: peer(events, third, half_life)[1])
+    yield row("the same, chosen in hindsight", peer, {"half_life": hindsight})
+    yield row("truncated SVD", peer, chosen(peer, half_life=[popular["half_life"]], rank=(2, 4, 8, 16, 32, 64)))
+    best = chosen(ours, factors=(32, 64, 128), learning_rate=(0.6, 0.9, 1.3))
+    for options in (best, best | {"seed": 1}, best | {"user_blocks": 4}, {}):
+        yield row("`recommend`", ours, options)
 
 
-def bench_recommender_speed(settings: Settings) -> None:
-    random, rows = np.random.default_rng(0), 1_000_000
-    items = (20_000 * random.random(rows) ** 3).astype(int)
-    events = pa.table({"user": random.integers(20_000, size=rows), "item": items, "time": np.arange(rows)})
+def bench_recommender_speed(settings: Settings, rows: int = 300_000) -> Iterator[Row]:
+    """Learning, scoring and listing made-up events of 10,000 users and as many items, in process and warm."""
+    random = np.random.default_rng(0)
+    items = (10_000 * random.random(rows) ** 3).astype(int)
+    events = pa.table({"user": random.integers(10_000, size=rows), "item": items, "time": np.arange(rows)})
     for blocks in (1, 2):
         timing = timed(
             lambda blocks=blocks: fewlabel.recommend(events, **COLUMNS, user_blocks=blocks),
             settings.repeats,
             lambda: fewlabel.recommend(events[:100], **COLUMNS),
         )
-        print(f"1M events, 20,000 users and items, --user-blocks {blocks}: {timing.warm:.1f} s", flush=True)
+        yield {"events": f"{rows:,}", "`--user-blocks`": str(blocks), "seconds": figure(timing.warm)}

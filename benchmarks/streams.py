@@ -1,10 +1,10 @@
 """Streams: accuracy on four drifting ones, speed against River, drift, and the cost of a microbatch on Spark."""
 
 import os
-import resource
 import statistics
 import tempfile
 import time
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import fewlabel
-from benchmarks.harness import Settings, Timing, blobs, report, spark_session, table, timed
+from benchmarks.few_labels import vectors_and_classes
+from benchmarks.harness import Row, Settings, Timing, blobs, spark_session, table, timed, versus
 from fewlabel.blocks import Dataset, LocalEngine
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.commands.stream_model import method_named, trainer_for
@@ -24,18 +25,23 @@ from fewlabel.streaming.replay import as_dataset, batches, replayed
 STREAMS = ("elec2", "weather", "insects_gradual", "rialto")
 BATCH_ROWS = 200
 RIVER_ROWS = {"logistic": 3000, "adaptive-forest": 3000, "hoeffding": 18_000}
-"""River is timed on so many of the first rows, and its time scaled to all. Its trees only slow down as they grow."""
+RIVER_NAMES = {"logistic": "softmax", "adaptive-forest": "adaptive forest", "hoeffding": "Hoeffding tree"}
 
 
-def bench_stream_accuracy(settings: Settings) -> None:
+def bench_stream_accuracy(settings: Settings) -> Iterator[Row]:
+    """The share of rows that are right when 200 are predicted before any is learned. The first batch is not scored.
+    `auto`'s members were chosen on these same four streams. The last two columns are the baselines.
+    """
     methods = "auto,logistic,mixture,knn,hoeffding,adaptive-forest"
     for name in STREAMS:
         path = settings.data / f"{name}.parquet"
         found = fewlabel.compare(path, label="label", time="t", resampling="prequential", methods=methods).report
         scores = {entry["method"]: entry["score"] for entry in found["table"]}
-        cells = [scores[method] for method in methods.split(",")]
-        cells += [found["prequential"][f"{guess}_accuracy"] for guess in ("majority", "last_value")]
-        print(f"| {name} | " + " | ".join(f"{100 * cell:.1f}" for cell in cells) + " |", flush=True)
+        cells = {f"`{method}`": scores[method] for method in methods.split(",")}
+        cells |= {
+            guess.replace("_", " "): found["prequential"][f"{guess}_accuracy"] for guess in ("majority", "last_value")
+        }
+        yield {"stream": f"`{name}`"} | {heading: f"{share:.1%}" for heading, share in cells.items()}
 
 
 def _river_model(method: str) -> Any:
@@ -73,66 +79,47 @@ def _learner_alone(method: str, data: Dataset) -> None:
             model = (learner.fit(batch) if model is None else learner.update(model, batch)).model
 
 
-def _against_river(settings: Settings, method: str) -> None:
-    for name in STREAMS:
-        rows = pq.read_table(settings.data / f"{name}.parquet").sort_by("t")
-        features = rows["features"].combine_chunks().flatten().to_numpy().reshape(len(rows), -1)
-        labels, count = np.unique(rows["label"].to_numpy(), return_inverse=True)[1], RIVER_ROWS[method]
-        data = Dataset.from_arrays(LocalEngine(), features, labels)
-        ours = timed(partial(_whole_loop, method, data), settings.repeats)
-        alone = timed(partial(_learner_alone, method, data), settings.repeats)
-        first = [dict(enumerate(row)) for row in features[:count].tolist()], labels[:count].tolist()
-        peer = timed(partial(_river, method, *first), settings.repeats, partial(_river_model, method))
-        peer = Timing(peer.cold, peer.warm * len(rows) / count, peer.result)
-        right = (ours.result.argmax(axis=1) == labels)[BATCH_ROWS:count].mean()
-        quality = (
-            f"{right:.1%} against {peer.result:.1%} on River's {count:,} rows; "
-            f"{peer.warm / alone.warm:.1f}x without measures and drift"
-        )
-        report(f"predict, score, learn: {method}, {name}", ours, "River", peer, quality)
+def _against_river(settings: Settings, method: str, name: str) -> Row:
+    features, labels = vectors_and_classes(pq.read_table(settings.data / f"{name}.parquet").sort_by("t"))
+    data, count = Dataset.from_arrays(LocalEngine(), features, labels), RIVER_ROWS[method]
+    ours = timed(partial(_whole_loop, method, data), settings.repeats)
+    alone = timed(partial(_learner_alone, method, data), settings.repeats, lambda: None)
+    first = [dict(enumerate(row)) for row in features[:count].tolist()], labels[:count].tolist()
+    peer = timed(partial(_river, method, *first), settings.repeats, partial(_river_model, method))
+    peer = Timing(peer.cold, peer.warm * len(labels) / count, peer.result)
+    right = (ours.result.argmax(axis=1) == labels)[BATCH_ROWS:count].mean()
+    quality = f"{right:.1%} right against {peer.result:.1%}; the learner alone {peer.warm / alone.warm:.1f}x"
+    return versus(f"`{method}` along `{name}`", ours, f"River's {RIVER_NAMES[method]}", peer, quality)
 
 
-def bench_stream_logistic(settings: Settings) -> None:
-    _against_river(settings, "logistic")
+def bench_stream_speed(settings: Settings) -> Iterator[Row]:
+    """Predict 200 rows, then learn them. Our time includes the measures and the watch for drift, which River's does
+    not; "the learner alone" is the ratio without them. River is timed on the first 3,000 rows, or 18,000 for its tree,
+    and scaled up to the stream, though its trees slow down as they grow. Both accuracies are on those rows.
+    """
+    for method in RIVER_ROWS:
+        for name in STREAMS:
+            yield _against_river(settings, method, name)
 
 
-def bench_stream_forest(settings: Settings) -> None:
-    _against_river(settings, "adaptive-forest")
-
-
-def bench_stream_hoeffding(settings: Settings) -> None:
-    _against_river(settings, "hoeffding")
-
-
-def bench_stream_drift(settings: Settings) -> None:
-    """`auto` on blobs of 8 features: a steady stream of 500 batches, then the two classes swapped."""
-    steady, after = 500, 15
-    features, kind, _ = blobs((steady + after) * BATCH_ROWS, width=8)
-    kind[steady * BATCH_ROWS :] ^= 1
-    result = fewlabel.compare(table(features, kind=kind), label="kind", resampling="prequential", methods="auto")
-    right = (result.rows["prediction"].fill_null(-1).to_numpy() == kind).reshape(-1, BATCH_ROWS).mean(axis=1)
-    print(f"classes swapped in batch {steady}; alarms in batches {result.report['drifts']}")
-    print(f"{right[steady - 50 : steady].mean():.1%} right before; from then on {np.round(100 * right[steady:], 1)}")
-
-
-def bench_stream_length(settings: Settings) -> None:
-    """`auto` over 200 files of 200 rows, in process: what a batch costs early and late."""
-    features, kind, _ = blobs(200 * BATCH_ROWS, width=8)
-    with tempfile.TemporaryDirectory() as name:
-        (source := Path(name, "in")).mkdir()
-        for first in range(0, 200, 50):
-            for number in range(first, first + 50):
-                at, file = slice(number * BATCH_ROWS, (number + 1) * BATCH_ROWS), source / f"part-{number}.parquet"
-                pq.write_table(table(features[at], kind=pa.array(kind[at])), file)
-                os.utime(file, (time.time() - 1000 + number,) * 2)
-            started = time.process_time()
-            fewlabel.stream(source, label="kind", out=f"{name}/out", once=True, engine="local")
-            seconds, peak = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            sizes = [file.stat().st_size for file in Path(name, "out/model").rglob("*.*")]
-            print(
-                f"batches {first} to {first + 49}: {seconds / 50 * 1000:.0f} CPU ms each, peak memory {peak >> 10} MB, "
-                f"{len(sizes)} files of {sum(sizes) / 1e6:.1f} MB in model/"
-            )
+def bench_stream_drift(settings: Settings, steady: int = 500) -> Iterator[Row]:
+    """`auto` on batches of 200 rows, from three random sets of blobs of 8 features. After a steady stretch the two
+    classes are swapped. It has recovered once a batch is within 3 points of the 50 batches before the swap.
+    """
+    for seed in range(3):
+        features, kind, _ = blobs((steady + 15) * BATCH_ROWS, width=8, seed=seed)
+        kind[steady * BATCH_ROWS :] ^= 1
+        result = fewlabel.compare(table(features, kind=kind), label="kind", resampling="prequential", methods="auto")
+        right = (result.rows["prediction"].fill_null(-1).to_numpy() == kind).reshape(-1, BATCH_ROWS).mean(axis=1)
+        before = right[steady - 50 : steady].mean()
+        recovered = steady + np.flatnonzero(right[steady:] >= before - 0.03)
+        yield {
+            "swapped in batch": str(steady),
+            "alarms in batches": ", ".join(map(str, result.report["drifts"])) or "none",
+            "right before": f"{before:.1%}",
+            "at worst": f"{right[steady:].min():.1%}",
+            "recovered in batch": str(recovered[0]) if len(recovered) else f"none up to {len(right) - 1}",
+        }
 
 
 def _between_batches(rows_folder: Path, pattern: str) -> Timing:
@@ -145,11 +132,13 @@ def _between_batches(rows_folder: Path, pattern: str) -> Timing:
     return Timing(seconds[0], statistics.median(seconds[3:]), None)
 
 
-def bench_stream_microbatch(settings: Settings) -> None:
-    count, size = 6 + settings.repeats, 100_000
+def bench_stream_microbatch(settings: Settings, size: int = 100_000) -> Iterator[Row]:
+    """Both queries watch a folder of Parquet files, a batch each, in place of a cached DataFrame. The time is the
+    median gap between the ends of batches, from the fifth batch on; the first gap is in brackets.
+    """
+    count = 6 + settings.repeats
     features, kind, _ = blobs(count * size)
-    spark = spark_session()
-    with tempfile.TemporaryDirectory() as name:
+    with spark_session() as spark, tempfile.TemporaryDirectory() as name:
         (source := Path(name, "in")).mkdir()
         for number in range(count):
             at, file = slice(number * size, (number + 1) * size), source / f"part-{number}.parquet"
@@ -163,4 +152,10 @@ def bench_stream_microbatch(settings: Settings) -> None:
         result = fewlabel.stream(source, label="kind", method="logistic", out=f"{name}/out", once=True)
         ours, peer = _between_batches(Path(name, "out/rows"), "*"), _between_batches(Path(name, "copy"), "*/part-*")
     quality = f"{result.report['prequential']['accuracy']:.1%} right; {ours.warm / peer.warm:.2f} times the copy's time"
-    report("a microbatch of 100,000 blobs rows, logistic, Spark", ours, "copying it to Parquet", peer, quality)
+    yield versus(
+        f"`stream --method logistic`, a batch of {size:,} blobs rows",
+        ours,
+        "a query that only copies it",
+        peer,
+        quality,
+    )
