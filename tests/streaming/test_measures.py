@@ -71,3 +71,10 @@ def test_distinct_counts_merge_within_a_few_per_cent():
     )
     assert merged.count == pytest.approx(50_000, rel=0.04)
     assert len(merged.sketch) < 5000
+
+
+def test_a_row_without_an_answer_is_wrong_at_the_loss_of_a_uniform_guess():
+    target = np.arange(200) % 4
+    chances = np.eye(4)[target] * (np.arange(200) % 2)[:, None]
+    found = tracked(target, chances, 4).overall.measures()
+    assert (found["accuracy"], found["log_loss"]) == pytest.approx((0.5, np.log(4) / 2), abs=1e-5)

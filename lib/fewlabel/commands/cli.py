@@ -1,6 +1,7 @@
 """The `fewlabel` command line."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -23,7 +24,10 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
     try:
-        _run(list(sys.argv[1:] if arguments is None else arguments))
+        if arguments is None:
+            arguments = sys.argv[1:]
+            _import_without_collecting(arguments[0] if arguments else "")
+        _run(list(arguments))
     except InputError as error:
         print(f"fewlabel: {printable(str(error))}", file=sys.stderr)
         return 2
@@ -42,6 +46,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"fewlabel: {error}. Any earlier result is whole, and the same command resumes.", file=sys.stderr)
         return 1
     return 0
+
+
+def _import_without_collecting(name: str) -> None:
+    """Imports make many objects and no garbage. Searching them, then and at exit, takes a sixth of a short run."""
+    if name in COMMANDS:
+        gc.disable()
+        command_named(name)
+        gc.freeze()
+        gc.enable()
 
 
 def _run(arguments: list[str]) -> None:

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from scipy.special import expit, softmax
 
 from fewlabel.blocks import Array
+from fewlabel.blocks.compiled import kernel
 from fewlabel.errors import InputError
 from fewlabel.features.part import Part
 from fewlabel.imported.base import ImportOptions, Outputs
@@ -23,36 +24,34 @@ def answer_columns(
             raise InputError("The model does not say that it classifies. If it does, name its classes with --classes.")
         return {"prediction": _raw(outputs.scores) if outputs.predicted is None else outputs.predicted}
 
-    chances = None if outputs.scores is None else _chances(part, outputs, options)
-    count = len(options.classes) if chances is None else chances.shape[1]
+    scores = None if outputs.scores is None else _class_scores(outputs.scores, options.logits)
+    count = len(options.classes) if scores is None else scores.shape[1]
     own = pa.array(np.arange(count)) if outputs.classes is None else outputs.classes
     if options.classes and len(options.classes) != len(own):
         raise InputError(f"--classes gives {len(options.classes):,} names, and the model has {len(own):,} classes.")
-    if outputs.predicted is None:
-        assert chances is not None
-        choice = pa.array(chances.argmax(axis=1), mask=np.isnan(chances[:, 0]))
-    else:
-        choice = _positions(outputs.predicted, own)
-    names = pa.array(options.classes) if options.classes else own
-    if options.classes and outputs.predicted is not None and choice.null_count > outputs.predicted.null_count:
+    place = np.full(len(part), -1) if outputs.predicted is None else _positions(outputs.predicted, own)
+    if options.classes and outputs.predicted is not None and np.count_nonzero(place < 0) > outputs.predicted.null_count:
         raise InputError("The model predicts values that are no class numbers, so --classes cannot name them.")
-    predicted = names.take(choice) if options.classes or outputs.predicted is None else outputs.predicted
-    if chances is None:
+    if scores is not None:
+        confidence, likeliest = np.empty(len(part)), np.empty(len(part) if outputs.predicted is None else 0, np.int64)
+        _weigh(scores, place, confidence, likeliest)
+        if outputs.predicted is None:
+            _refuse_margins(part, scores, likeliest)
+            place = likeliest
+    names, predicted = pa.array(options.classes) if options.classes else own, outputs.predicted
+    if options.classes or predicted is None:
+        predicted = names.take(pa.array(place, mask=place < 0))
+    if scores is None:
         if probabilities or min_confidence:
             raise InputError("The model gives no probabilities. Leave out --probabilities and --min-confidence.")
         return {"prediction": predicted}
 
-    place = choice.fill_null(-1).to_numpy()
-    confidence = chances.take(np.arange(0, chances.size, count) + place)
-    if choice.null_count:
-        confidence[place < 0] = chances[place < 0].max(axis=1)
     if min_confidence:
         predicted = pc.if_else(pa.array(confidence >= min_confidence), predicted, pa.scalar(None, predicted.type))
     columns = {"prediction": predicted, "confidence": _with_nulls(confidence)}
     if probabilities:
-        columns |= {
-            f"probability_{name}": _with_nulls(each) for name, each in zip(names.to_pylist(), chances.T, strict=True)
-        }
+        for name, each in zip(names.to_pylist(), scores.T, strict=True):
+            columns[f"probability_{name}"] = _with_nulls(np.where(np.isnan(confidence), np.nan, each.clip(0, 1)))
     return columns
 
 
@@ -65,31 +64,56 @@ def _raw(scores: Array | None) -> pa.Array:
 
 def _with_nulls(values: Array) -> pa.Array:
     gaps = np.isnan(values)
-    return pa.array(values.astype(np.float64), mask=gaps if gaps.any() else None)
+    return pa.array(values.astype(np.float64, copy=False), mask=gaps if gaps.any() else None)
 
 
-def _positions(predicted: pa.Array, classes: pa.Array) -> pa.Array:
+def _positions(predicted: pa.Array, classes: pa.Array) -> Array:
+    """-1 for a value that is none of the classes."""
+    if predicted.type == pa.int64() and not predicted.null_count and classes.to_pylist() == list(range(len(classes))):
+        numbers: Array = predicted.to_numpy()
+        if numbers.view(np.uint64).max() < len(classes):
+            return numbers
     if predicted.type != classes.type:
         predicted, classes = predicted.cast(pa.string()), classes.cast(pa.string())
-    return pc.index_in(predicted, classes)
+    found: Array = pc.index_in(predicted, classes).fill_null(-1).to_numpy().astype(np.int64)
+    return found
 
 
-def _chances(part: Part, outputs: Outputs, options: ImportOptions) -> Array:
-    """Rows by classes; NaN in a row whose scores are no probabilities, as an SVM's margins are not."""
-    assert outputs.scores is not None
-    scores = outputs.scores.astype(np.promote_types(outputs.scores.dtype, np.float32))
-    if options.logits:
+def _class_scores(scores: Array, are_logits: bool) -> Array:
+    """Rows by classes."""
+    scores = np.ascontiguousarray(scores, np.promote_types(scores.dtype, np.float32))
+    if are_logits:
         scores = expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
-    if scores.shape[1] == 1:
-        scores = np.column_stack([1 - scores, scores])
-    # Reducing along a short last axis is several times slower than a product.
-    total = scores @ np.ones(scores.shape[1], scores.dtype)
-    is_proper = np.abs(total - 1) <= _ROUNDING
-    is_proper[np.flatnonzero(scores < -_ROUNDING) // scores.shape[1]] = False
-    if outputs.predicted is None and (wrong := ~is_proper & ~np.isnan(total)).any():
+    return np.column_stack([1 - scores, scores]) if scores.shape[1] == 1 else scores
+
+
+@kernel(writes=("confidence", "likeliest"))
+def _weigh(scores: Array, place: Array, confidence: Array, likeliest: Array) -> None:
+    """Each row's score at its `place`, or else its highest; and, if there is room, where the highest is.
+
+    They are NaN and -1 for a row whose scores are no probabilities, as an SVM's margins are not.
+    """
+    for row in range(len(scores)):
+        total, least = 0.0, 0.0
+        for kind in range(scores.shape[1]):
+            total += scores[row, kind]
+            least = min(least, scores[row, kind])
+        best = place[row] if 0 <= place[row] < scores.shape[1] else -1
+        if best < 0:
+            best = 0
+            for kind in range(1, scores.shape[1]):
+                best = kind if scores[row, kind] > scores[row, best] else best
+        is_proper = abs(total - 1) <= _ROUNDING and least >= -_ROUNDING
+        confidence[row] = min(max(scores[row, best], 0.0), 1.0) if is_proper else np.nan
+        if len(likeliest):
+            likeliest[row] = best if is_proper else -1
+
+
+def _refuse_margins(part: Part, scores: Array, likeliest: Array) -> None:
+    """Rows without any score are left unanswered."""
+    unanswered = np.flatnonzero(likeliest < 0)
+    if len(wrong := unanswered[~np.isnan(scores[unanswered].sum(axis=1))]):
         raise InputError(
-            f"{part.place(int(wrong.argmax()))}: the model's scores are not probabilities. If they are logits, give "
+            f"{part.place(int(wrong[0]))}: the model's scores are not probabilities. If they are logits, give "
             "--logits; to get them as they are, leave out --classes."
         )
-    scores[np.flatnonzero(~is_proper)] = np.nan
-    return scores.clip(0, 1, out=scores)

@@ -77,11 +77,11 @@ def _vectors(part: Part, name: str, width: int | None, dtype: np.dtype[Any], fir
     column = part.column(name)
     is_struct = pa.types.is_struct(column.type)
     is_libsvm = is_struct and column.type.get_field_index("size") < 0
-    lengths = pc.min_max(pc.list_value_length(column.field("values") if is_struct else column)).as_py()
+    lengths = pc.list_value_length(column.field("values") if is_struct else column)
     if width is None:
         stated = pc.max(column.field("size")).as_py() if is_struct and not is_libsvm else None
-        width = stated or lengths["max"] or 0
-    is_plain = not is_struct and not column.null_count and lengths["min"] == lengths["max"] == width
+        width = stated or pc.max(lengths).as_py() or 0
+    is_plain = not is_struct and not column.null_count and (lengths.to_numpy() == width).all()
     if is_plain and (values := laid_end_to_end(part, name)) is not None:
         return values.reshape(len(part), width).astype(dtype, copy=False)
     if is_libsvm:

@@ -20,6 +20,8 @@ from fewlabel.tables.table import Table, find_column
 _TILE_VALUES = 1 << 16
 """Inputs in one call. A network's layers then stay in the processor's cache, and its memory is bounded."""
 _LEAST_TILE_ROWS, _MOST_TILE_ROWS = 64, 4096
+_TINY_MODEL_BYTES, _TINY_MODEL_TILES = 2048, 16
+"""So small a model has no wide layers, and a call costs much beside its work: it takes many tiles at once."""
 _MOST_BYTES = 2**31 - 1
 _FATAL_ONLY = 4
 
@@ -114,6 +116,7 @@ class OnnxPredictor(Predictor):
     def __init__(self, content: bytes, name: str, options: ImportOptions) -> None:
         library, model = runtime(), _parsed(content, name)
         self._name, self._options, self._classes = name, options, _class_labels(model.graph)
+        self._tiles_a_call = _TINY_MODEL_TILES if len(content) <= _TINY_MODEL_BYTES else 1
         _drop_maps(model.graph)
         settings = library.SessionOptions()
         settings.intra_op_num_threads, settings.log_severity_level = 1, _FATAL_ONLY
@@ -157,7 +160,7 @@ class OnnxPredictor(Predictor):
             for each, own in zip(self._inputs, sources, strict=True)
         }
         free = _TILE_VALUES // max(sum(values.shape[1] for values in inputs.values()), 1)
-        rows = self._inputs[0].batch or min(max(free, _LEAST_TILE_ROWS), _MOST_TILE_ROWS)
+        rows = self._inputs[0].batch or max(self._tiles_a_call * min(free, _MOST_TILE_ROWS), _LEAST_TILE_ROWS)
         tiles = [self._run(part, inputs, start, rows) for start in range(0, len(part), rows)]
         found = {role: np.concatenate(each)[: len(part)] for role, *each in zip(self._outputs, *tiles, strict=True)}
         predicted, scores = found.get("predicted"), found.get("scores")

@@ -13,7 +13,6 @@ from fewlabel.learners.online.forgetting import kept_share, with_half_life
 from fewlabel.storable import storable
 from fewlabel.streaming.drift import SAMPLE_ROWS, Drift, ErrorWatch, FeatureWatch, feature_sample
 from fewlabel.streaming.scores import Baselines, Scores
-from fewlabel.validation.measures import choices
 
 RECENT_HALF_LIFE = 500
 RESPONSES = ("auto", "forget", "retrain", "none")
@@ -56,7 +55,7 @@ class Observer:
             return Sight(*seen)
         if self.classes:
             predicted = for_classes(predicted, self.classes)
-            scores = Scores.of_classes(target, predicted, choices(predicted), self.constant)
+            scores = Scores.of_classes(target, predicted, self.constant)
             wrong = len(target) - scores.sums[0, 1]
             return Sight(*seen, target[0].item(), scores, np.array([len(target), wrong, wrong, 0.0]))
         # Errors at the level of rounding are all alike.

@@ -1,10 +1,12 @@
 """Prequential measures, as sums that merge and fade, beside those of two baselines."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fewlabel.blocks import Array
+from fewlabel.blocks.compiled import kernel
 from fewlabel.storable import storable
 from fewlabel.validation.residuals import relative_errors
 
@@ -29,11 +31,11 @@ class Baselines:
         return Baselines(totals, target[-1].item() if len(target) else np.nan)
 
     def followed_by(self, later: "Baselines") -> "Baselines":
-        return Baselines(_added(self.totals, later.totals), self.last if np.isnan(later.last) else later.last)
+        return Baselines(_added(self.totals, later.totals), self.last if math.isnan(later.last) else later.last)
 
     def constant(self, classes: int) -> float:
         """The commonest class, or the mean; NaN before the first target."""
-        if np.isnan(self.last):
+        if math.isnan(self.last):
             return np.nan
         return float(self.totals.argmax() if classes else self.totals[1] / self.totals[0])
 
@@ -52,22 +54,11 @@ class Scores:
         return Scores(np.zeros((3, 3)), np.zeros((0, 1 + 2 * _BINS)))
 
     @staticmethod
-    def of_classes(target: Array, probabilities: Array, chosen: Array, constant: float) -> "Scores":
-        count, classes = probabilities.shape
-        bounded = np.minimum(np.maximum(probabilities, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
-        own = np.arange(count), target
-        log_loss = -np.log(np.where(chosen < 0, 1 / classes, bounded[own])).sum()
-        place = np.log(bounded / (1 - bounded)) * (_BINS / (2 * _LOGIT_RANGE)) + _BINS / 2
-        cells = np.minimum(np.maximum(place, 0), _BINS - 1).astype(np.intp) + 1 + (1 + 2 * _BINS) * np.arange(classes)
-        cells[own] += _BINS
-        by_class = np.bincount(cells.ravel(), minlength=classes * (1 + 2 * _BINS)).reshape(classes, -1)
-        by_class[:, 0] = np.bincount(chosen + 1, minlength=classes + 1)[1:]
-        sums = [
-            (count, np.count_nonzero(chosen == target), log_loss),
-            (0, 0, 0) if np.isnan(constant) else (count, np.count_nonzero(target == constant), 0),
-            (count - 1, np.count_nonzero(target[1:] == target[:-1]), 0),
-        ]
-        return Scores(np.array(sums), by_class)
+    def of_classes(target: Array, probabilities: Array, constant: float) -> "Scores":
+        scores = Scores(np.zeros((3, 3)), np.zeros((probabilities.shape[1], 1 + 2 * _BINS)))
+        chances = np.ascontiguousarray(probabilities, np.float64)
+        _count_classes(target.astype(np.int32, copy=False), chances, constant, scores.sums, scores.by_class)
+        return scores
 
     @staticmethod
     def of_quantities(target: Array, predicted: Array, constant: float) -> "Scores":
@@ -76,7 +67,7 @@ class Scores:
 
     def after(self, last: float, first: float) -> "Scores":
         """With the last-value guess for the first of these rows, which only the rows before them can supply."""
-        if np.isnan(last):
+        if math.isnan(last):
             return self
         sums = self.sums.copy()
         sums[_LAST] += (1, first == last, 0) if len(self.by_class) else _errors(np.array([first]), np.array([last]))
@@ -102,20 +93,54 @@ class Scores:
             for prefix, (squared, relative) in (("", model), ("mean_", constant), ("last_value_", last)):
                 found |= {f"{prefix}rmse": squared**0.5, f"{prefix}smape": relative}
             return found
-        others, own = self.by_class[:, 1 : 1 + _BINS], self.by_class[:, 1 + _BINS :]
-        actual, below = own.sum(axis=1), others.cumsum(axis=1)
-        chance = float(actual @ self.by_class[:, 0]) / self.rows**2
-        pairs = (actual * below[:, -1]).tolist()
-        wins = np.einsum("ij,ij->i", own, below - others / 2).tolist()
-        areas = [won / count for won, count in zip(wins, pairs, strict=True) if count]
+        by_chance, auc = _agreement(self.by_class)
+        chance = by_chance / self.rows**2
         return {
             "accuracy": model[0],
             "kappa": (model[0] - chance) / (1 - chance) if chance < 1 - 1e-12 else np.nan,
-            "auc": sum(areas) / len(areas) if areas else np.nan,
+            "auc": auc,
             "log_loss": model[1],
             "majority_accuracy": constant[0],
             "last_value_accuracy": last[0],
         }
+
+
+@kernel(writes=("sums", "by_class"))
+def _count_classes(target: Array, probabilities: Array, constant: float, sums: Array, by_class: Array) -> None:
+    """Adds the rows to the arrays of `Scores`. A row of zeros abstains: it is wrong, at a uniform guess's loss."""
+    count, classes = probabilities.shape
+    for row in range(count):
+        truth, chosen, highest, own = target[row], -1, 0.0, 1 / classes
+        for kind in range(classes):
+            chance = probabilities[row, kind] if probabilities[row, kind] > 0 else 0.0
+            if chance > highest:
+                chosen, highest = kind, chance
+            bounded = min(max(chance, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+            place = math.log(bounded / (1 - bounded)) * (_BINS / (2 * _LOGIT_RANGE)) + _BINS / 2
+            by_class[kind, 1 + int(min(max(place, 0), _BINS - 1)) + _BINS * (kind == truth)] += 1
+            own = bounded if kind == truth else own
+        if chosen >= 0:
+            by_class[chosen, 0] += 1
+        sums[_MODEL, 1] += chosen == truth
+        sums[_MODEL, 2] -= math.log(own if chosen >= 0 else 1 / classes)
+        sums[_CONSTANT, 1] += truth == constant
+        sums[_LAST, 1] += row > 0 and truth == target[row - 1]
+    sums[_MODEL, 0], sums[_CONSTANT, 0], sums[_LAST, 0] = count, 0 if math.isnan(constant) else count, count - 1
+
+
+@kernel()
+def _agreement(by_class: Array) -> tuple[float, float]:
+    """The pairs of a choice and a label that agree by chance, and the mean area under the classes' ROC curves."""
+    by_chance, areas, curves = 0.0, 0.0, 0
+    for kind in range(len(by_class)):
+        others, own, wins = 0.0, 0.0, 0.0
+        for at in range(1, 1 + _BINS):
+            wins += by_class[kind, at + _BINS] * (others + by_class[kind, at] / 2)
+            others, own = others + by_class[kind, at], own + by_class[kind, at + _BINS]
+        by_chance += own * by_class[kind, 0]
+        if own * others > 0:
+            areas, curves = areas + wins / (own * others), curves + 1
+    return by_chance, areas / curves if curves else np.nan
 
 
 def _errors(target: Array, guess: Array) -> tuple[float, float, float]:
