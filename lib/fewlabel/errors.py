@@ -12,6 +12,10 @@ class InputError(ValueError):
     """Wrong input or options. The message names the place, the cause and the remedy."""
 
 
+class NoRows(InputError):
+    """The input has nothing to read, which for a stream is no error."""
+
+
 class JobFailed(RuntimeError):
     """The cluster gave up on a job."""
 

@@ -4,7 +4,7 @@ import math
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Self, TypeVar, cast, get_args, get_origin, get_type_hints
@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar, cast, get_args, get_origin, get_type_hint
 from fewlabel.errors import InputError, suggestion
 
 T = TypeVar("T")
+Chosen = TypeVar("Chosen", bound="Options")
 
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
@@ -96,6 +97,8 @@ class Declaration:
             if not isinstance(given, str | os.PathLike) and hasattr(given, "__len__"):
                 raise TypeError
             return os.fspath(given) if isinstance(given, os.PathLike) else str(given)
+        if self.kind is bool and isinstance(given, str):  # as in NAME=VALUE, where a switch has no flag
+            given = {"true": True, "false": False}.get(given.lower(), given)
         value = self.kind(given)
         lossy = value != given and not (isinstance(given, str) and self.kind is not bool)
         if lossy or not math.isfinite(value):
@@ -132,6 +135,31 @@ class Options:
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.declarations()}
+
+
+def name_and_value(item: str, named_by: str) -> tuple[str, str]:
+    name, equals, value = item.partition("=")
+    if not (name.strip() and equals):
+        raise InputError(f"{named_by} takes NAME=VALUE, not {item!r}.")
+    return name.strip(), value
+
+
+def assignment(item: str, named_by: str) -> tuple[str, str]:
+    """An option's name, and its value.
+
+    >>> assignment("--max-iter = 3", "--tune")
+    ('max_iter', '3')
+    """
+    name, value = name_and_value(item, named_by)
+    return name.lstrip("-").replace("-", "_"), value.strip()
+
+
+def configured(options: Chosen, settings: Iterable[str], named_by: str) -> Chosen:
+    """The options, with some given as `NAME=VALUE`."""
+    declared, values = options.declarations(), dict(assignment(item, named_by) for item in settings)
+    for name in values.keys() - declared.keys():
+        raise InputError(f"{named_by} has no option {name!r}. {suggestion(name, declared)}")
+    return replace(options, **values)
 
 
 @cache

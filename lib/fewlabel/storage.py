@@ -147,6 +147,11 @@ class Location:
         with self.open() as file:
             return bytes(file.read())
 
+    def mapped(self) -> pa.Buffer:
+        """A local file's content, which is read as it is used, even after the file is removed."""
+        with pa.memory_map(self.uri) as file:
+            return file.read_buffer()
+
     @contextmanager
     def create(self) -> Iterator[pa.NativeFile]:
         """For writing. Readers see the whole file or none of it, even when two tasks write it at once."""

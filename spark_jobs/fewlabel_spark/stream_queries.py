@@ -17,7 +17,8 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from fewlabel.blocks import LocalEngine
 from fewlabel.commands.stream import SourceOptions
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, NoRows
+from fewlabel.options import name_and_value
 from fewlabel.storage import Location
 from fewlabel.streaming.folder import SETTLING_SECONDS
 from fewlabel.streaming.runner import Stream
@@ -106,10 +107,8 @@ class Feed:
         with self._engine(self._stream.journal.scratch) as engine:
             try:
                 table = table_of(engine, batch)
-            except InputError as error:
-                if str(error).endswith(" has no rows."):
-                    return
-                raise
+            except NoRows:
+                return
             if table.rows <= DRIVER_ROWS:
                 table = replace(table, parts=table.parts.on(LocalEngine()))
             self._stream.take(table.parts.engine, Arrival(table), **position)
@@ -212,11 +211,8 @@ def _announcements(spark: SparkSession, stream: Stream, options: SourceOptions) 
 
 
 def _loaded(spark: SparkSession, source: str, options: SourceOptions) -> DataFrame:
-    format, settings = options.source_format or "", {}
-    for item in options.source_option:
-        name, equals, settings[item.partition("=")[0].strip()] = item.partition("=")
-        if not (name and equals):
-            raise InputError(f"--source-option takes NAME=VALUE, not {item!r}.")
+    format = options.source_format or ""
+    settings = dict(name_and_value(item, "--source-option") for item in options.source_option)
     is_kafka = format.lower() == "kafka"
     if is_kafka and not {"subscribe", "subscribepattern", "assign"} & set(map(str.lower, settings)):
         settings["subscribe"] = source

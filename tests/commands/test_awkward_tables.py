@@ -95,3 +95,11 @@ def test_naive_bayes_counts_a_category_in_full():
     result = fewlabel.label(columns, label="kind", method="naive-bayes")
     assert result.model.encoding.units.scale.tolist() == [1, 1]
     assert result.rows["prediction"].to_pylist() == ["a", "b"] * 20
+
+
+def test_predict_counts_the_rows_whose_category_the_model_has_not_seen():
+    model = fewlabel.label(two_groups() | {"shop": ["north", "south"] * 20}, label="kind", method="knn").model
+    result = model.predict({"x": [0.0] * 4, "y": [0.0] * 4, "shop": ["east", " north", "east", "west"]})
+    assert result.report["unseen_categories"] == {"shop": 3}
+    assert "Categories that the model has not seen: shop (3 rows)." in result.summary
+    assert "not seen" not in model.predict({"x": [0.0], "y": [0.0], "shop": ["south"]}).summary

@@ -116,7 +116,9 @@ def test_a_damaged_or_newer_model_gets_a_message(label, tmp_path, name, damage, 
 
 def test_an_attached_file_that_the_user_filled_in_stays_beside_the_new_one(label, tmp_path, monkeypatch):
     write_rows = Run.write_rows
-    monkeypatch.setattr(Run, "write_rows", lambda run, rows: (run.attach("next.csv", b"new"), write_rows(run, rows))[1])
+    monkeypatch.setattr(
+        Run, "write_rows", lambda run, *rest: (run.attach("next.csv", b"new"), write_rows(run, *rest))[1]
+    )
     label()
     label(overwrite=True)
     (tmp_path / "out/next.csv").write_text("filled in")
@@ -124,3 +126,24 @@ def test_an_attached_file_that_the_user_filled_in_stays_beside_the_new_one(label
     label(overwrite=True)
     found = {file.name: file.read_text() for file in (tmp_path / "out").glob("next*")}
     assert found == {"next.csv": "filled in", "next-2.csv": "new"}
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_a_result_keeps_its_own_rows_when_its_folder_is_overwritten(format, label, tmp_path):
+    later = write_csv(tmp_path / "later.csv", two_groups("c", "d", each=5))
+    opened, unopened = label(format=format).rows, label(format=format, overwrite=True)
+    assert label(later, format=format, overwrite=True).rows.count_rows() == 10
+    for rows in (opened, unopened.rows):
+        assert rows.to_table()["prediction"].to_pylist() == ["a"] * 20 + ["b"] * 20
+
+
+def test_rows_that_cannot_be_held_and_a_models_blocks_refuse_to_pass_for_a_later_runs(label, tmp_path, monkeypatch):
+    monkeypatch.setattr("fewlabel.commands.result._MOST_FILES_HELD", 0)
+    monkeypatch.setattr("fewlabel.learners.graph.knn._MOST_HELD_BYTES", 0)
+    first = label(method="knn")
+    assert first.rows.count_rows() == 40
+    label(write_csv(tmp_path / "later.csv", two_groups("b", "a")), method="knn", overwrite=True)
+    with pytest.raises(InputError, match="has been replaced"):
+        first.rows.to_table()
+    with pytest.raises(InputError, match="has been replaced"):
+        first.model.predict(two_groups())

@@ -1,9 +1,16 @@
+import datetime
 import json
 
 import pyarrow as pa
 import pytest
 
 import fewlabel
+from fewlabel.storage import Location
+from fewlabel.streaming.rejects import RejectFiles
+from fewlabel.streaming.salvage import BatchReader
+from fewlabel.tables.files import input_files
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.reading import Typing
 from support.streams import arrive, points, with_column
 from support.tables import rows_of
 
@@ -99,3 +106,89 @@ def test_categories_past_the_spare_features_are_still_learned(stream, folder):
     result = stream(label="kind", method="logistic")
     assert result.model.predict(batch(3, 2, ["last", "first"])).rows["prediction"].to_pylist() == ["b", "a"]
     assert "the later ones share features" in result.summary
+
+
+@pytest.mark.parametrize("title", ["sep=,\n", "Sales, March\n\n", "Sales,,,\n", "\n"])
+def test_a_title_above_the_header_costs_no_row(title, stream, folder):
+    for number in range(2):
+        arrive(folder, number, title + CSV, "csv")
+    report = stream(label="kind", method="knn").report
+    assert (report["rows"], report["rejected_rows"], report["rejected_files"]) == (40, 0, 0)
+
+
+def test_a_readme_in_the_folder_does_not_send_good_files_to_be_mended(stream, folder):
+    arrive(folder, 0, CSV, "csv")
+    arrive(folder, 1, "About these files", "md")
+    assert "set bad lines aside" not in [job["name"] for job in stream(label="kind", method="knn").report["jobs"]]
+
+
+def test_files_that_leave_the_decimal_mark_and_date_order_open_are_read_as_the_first_was(stream, folder, out):
+    head = "day;x;kind\n"
+    arrive(folder, 0, head + "25.03.2024;0,5;a\n26.03.2024;1.500,5;b\n", "csv")
+    arrive(folder, 1, head + "01.04.2024;1.234;b\n02.04.2024;1.250;b\n", "csv")
+    arrive(folder, 2, head + "03.04.2024;1.300;b\n04.04.2024;1.400;b\nsoon;1;a\n05.04.2024;oops;a\n", "csv")
+    result = stream(label="kind", method="knn")
+    assert rows_of(out)["x"].to_pylist() == [0.5, 1500.5, 1234, 1250, 1300, 1400]
+    assert rows_of(out)["day"].to_pylist()[2:] == [datetime.datetime(2024, 4, day) for day in (1, 2, 3, 4)]
+    assert result.report["rejected_rows"] == 2
+    assert fewlabel.predict(out, folder / "part-1.csv").rows.to_table()["x"].to_pylist() == [1234, 1250]
+
+
+def test_a_number_with_the_other_decimal_mark_is_set_aside_and_the_stream_goes_on(stream, folder, out):
+    arrive(folder, 0, CSV, "csv")
+    arrive(folder, 1, CSV + '99,"1,5",2,a\n', "csv")
+    assert stream(label="kind", method="knn").report["rows"] == 40
+    assert [each["content"]["x"] for each in rejects(out)] == ["1,5"]
+
+
+def test_a_column_of_text_stays_text_in_a_file_where_it_looks_like_numbers(stream, folder, out):
+    arrive(folder, 0, "x,version,kind\n0.5,beta,a\n9.5,gamma,b\n", "csv")
+    arrive(folder, 1, "x,version,kind\n0.5,1.10,a\n9.5,1.20,b\n", "csv")
+    stream(label="kind", method="knn", ignore="version")
+    assert rows_of(out)["version"].to_pylist() == ["beta", "gamma", "1.10", "1.20"]
+
+
+@pytest.mark.parametrize("line", ['{"x": 9.5, "kind": "b"}', '{"v": [1.0, 3], "kind": "b"}'])
+def test_a_key_that_all_of_a_json_files_rows_lack_is_a_gap(line, stream, folder):
+    arrive(folder, 0, JSONL, "jsonl")
+    arrive(folder, 1, line, "jsonl")
+    arrive(folder, 2, '{"other": 1}', "jsonl")
+    report = stream(label="kind", method="knn").report
+    assert (report["rows"], report["rejected_rows"], report["rejected_files"]) == (21, 0, 1)
+
+
+def test_a_late_category_is_learned_under_the_spelling_by_which_it_is_looked_up(stream, folder):
+    def batch(number, rows, kinds):
+        return pa.table(
+            {
+                "x": points(number, rows, gap=0)["x"],
+                "shop": [*kinds] * (rows // 2),
+                "kind": [*kinds.values()] * (rows // 2),
+            }
+        )
+
+    arrive(folder, 0, batch(0, 500, {"north": "a", "south": "b"}))
+    arrive(folder, 1, batch(1, 400, {"4.0": "a", "True": "b"}))
+    model = stream(label="kind", method="logistic").model
+    assert model.predict({"x": [0.0] * 2, "shop": ["4.0", "True"]}).rows["prediction"].to_pylist() == ["a", "b"]
+
+
+def test_a_file_that_lacks_a_feature_is_set_aside_even_in_a_batch_with_one_that_has_it(stream, folder):
+    for number in range(4):
+        arrive(folder, number, points(number).drop_columns(["x"] * (number == 3)))
+    report = stream(label="kind", method="knn", files_per_batch=2).report
+    assert (report["rows"], report["rejected_files"]) == (600, 1)
+
+
+@pytest.mark.parametrize(
+    ("parts", "rows", "content"),
+    [([JSONL, '{"x": "oops"}\n'], 20, '{"x": "oops"}'), (['{"other": 1}\n'], 0, '{"other": 1}\n')],
+    ids=["wrong type", "other keys"],
+)
+def test_messages_that_cannot_be_used_are_kept_and_do_not_stop_the_stream(parts, rows, content, engine, folder, out):
+    for number, text in enumerate(parts):
+        arrive(folder / "messages", number, text, "txt")
+    scratch, aside = Location.of(folder), RejectFiles(Location.of(out / "rejected"), "batch")
+    reader = BatchReader(ReadOptions(), Typing(), ["x"], aside, scratch, is_first=False)
+    table = reader.read(engine, input_files(scratch / "messages", "jsonl")).table
+    assert (table.rows if table else 0, [each["content"] for each in rejects(out)]) == (rows, [content])

@@ -118,6 +118,10 @@ def beside_input(part: Part, kept: Sequence[str], columns: Mapping[str, Any]) ->
     return rows, tuple(name for name in names if name not in columns)
 
 
+def renamed_notes(renamed: Sequence[str]) -> list[str]:
+    return [f"The input has columns with our names, so ours are {some_of(renamed)}."] if renamed else []
+
+
 def write_answers(
     run: Run,
     table: Table,
@@ -142,12 +146,11 @@ def write_answers(
             excerpt = wanted.of(part, np.where(known, given, choices(prediction.values)), known)
         return rows, replace(tally, renamed=renamed, excerpt=excerpt)
 
-    tally = run.write_rows(table.parts.zip(predictions).map(answered))
+    tally = run.write_rows(table.parts.zip(predictions).map(answered), table, kept)
     facts = _regression_facts(tally, run.notes) if task == "regress" else _class_facts(tally, classes, run.notes)
     if tally.unsure:
         run.notes.append(f"The prediction is null for {counted(tally.unsure, 'row')} with confidence below {least:g}.")
-    if tally.renamed:
-        run.notes.append(f"The input has columns with our names, so ours are {some_of(tally.renamed)}.")
+    run.notes += renamed_notes(tally.renamed)
     return facts, tally.excerpt
 
 

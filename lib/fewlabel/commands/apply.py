@@ -1,6 +1,6 @@
 """`predict` and `update`: a saved model meets new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fewlabel.commands.answers import OutputOptions, write_answers
@@ -80,6 +80,8 @@ def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
         examples.refuse_repeated_ids()
         predictions = model.parameters.predict(examples.dataset(options.seed))
         facts = {"method": model.method, "rows": table.rows} | write_answers(run, table, model, predictions, output)[0]
+        run.notes += examples.notes
+        facts["unseen_categories"] = examples.unseen
         return run.finish(f"Predicted {counted(table.rows, 'row')} with the {model.method} model.", facts)
 
 
@@ -103,11 +105,14 @@ def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
             fit = learner.update(model.parameters, dataset, picked_as_uncertain(table, label_files, examples.targets))
         else:
             fit = learner.update(model.parameters, dataset)
-        updated = TrainedModel.of(model.task, model.method, learner, taught, examples, fit.model)
-        carried: dict[str, Any] = {"encoding": model.encoding, "min_confidence": model.min_confidence}
-        carried["rows_seen"] = model.rows_seen + table.rows
         # A stream's model is of a class of its own, which knows the stream's methods.
-        updated = type(model)(**vars(updated) | carried)
+        updated = replace(
+            type(model).of(model.task, model.method, learner, taught, examples, fit.model),
+            encoding=model.encoding,
+            min_confidence=model.min_confidence,
+            conventions=model.conventions | table.conventions,
+            rows_seen=model.rows_seen + table.rows,
+        )
         headline = (
             f"Continued the {model.method} model on {counted(table.rows, 'row')}; it has seen {updated.rows_seen:,}."
         )

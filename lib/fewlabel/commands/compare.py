@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Array, Blocks
-from fewlabel.commands.answers import OutputOptions, answer_columns, beside_input
+from fewlabel.commands.answers import OutputOptions
 from fewlabel.commands.catalog import Command, refuse_unknown
 from fewlabel.commands.columns import FeatureOptions
+from fewlabel.commands.comparing import with_table, write_held_out
 from fewlabel.commands.examples import Examples
-from fewlabel.commands.excerpt import Excerpt, Wanted
-from fewlabel.commands.findings import suspect_facts, table_lines
-from fewlabel.commands.fit import read_taught, take_label_files
+from fewlabel.commands.excerpt import Wanted
+from fewlabel.commands.findings import suspect_facts
+from fewlabel.commands.fit import read_for_fit, take_label_files
 from fewlabel.commands.label_next import picked_as_uncertain
 from fewlabel.commands.methods import TuneOptions, listed_methods
 from fewlabel.commands.prequential import PrequentialOptions, compare_prequential
@@ -24,7 +25,7 @@ from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, QuantityOpti
 from fewlabel.errors import InputError
 from fewlabel.features.categories import spelled
 from fewlabel.features.part import Part
-from fewlabel.learners.base import Learner, Prediction, Task
+from fewlabel.learners.base import Learner, Task
 from fewlabel.learners.shares import stated_shares
 from fewlabel.options import Options, flag, option
 from fewlabel.report.summary import counted, some_of
@@ -70,16 +71,16 @@ class CompareOptions(Options):
 
 
 def _compare(data: Any, given: dict[str, Any]) -> Result:
-    if given.get("resampling") == "prequential":
-        del given["resampling"]
-        return compare_prequential(data, given)
     given = {name: value for name, value in given.items() if value is not None}
     if ("label" in given) == ("target" in given):
         raise InputError("compare needs either --label COL, for classes, or --target COL, for a quantity.")
-    for name in given.keys() & PrequentialOptions.declarations():
-        raise InputError(f"{flag(name)} needs --resampling prequential.")
     task: Task = "label" if "label" in given else "regress"
     inputs = {"input": data, **(take_label_files(given) if task == "label" else {})}
+    if given.get("resampling") == "prequential":
+        del given["resampling"]
+        return compare_prequential(task, inputs, given)
+    for name in given.keys() & PrequentialOptions.declarations():
+        raise InputError(f"{flag(name)} needs --resampling prequential.")
     listed, tuning = given.pop("methods", None), TuneOptions.taken_from(given)
     taught, columns = TARGET_OPTIONS[task].pop_from(given), FeatureOptions.pop_from(given)
     comparing, output = CompareOptions.pop_from(given), OutputOptions.pop_from(given)
@@ -94,13 +95,10 @@ def _compare(data: Any, given: dict[str, Any]) -> Result:
 
     settings = (taught, columns, output, replace(comparing, methods=(*learners, *stated)), *learners.values())
     with running("compare", options, reading, inputs, settings) as run:
-        table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
-        table = table.with_ids(columns.id)
-        output.kept(table)
+        table, label_files, targets = read_for_fit(run, columns, taught, output)
         group = comparing.group and table.column(comparing.group, "--group")
         if group and group not in (*columns.features, *columns.categories):
             columns = replace(columns, ignore=(*columns.ignore, group))
-        targets = taught.targets(table, label_files)
         unscored = picked_as_uncertain(table, label_files, targets)
         trial = _Trial(table, columns, targets, _groups(table, group) if group else None, unscored)
         examples, problem, tests, found = trial.run(learners, splitter, stated, options.seed)
@@ -189,7 +187,10 @@ def _finish(
     facts |= {"iterations": max(each.iterations for each in found.values())}
     facts |= {"tuned": {name: each.chosen for name, each in found.items() if each.chosen}}
     suspects = Suspects.of(address, problem.known.target[tested], values) if data.classes else None
-    excerpt = _write(run, examples, standings, output, Wanted(suspects.address if suspects else address[:0]))
+    fold = {"fold": scoring.split[np.unique(scoring.rows, return_index=True)[1]]}
+    predicted = {name: standings.by_row(name)[1] for name in standings.ranked}
+    wanted = Wanted(suspects.address if suspects else address[:0])
+    excerpt = write_held_out(run, examples, output, address, fold, predicted, wanted)
     if scoring.shares and suspects:
         facts |= {"labels": dict(zip(data.classes, data.class_counts, strict=True))}
         facts |= {**scoring.shares.facts(data.classes), "confusions": standings.confusions(best, data.classes)}
@@ -204,31 +205,7 @@ def _finish(
         f"Compared {counted(len(found), 'method')} on {counted(len(tested), 'held-out row')} "
         f"in {counted(len(scoring.tests), 'split')}."
     )
-    result = run.finish(headline, facts)
-    lines = table_lines(table, standings.measure.name)
-    return replace(result, summary=result.summary.replace("\n", "\n" + lines + "\n", 1))
-
-
-def _write(run: Run, examples: Examples, standings: Standings, output: OutputOptions, wanted: Wanted) -> Excerpt:
-    """Every row once: its split, the best method's held-out answer, then each method's. Untested rows get nulls."""
-    scoring, classes, kept = standings.scoring, examples.targets.classes, output.kept(examples.table)
-    tested, first = np.unique(scoring.rows, return_index=True)
-    columns = {"fold": pa.array(scoring.split[first])}
-    for suffix, name in [("", standings.ranked[0]), *((f"_{name}", name) for name in standings.ranked)]:
-        prediction = Prediction(standings.by_row(name)[1])
-        task: Task = "label" if classes else "regress"
-        own, _ = answer_columns(task, classes, prediction, None, output.probabilities, output.min_confidence or 0)
-        columns |= {column + suffix: values for column, values in own.items() if column != "label_given"}
-    shared = run.engine.share((scoring.known.address[tested], pa.table(columns)))
-
-    def answered(part: Part) -> tuple[pa.Table, Excerpt]:
-        address, answers = shared.value
-        is_tested = np.isin(part.address, address)
-        own = answers.take(pa.array(np.searchsorted(address, part.address), mask=~is_tested))
-        rows, _ = beside_input(part, kept, dict(zip(own.column_names, own.columns, strict=True)))
-        return rows, wanted.of(part, np.full(len(part), -1), is_tested)
-
-    return run.write_rows(examples.table.parts.map(answered))
+    return with_table(run.finish(headline, facts))
 
 
 COMPARE = Command(

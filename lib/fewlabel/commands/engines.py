@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from fewlabel.blocks import Engine, LocalEngine
-from fewlabel.errors import InputError
 from fewlabel.extras import require
 from fewlabel.storage import Location
 
@@ -16,8 +15,6 @@ _CLUSTER_ENGINES = {
 
 
 def start_engine(name: str, scratch: Location, partitions: int | None, arguments: Sequence[str]) -> Engine:
-    if arguments and name != "mrjob":
-        raise InputError(f"The arguments after `--` are for mrjob, but the engine is {name}. Add --engine mrjob.")
     if name == "local":
         return LocalEngine(scratch, partitions)
     module, package, extra = _CLUSTER_ENGINES[name]

@@ -1,28 +1,32 @@
 """From a table to the data set that learners see."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fewlabel.blocks import Dataset, Rows
 from fewlabel.commands.columns import FeatureOptions
-from fewlabel.commands.targets import Targets
+from fewlabel.commands.targets import Count, Targets
 from fewlabel.errors import InputError
 from fewlabel.features.categories import CategoryEncoder
 from fewlabel.features.encoder import Mergeable
 from fewlabel.features.encoding import Encoding
 from fewlabel.features.part import Part
-from fewlabel.features.plan import FeaturePlan
 from fewlabel.features.scaling import Scaling
 from fewlabel.features.text import TextEncoder
-from fewlabel.report.summary import some_of
+from fewlabel.report.summary import counted, some_of
 from fewlabel.tables.ids import IdProfile, OrderedTable, in_id_order
 from fewlabel.tables.table import Table
 
 NO_FEATURES = Encoding((), "float32", None, False)
 
 _IDS, _TARGETS = ("ids",), ("targets",)
+
+
+class AllLeftOut(InputError):
+    """The table has columns that might have been features, but none is of use."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Examples:
     encoding: Encoding
     targets: Targets
     left_out: dict[str, str]
+    unseen: dict[str, int] = field(default_factory=dict)
+    """By column, how many rows have a category that the encoding lacks."""
 
     @staticmethod
     def fitted(
@@ -41,7 +47,7 @@ class Examples:
     ) -> "Examples":
         """With preprocessing fitted to this table, in one job."""
         plan, unusable = columns.plan(table, targets.columns, auto, tfidf)
-        profiles = _survey(table, targets, plan)
+        profiles = _survey(table, targets, plan.profile)
         settled = targets.settled(profiles[_TARGETS], table, continuing=False)
         fitted = plan.fit(profiles)
         if fitted.free_text:
@@ -52,19 +58,30 @@ class Examples:
         left_out = unusable | fitted.left_out
         if not fitted.encoding.width:
             reasons = f" Left out: {_reasons(left_out)}." if left_out else ""
-            raise InputError(f"{table.name} has no column to use as a feature.{reasons} See --features and --text.")
+            error = AllLeftOut if left_out else InputError
+            raise error(f"{table.name} has no column to use as a feature.{reasons} See --features and --text.")
         return Examples(table, profiles[_IDS], fitted.encoding, settled, left_out)
 
     @staticmethod
     def encoded(table: Table, encoding: Encoding, targets: Targets, continuing: bool = True) -> "Examples":
         """With preprocessing that was fitted before."""
-        profiles = _survey(table, targets, FeaturePlan(columns=()))
+        encoding = bound(encoding, table)
+        categorical = [encoder for encoder in encoding.encoders if isinstance(encoder, CategoryEncoder)]
+        shared = table.parts.engine.share(categorical)
+
+        def unseen_in(part: Part) -> dict[str, Count]:
+            known = {each.column: CategoryEncoder.encode(each, part, np.dtype(np.float32)).nnz for each in shared.value}
+            return {column: Count(len(part) - count) for column, count in known.items()}
+
+        profiles = _survey(table, targets, unseen_in)
         settled = targets.settled(profiles[_TARGETS], table, continuing)
-        return Examples(table, profiles[_IDS], bound(encoding, table), settled, {})
+        unseen = {each.column: count for each in categorical if (count := profiles[each.column].count)}
+        return Examples(table, profiles[_IDS], encoding, settled, {}, unseen)
 
     @property
     def notes(self) -> list[str]:
-        return [f"Columns left out: {_reasons(self.left_out)}."] if self.left_out else []
+        unseen = some_of(f"{column} ({counted(count, 'row')})" for column, count in self.unseen.items())
+        return left_out_notes(self.left_out) + [f"Categories that the model has not seen: {unseen}."] * bool(unseen)
 
     def refuse_repeated_ids(self) -> None:
         if (column := self.table.id_column) is not None:
@@ -128,12 +145,16 @@ def dataset_of(table: Table, encoding: Encoding, targets: Targets, seed: int) ->
     )
 
 
-def _survey(table: Table, targets: Targets, plan: FeaturePlan) -> dict[Any, Any]:
+def _survey(table: Table, targets: Targets, further: Callable[[Part], Mapping[Any, Mergeable]]) -> dict[Any, Any]:
     def profile(part: Part) -> dict[Any, Mergeable]:
-        return {_IDS: IdProfile.of(part), _TARGETS: targets.profile(part), **plan.profile(part)}
+        return {_IDS: IdProfile.of(part), _TARGETS: targets.profile(part), **further(part)}
 
     table.parts.engine.phase = "prepare"
     return dict(table.survey("survey the columns", profile))
+
+
+def left_out_notes(left_out: dict[str, str]) -> list[str]:
+    return [f"Columns left out: {_reasons(left_out)}."] if left_out else []
 
 
 def _reasons(left_out: dict[str, str]) -> str:

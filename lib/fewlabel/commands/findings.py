@@ -1,6 +1,5 @@
 """What validation found, as the report and the summary put it."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fewlabel.commands import label_next
@@ -8,26 +7,10 @@ from fewlabel.commands.answers import OutputOptions
 from fewlabel.commands.examples import Examples
 from fewlabel.commands.excerpt import Excerpt
 from fewlabel.commands.run import Run
-from fewlabel.report.summary import counted, printable
+from fewlabel.report.summary import counted
 from fewlabel.tables.labels import Classes
 from fewlabel.validation.auto import Advice
-from fewlabel.validation.table import BASELINE, Suspects
-
-
-def table_lines(table: Sequence[Mapping[str, Any]], measure: str) -> str:
-    """The table, for a terminal."""
-    rows = [["method", measure, "95% interval", "against the baseline", "against the best"]]
-    for entry in table:
-        interval = f"{_figure(entry['low'])} to {_figure(entry['high'])}"
-        verdicts = entry["versus_baseline"], entry["versus_best"] or "best"
-        rows.append([entry["method"], _figure(entry["score"]), interval])
-        rows[-1] += ("", "") if entry["method"] == BASELINE else verdicts
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return printable("\n".join(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows))
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:#.3g}"
+from fewlabel.validation.table import Suspects
 
 
 def suspect_facts(suspects: Suspects, excerpt: Excerpt, classes: Classes | None, notes: list[str]) -> dict[str, Any]:

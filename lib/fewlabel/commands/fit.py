@@ -17,7 +17,7 @@ from fewlabel.commands.label_next import FILE_NAME, as_written, picked_as_uncert
 from fewlabel.commands.methods import MethodOption, TuneOptions, chosen_method
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import Run, RunOptions, running
-from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, TargetOptions
+from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, TargetOptions, Targets
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Learner, Task
@@ -56,6 +56,16 @@ def read_taught(
     typing = Typing([id or "id", *label], text + label if run.options.format == "csv" else text, conventions)
     roles = [role for role in run.sources if role.startswith("labels")]
     return run.read("input", typing), [as_written(_for_labels(run, role).read(role, typing)) for role in roles]
+
+
+def read_for_fit(
+    run: Run, columns: FeatureOptions, taught: TargetOptions, output: OutputOptions
+) -> tuple[Table, list[Table], Targets]:
+    """The input with its ids, any `--labels` tables, and its targets. A wrong `--keep` is refused before any fit."""
+    table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
+    table = table.with_ids(columns.id)
+    output.kept(table)
+    return table, label_files, taught.targets(table, label_files)
 
 
 def _for_labels(run: Run, role: str) -> Run:
@@ -110,10 +120,7 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
 
     with running(task, options, reading, inputs, (taught, columns, output, learner)) as run:
         run.notes += notes
-        table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
-        table = table.with_ids(columns.id)
-        output.kept(table)
-        targets = taught.targets(table, label_files)
+        table, label_files, targets = read_for_fit(run, columns, taught, output)
         if has_edges:
             examples = Examples.encoded(table, NO_FEATURES, targets, continuing=False)
         else:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Blocks
-from fewlabel.commands.answers import OutputOptions, beside_input
+from fewlabel.commands.answers import OutputOptions, beside_input, renamed_notes
 from fewlabel.commands.examples import NO_FEATURES, Examples
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import Run, RunOptions, running
@@ -76,12 +76,11 @@ def predict_imported(
             rows, renamed = beside_input(pair[0], kept, answers)
             return rows, _Written(answers["prediction"].null_count, renamed)
 
-        written = run.write_rows(outputs.map(answered))
+        written = run.write_rows(outputs.map(answered), table, kept)
         run.notes.append(f"The model read {some_of(columns)}.")
         if written.unanswered:
             run.notes.append(f"The prediction is null for {counted(written.unanswered, 'row')}.")
-        if written.renamed:
-            run.notes.append(f"The input has columns with our names, so ours are {some_of(written.renamed)}.")
+        run.notes += renamed_notes(written.renamed)
         facts = {"method": model.format, "rows": table.rows, "columns": columns, "abstained": written.unanswered}
         return run.finish(f"Predicted {counted(table.rows, 'row')} with the {model.format} model {path}.", facts)
 

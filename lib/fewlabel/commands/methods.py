@@ -6,11 +6,10 @@ from typing import Any
 
 from fewlabel.errors import InputError, suggestion
 from fewlabel.learners.base import Learner, Task
-from fewlabel.options import Options, flag, option
+from fewlabel.options import Options, assignment, configured, flag, option
 from fewlabel.validation.auto import Auto
 from fewlabel.validation.ensembles import Scikit, as_learner
 from fewlabel.validation.registry import DEFAULT_METHODS, learner_named, methods_of
-from fewlabel.validation.search_space import assignment, configured
 from fewlabel.validation.tuning import Tuned, TuningOptions
 
 

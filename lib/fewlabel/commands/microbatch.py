@@ -11,6 +11,7 @@ import pyarrow as pa
 from fewlabel.blocks import Array, Blocks, Dataset, Rows
 from fewlabel.commands.answers import answer_columns, beside_input
 from fewlabel.commands.examples import dataset_of
+from fewlabel.commands.run import kept_spellings
 from fewlabel.commands.stream_plan import Plan
 from fewlabel.commands.stream_report import facts_of, progress_of
 from fewlabel.commands.stream_survey import Columns, Surveyed, days_in, surveyed
@@ -22,13 +23,12 @@ from fewlabel.learners.base import Learner, Model, Prediction, Task
 from fewlabel.learners.mixture.clustering import GaussianMixture, cluster_counts
 from fewlabel.learners.online import TimedDataset
 from fewlabel.storable import storable
-from fewlabel.store.versions import batch_name
 from fewlabel.streaming.drift import FeatureWatch
 from fewlabel.streaming.prequential import Sight, Track, for_classes
 from fewlabel.streaming.runner import Batch, Taken
-from fewlabel.streaming.schemas import conformed, packed, unpacked
+from fewlabel.streaming.schemas import packed, unpacked
+from fewlabel.tables.plain_columns import conformed
 from fewlabel.tables.reading import Typing
-from fewlabel.tables.writing import file_content
 
 
 @storable("stream.memory")
@@ -55,13 +55,24 @@ class Learning:
             return model, memory
         if (start := self.plan.start) is None:
             return None, Memory(warm_up=WarmUp())
-        return start, Memory(Track(remembered=start.rows_seen), Columns(classes=start.classes))
+        return start, Memory(
+            Track(remembered=start.rows_seen), Columns(classes=start.classes, conventions=start.conventions)
+        )
 
     def columns(self, model: TrainedModel | None, memory: Memory | None) -> tuple[Typing, Sequence[str]]:
-        plan, (model, _) = self.plan, self._resumed(model, memory)
+        plan, (model, memory) = self.plan, self._resumed(model, memory)
         label = [name for name in [plan.taught.values().get("label")] if name]
-        text = [*plan.columns.text, *plan.columns.categories, *(model.text_columns if model else ())]
-        typing = Typing([plan.columns.id or "id", *label], text + label if plan.format == "csv" else text)
+        text = [
+            *plan.columns.text,
+            *plan.columns.categories,
+            *memory.columns.text,
+            *(model.text_columns if model else ()),
+        ]
+        typing = Typing(
+            [plan.columns.id or "id", *label],
+            text + label if plan.format == "csv" else text,
+            memory.columns.conventions,
+        )
         return typing, model.encoding.columns if model else ()
 
     def take(self, batch: Batch, model: TrainedModel | None, memory: Memory | None) -> Taken:
@@ -119,6 +130,7 @@ class Learning:
             rows_seen=rows_seen,
             parameters=parameters,
             min_confidence=plan.output.min_confidence or 0.0,
+            conventions=seen.columns.conventions,
         )
 
     def _answer(
@@ -126,16 +138,13 @@ class Learning:
     ) -> tuple[list[Sight], Array]:
         """One job that writes the rows with their predictions, and scores them. Also gives their schema."""
         task, output, format, classes = self.plan.task, self.plan.output, self.plan.format, seen.columns.classes
-        observe, folder, number, rows_before = (
-            track.observer(len(data.classes)),
-            batch.staging,
-            batch.number,
-            track.rows,
-        )
+        observe, write, number = track.observer(len(data.classes)), batch.row_writer(format), batch.number
+        rows_before = track.rows
         known = unpacked(seen.columns.schema).schema
         # Readers of a folder cannot take later files' values as those of the null type, but can as text.
         stable = pa.schema([f.with_type(pa.string()) if pa.types.is_null(f.type) else f for f in known], known.metadata)
         kept = output.kept(replace(seen.table, schema=stable))
+        spellings = kept_spellings(seen.table, kept, format)
 
         def answer(block: tuple[int, tuple[tuple[Part, Rows], Prediction]]) -> tuple[Sight, pa.Schema]:
             key, ((part, rows), prediction) = block
@@ -151,7 +160,7 @@ class Learning:
                 columns = {name: _without_nan(values) for name, values in columns.items()}
             part = replace(part, table=conformed(part.table, stable), start=rows_before + part.start)
             table, _ = beside_input(part, kept, columns | {"batch": pa.repeat(number, len(part))})
-            (folder / f"rows/{batch_name(number)}-{key:05}.{format}").write(file_content(table, format))
+            write(key, table, spellings(key))
             return observe(rows, prediction.values if is_scored and task != "cluster" else None), table.schema
 
         data.engine.phase = "write"

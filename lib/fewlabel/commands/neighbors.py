@@ -12,7 +12,7 @@ from fewlabel.commands.columns import FeatureOptions
 from fewlabel.commands.examples import Examples, reads_text
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import RunOptions, running
-from fewlabel.commands.targets import Count, Targets
+from fewlabel.commands.targets import Targets
 from fewlabel.features.part import Part
 from fewlabel.neighbors import Joined, Neighbors, Search
 from fewlabel.options import Options, option
@@ -67,7 +67,7 @@ def _neighbors(data: Any, given: dict[str, Any]) -> Result:
             queries = run.read("queries", replace(typing, text=text, conventions=reference.table.conventions))
             queries = queries.with_ids(columns.id)
         rows, joined = neighbor_rows(search, reference, queries, options.seed)
-        pairs = run.write_rows(rows.map(lambda block: (block, Count(len(block))))).count
+        pairs = run.write_tables(rows)
         count = (queries or reference.table).rows
         facts = {"method": joined.method, "rows": count, "pairs": pairs, "options": search.values()}
         facts |= {"features": reference.encoding.width, "left_out": reference.left_out}

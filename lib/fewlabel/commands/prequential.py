@@ -4,26 +4,26 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from fewlabel.blocks import Array, Dataset
-from fewlabel.commands.answers import OutputOptions, answer_columns, beside_input
+from fewlabel.commands.answers import OutputOptions
 from fewlabel.commands.catalog import refuse_unknown
 from fewlabel.commands.columns import FeatureOptions
+from fewlabel.commands.comparing import with_table, write_held_out
 from fewlabel.commands.examples import Examples
-from fewlabel.commands.findings import table_lines
-from fewlabel.commands.fit import read_taught, take_label_files
+from fewlabel.commands.excerpt import Wanted
+from fewlabel.commands.fit import read_for_fit
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import Run, RunOptions, running
 from fewlabel.commands.stream_model import method_named, trainer_for
 from fewlabel.commands.stream_plan import ON_DRIFT_HELP
 from fewlabel.commands.stream_survey import days_in
-from fewlabel.commands.targets import TARGET_OPTIONS, Count
+from fewlabel.commands.targets import TARGET_OPTIONS
 from fewlabel.errors import InputError
 from fewlabel.features.part import Part
-from fewlabel.learners.base import Prediction, Task
+from fewlabel.learners.base import Task
 from fewlabel.learners.online.window import WINDOW_HELP
-from fewlabel.options import Options, option
+from fewlabel.options import Options, assignment, option
 from fewlabel.report.summary import counted
 from fewlabel.streaming.prequential import RESPONSES, Trainer
 from fewlabel.streaming.replay import Replay, batches, replayed
@@ -31,7 +31,6 @@ from fewlabel.streaming.standings import standings_of
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.table import Table
 from fewlabel.validation.measures import measure_named
-from fewlabel.validation.search_space import assignment
 from fewlabel.validation.table import Standings
 
 _USUAL_METHODS = {"label": "auto,logistic,mixture,knn,hoeffding,adaptive-forest", "regress": "auto,lsqr,huber,knn"}
@@ -48,12 +47,7 @@ class PrequentialOptions(Options):
     on_drift: str = option("auto", ON_DRIFT_HELP, choices=RESPONSES)
 
 
-def compare_prequential(data: Any, given: dict[str, Any]) -> Result:
-    given = {name: value for name, value in given.items() if value is not None}
-    if ("label" in given) == ("target" in given):
-        raise InputError("compare needs either --label COL, for classes, or --target COL, for a quantity.")
-    task: Task = "label" if "label" in given else "regress"
-    inputs = {"input": data, **(take_label_files(given) if task == "label" else {})}
+def compare_prequential(task: Task, inputs: dict[str, Any], given: dict[str, Any]) -> Result:
     replay, measure = PrequentialOptions.pop_from(given), measure_named(task, given.pop("measure", None))
     taught, columns = TARGET_OPTIONS[task].pop_from(given), FeatureOptions.pop_from(given)
     output, reading, options = OutputOptions.pop_from(given), ReadOptions.pop_from(given), RunOptions.pop_from(given)
@@ -62,13 +56,11 @@ def compare_prequential(data: Any, given: dict[str, Any]) -> Result:
     refuse_unknown(given, "compare --resampling prequential", tuple(map(type, (*settings, reading, options))))
 
     with running("compare", options, reading, inputs, settings) as run:
-        table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
-        table = table.with_ids(columns.id)
-        output.kept(table)
+        table, _, targets = read_for_fit(run, columns, taught, output)
         time = replay.time and table.trusted(table.column(replay.time, "--time"))
         if time and time not in columns.features:
             columns = replace(columns, ignore=(*columns.ignore, time))
-        targets, times = taught.targets(table, label_files), _times(table, time) if time else None
+        times = _times(table, time) if time else None
         order = np.arange(table.rows) if times is None else np.argsort(times, kind="stable")
         prepared: dict[tuple[str, str], tuple[Examples, Dataset, Array]] = {}
         replays = {}
@@ -86,7 +78,10 @@ def compare_prequential(data: Any, given: dict[str, Any]) -> Result:
             raise InputError(
                 f"{table.name} has no labelled row after those that the first fit needs. Lower --batch-rows."
             )
-        _write(run, examples, standings, replays, order, output, replay.batch_rows)
+        position, address = np.argsort(order), np.arange(table.rows)
+        batch = {"batch": position // replay.batch_rows}
+        predicted = {name: replays[name].values[position] for name in standings.ranked}
+        write_held_out(run, examples, output, address, batch, predicted, Wanted(address[:0]))
         return _finish(run, examples, standings, replays)
 
 
@@ -122,35 +117,6 @@ def _times(table: Table, column: str) -> Array:
     return np.concatenate(table.parts.collect("gather the times", checked))
 
 
-def _write(
-    run: Run,
-    examples: Examples,
-    standings: Standings,
-    replays: dict[str, Replay],
-    order: Array,
-    output: OutputOptions,
-    batch_rows: int,
-) -> None:
-    """Every row once: its batch, the best method's answer from before it was learned, then each method's."""
-    classes, kept, position = examples.targets.classes, output.kept(examples.table), np.argsort(order)
-    columns = {"batch": pa.array(position // batch_rows)}
-    for name in standings.ranked:
-        task: Task = "label" if classes else "regress"
-        prediction = Prediction(replays[name].values[position])
-        own, _ = answer_columns(task, classes, prediction, None, output.probabilities, output.min_confidence or 0)
-        own = {key: values for key, values in own.items() if key != "label_given"}
-        if not classes:
-            own["prediction"] = pa.array(prediction.values, from_pandas=True)
-        columns |= (own if name == standings.ranked[0] else {}) | {f"{key}_{name}": own[key] for key in own}
-    shared = run.engine.share(pa.table(columns))
-
-    def answered(part: Part) -> tuple[pa.Table, Count]:
-        own = shared.value.slice(part.start, len(part))
-        return beside_input(part, kept, dict(zip(own.column_names, own.columns, strict=True)))[0], Count(len(part))
-
-    run.write_rows(examples.table.parts.map(answered))
-
-
 def _finish(run: Run, examples: Examples, standings: Standings, replays: dict[str, Replay]) -> Result:
     best, table, measure = standings.ranked[0], standings.entries(), standings.measure.name
     for entry in table:
@@ -167,5 +133,5 @@ def _finish(run: Run, examples: Examples, standings: Standings, replays: dict[st
     )
     run.notes += [f"Repeating the previous row's answer, which no method sees in time, gives {last}.", *examples.notes]
     scored, replayed_in = counted(overall["rows"], "row"), counted(facts["batches"], "batch", "batches")
-    result = run.finish(f"Compared {counted(len(replays), 'method')} on {scored}, replayed in {replayed_in}.", facts)
-    return replace(result, summary=result.summary.replace("\n", f"\n{table_lines(table, measure)}\n", 1))
+    headline = f"Compared {counted(len(replays), 'method')} on {scored}, replayed in {replayed_in}."
+    return with_table(run.finish(headline, facts))

@@ -5,20 +5,20 @@ from functools import partial
 from typing import Any
 
 from fewlabel.commands.catalog import Command, refuse_unknown
+from fewlabel.commands.examples import NO_FEATURES
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import Run, RunOptions, running
-from fewlabel.commands.targets import Count
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.errors import InputError
-from fewlabel.features.encoding import Encoding
 from fewlabel.learners.recommender.events import EventColumns, Survey
 from fewlabel.learners.recommender.jobs import blank, learned, listed
 from fewlabel.learners.recommender.parameters import METHOD, Factorization, Settings
-from fewlabel.options import Options, flag, option
+from fewlabel.options import Options, option
 from fewlabel.report.summary import counted
 from fewlabel.storable import storable
 from fewlabel.storage import Location
 from fewlabel.streaming.recommending import Recommending, event_columns
+from fewlabel.streaming.settings import refuse_changes
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import Table
@@ -86,7 +86,7 @@ def _saved(settings: Settings, named: EventColumns, parameters: Factorization) -
         options=settings.values(),
         target_options=dict(vars(named)),
         id_column=None,
-        encoding=Encoding((), "float32", None, False),
+        encoding=NO_FEATURES,
         classes=None,
         rows_seen=parameters.events,
         parameters=parameters,
@@ -96,7 +96,7 @@ def _saved(settings: Settings, named: EventColumns, parameters: Factorization) -
 def _write_lists(run: Run, model: Factorization, settings: Settings, table: Table, user: str) -> int:
     """Gives the number of rows written."""
     run.engine.phase = "write"
-    return run.write_rows(listed(model, settings, table.parts, user).map(lambda rows: (rows, Count(len(rows))))).count
+    return run.write_tables(listed(model, settings, table.parts, user))
 
 
 def recommend(
@@ -112,8 +112,7 @@ def recommend(
         table = run.read("input", Typing([named.user, named.item]))
         columns = event_columns(table, named)
         if columns.time in table.doubts:
-            # The usual remedies are those for a feature.
-            raise InputError(table.doubts[columns.time].partition(" or empty it")[0].rstrip(".") + ".")
+            raise table.doubts[columns.time].error(columns.time)
         run.engine.phase = "prepare"
         survey = table.parts.aggregate("survey the events", columns.survey, Survey.merge)
         before = start.parameters if start else blank(run.engine, settings)
@@ -158,12 +157,9 @@ def recommending(
     )
     refuse_unknown(given, "stream of events", tuple(map(type, groups)))
     settings = events.values() | learner.values() | reading.values() | {"format": format, "seed": seed}
-    for name in ("user", "item", "time", "factors", "k", "allow_repeats", "format", "seed"):
-        if stored and stored[name] != settings[name]:
-            raise InputError(
-                f"The stream in --out was started with {flag(name)} {stored[name]}, and is always continued. "
-                "Keep to that, or choose another --out, perhaps with --from this one."
-            )
+    if stored:
+        fixed = ("user", "item", "time", "factors", "k", "allow_repeats", "format", "seed")
+        refuse_changes(stored, {name: settings[name] for name in fixed})
     named = events.named()
     return Recommending(learner, named, reading, format, seed, start, partial(_saved, learner, named), settings)
 

@@ -6,28 +6,52 @@ from typing import Any
 
 import pyarrow as pa
 
+from fewlabel.errors import InputError
 from fewlabel.features.part import plain_type
 from fewlabel.storage import Location
 
+_MOST_FILES_HELD = 4096
 
-@dataclass(frozen=True)
+
 class StoredRows:
-    folder: Location
-    format: str
-    schema: pa.Schema
-    eager: bool
+    """The files of `rows/` as they are now. A later run may replace them, and its rows are not this result's.
+
+    `is_mixed` says that early files may lack columns, or have narrower types, than `schema`.
+    """
+
+    def __init__(self, folder: Location, format: str, schema: pa.Schema, eager: bool, is_mixed: bool = False) -> None:
+        self._folder, self._format, self._schema, self._eager, self._is_mixed = folder, format, schema, eager, is_mixed
+        self._stamps = {
+            name: stamp for name, stamp in self._listing().items() if name.endswith(format) and name[0] not in "._"
+        }
+        # A mapped file outlives its name. Others can only be checked.
+        is_held = folder.is_local and len(self._stamps) <= _MOST_FILES_HELD
+        self._held = [(folder / name).mapped() for name in self._stamps] if is_held else None
+
+    def _listing(self) -> dict[str, tuple[int, int]]:
+        return {name: (info.size, info.mtime_ns) for name, info in sorted(self._folder.files().items())}
 
     def open(self) -> Any:
+        if self._held is None and not self._stamps.items() <= self._listing().items():
+            raise InputError(f"{self._folder} has been replaced since this result was made. Use the later result.")
+        return self._rows
+
+    @cached_property
+    def _rows(self) -> Any:
         from pyarrow import csv, dataset
 
-        system, path = self.folder.resolve()
-        format = self.format
-        if format == "csv":
-            types = {column.name: _read_as(column.type) for column in self.schema}
-            converting = csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+        format, schema = dataset.ParquetFileFormat(), self._schema
+        if self._format == "csv":
+            schema = pa.schema([(column.name, _read_as(column.type)) for column in schema])
+            converting = csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True)
             format = dataset.CsvFileFormat(csv.ParseOptions(newlines_in_values=True), convert_options=converting)
-        rows = dataset.dataset(path, filesystem=system, format=format)
-        return rows.to_table() if self.eager else rows
+        if self._held is None:
+            system, path = self._folder.resolve()
+            files = [format.make_fragment(f"{path}/{name}", system) for name in self._stamps]
+        else:
+            system, files = None, [format.make_fragment(content) for content in self._held]
+        rows = dataset.FileSystemDataset(files, schema if self._is_mixed else files[0].physical_schema, format, system)
+        return rows.to_table() if self._eager else rows
 
 
 def _read_as(kind: pa.DataType) -> pa.DataType:
@@ -46,7 +70,7 @@ class Result:
     """What `report.json` holds."""
     summary: str
 
-    @cached_property
+    @property
     def rows(self) -> Any:
         """An Arrow table or, if the input was a path, a lazy Arrow dataset."""
         return self._rows.open() if isinstance(self._rows, StoredRows) else self._rows

@@ -16,6 +16,7 @@ from fewlabel import __version__
 from fewlabel.blocks import Blocks, Engine, LocalEngine
 from fewlabel.commands.engines import start_engine
 from fewlabel.commands.result import Result, StoredRows
+from fewlabel.commands.targets import Count
 from fewlabel.errors import InputError
 from fewlabel.features.encoder import Mergeable
 from fewlabel.learners.base import RowModel
@@ -30,7 +31,7 @@ from fewlabel.store.written import Written, json_text, write
 from fewlabel.tables.files import InputFile, input_files
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing, read_files, read_memory
-from fewlabel.tables.table import Table
+from fewlabel.tables.table import Spellings, Table, no_spellings
 from fewlabel.tables.writing import file_content
 
 T = TypeVar("T", bound=Mergeable)
@@ -50,6 +51,18 @@ class RunOptions(Options):
     partitions: int | None = option(None, "how many tasks run side by side; by default one a core", at_least=1)
     seed: int = option(0, "the seed of every random choice", at_least=0, below=2**63)
     quiet: bool = option(False, "show no progress")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.out == "":
+            raise InputError("--out is empty. Name a folder.")
+        if self.mrjob and self.engine != "mrjob":
+            raise InputError(
+                f"The arguments after `--` are for mrjob, but the engine is {self.engine}. Add --engine mrjob."
+            )
+
+    def folder(self) -> Location:
+        return Location.of(self.out) if self.out else temporary_folder()
 
 
 @dataclass(frozen=True)
@@ -86,7 +99,13 @@ class Run:
     notes: list[str] = field(default_factory=list)
     """Sentences for the summary."""
     written: list[Written] = field(default_factory=list)
-    _rows: pa.Table | StoredRows | None = None
+    _rows: pa.Table | None = None
+    _schema: pa.Schema | None = None
+    """Of rows that are in the folder."""
+
+    def __post_init__(self) -> None:
+        if not self.options.quiet:
+            self.engine.progress = progress_for_stderr()
 
     def read(self, role: str, typing: Typing) -> Table:
         source = self.sources[role]
@@ -100,10 +119,20 @@ class Run:
         self.notes += table.notes
         return table
 
-    def write_rows(self, blocks: Blocks[tuple[pa.Table, T]]) -> T:
-        """One job that writes each block's rows, and merges the statistics that come with them."""
+    def write_tables(self, blocks: Blocks[pa.Table]) -> int:
+        """Write rows that are not the input's, and count them."""
+        return self.write_rows(blocks.map(lambda rows: (rows, Count(len(rows))))).count
+
+    def write_rows(
+        self, blocks: Blocks[tuple[pa.Table, T]], source: Table | None = None, kept: Sequence[str] = ()
+    ) -> T:
+        """One job that writes each block's rows, and merges the statistics that come with them.
+
+        The rows hold the columns `kept` of the same block of `source`.
+        """
         self.engine.phase = "write"
         staging, format = self.folder.staging if self.folder else None, self.options.format
+        spellings = kept_spellings(source, kept, format) if source else no_spellings
         digits = max(5, len(str(max(blocks.keys))))
 
         def save(pair: tuple[int, tuple[pa.Table, T]]) -> tuple[dict[int, Any], T]:
@@ -111,13 +140,12 @@ class Run:
             name = f"rows/part-{key:0{digits}}.{format}"
             if staging is None:
                 return {key: (rows, None)}, tally
-            return {key: (rows.schema, write(staging, name, file_content(rows, format)))}, tally
+            return {key: (rows.schema, write(staging, name, file_content(rows, format, spellings(key))))}, tally
 
         saved, tally = blocks.keyed().aggregate("write the rows", save, lambda a, b: (a[0] | b[0], a[1].merge(b[1])))
         if self.folder:
             self.written += [saved[key][1] for key in blocks.keys]
-            eager = self.sources["input"].table is not None
-            self._rows = StoredRows(self.folder.root / "rows", format, saved[blocks.keys[0]][0], eager)
+            self._schema = saved[blocks.keys[0]][0]
         else:
             self._rows = pa.concat_tables(saved[key][0] for key in blocks.keys)
         return tally
@@ -152,7 +180,8 @@ class Run:
         tops = sorted({file.name.split("/")[0] for file in self.written}, key=lambda top: (top != "rows", top))
         places = {top.split(".")[0]: str(root / top) for top in tops if top != "report.json"}
         model = read_model(root / "model") if is_saved else model
-        return Result(self._rows, model, report, summary(headline, report, places))
+        rows = StoredRows(root / "rows", self.options.format, self._schema, self.sources["input"].table is not None)
+        return Result(rows, model, report, summary(headline, report, places))
 
 
 @contextmanager
@@ -176,12 +205,10 @@ def running(
     resumable = all(source.files for source in sources.values()) and isinstance(model, Location | None)
     if isinstance(model, Location):
         files += [(model / name, info.size, info.mtime_ns) for name, info in sorted(model.files().items())]
-    if options.out is None and options.engine == "local" and not sources["input"].files and not options.mrjob:
-        yield _run(command, options, reading, LocalEngine(None, options.partitions), None, sources, started)
+    if options.out is None and options.engine == "local" and not sources["input"].files:
+        yield Run(command, options, reading, LocalEngine(None, options.partitions), None, sources, started)
         return
-    if options.out == "":
-        raise InputError("--out is empty. Name a folder.")
-    folder = ResultFolder(Location.of(options.out) if options.out else temporary_folder())
+    folder = ResultFolder(options.folder())
     engine_settings = (options.engine, options.partitions, options.seed, options.format)
     identity = repr((__version__, command, engine_settings, reading, settings, files)).encode()
     fingerprint = hashlib.sha256(identity).hexdigest() if resumable else None
@@ -193,13 +220,15 @@ def running(
     ):
         if resumable:
             engine.make_resumable()
-        yield _run(command, options, reading, engine, folder, sources, started)
+        yield Run(command, options, reading, engine, folder, sources, started)
 
 
-def _run(command: str, options: RunOptions, reading: ReadOptions, engine: Engine, *rest: Any) -> Run:
-    if not options.quiet:
-        engine.progress = progress_for_stderr()
-    return Run(command, options, reading, engine, *rest)
+def kept_spellings(table: Table, kept: Sequence[str], format: str) -> Spellings:
+    """Of the input's columns that a result repeats. Only CSV needs them."""
+    spellings, names = table.spellings, set(kept)
+    if format != "csv":
+        return no_spellings
+    return lambda key: {name: text for name, text in spellings(key).items() if name in names}
 
 
 def temporary_folder() -> Location:

@@ -19,13 +19,13 @@ from fewlabel.commands.engines import start_engine
 from fewlabel.commands.microbatch import Learning
 from fewlabel.commands.recommend import RECOMMENDER, Recommender, WhoAndWhat, recommending
 from fewlabel.commands.result import Result, StoredRows
-from fewlabel.commands.run import RunOptions, temporary_folder
+from fewlabel.commands.run import RunOptions
 from fewlabel.commands.stream_plan import FromOption, LearningOptions, planned
 from fewlabel.commands.targets import LabelOptions, QuantityOptions
 from fewlabel.errors import InputError
 from fewlabel.extras import require
 from fewlabel.learners.online.methods import STREAM_METHODS
-from fewlabel.options import Options, flag, option
+from fewlabel.options import Options, option
 from fewlabel.report.summary import summary
 from fewlabel.storage import Location
 from fewlabel.streaming.folder import WatchedFolder
@@ -68,15 +68,11 @@ def opened_stream(folder: Any, given: dict[str, Any]) -> Iterator[tuple[Stream, 
     given = {name: value for name, value in given.items() if value is not None}
     stated = {name: given[name] for name in ("format", "seed") if name in given}
     source, options = SourceOptions.pop_from(given), StreamRunOptions.pop_from(given)
-    if options.out == "":
-        raise InputError("--out is empty. Name a folder.")
     if source.source_option and not source.source_format:
         raise InputError("--source-option needs --source-format.")
     if folder is None and options.engine != "spark":
         raise InputError(f"Only Spark reads this source, so it takes no --engine {options.engine}.")
-    if options.mrjob and options.engine != "mrjob":
-        raise InputError(f"{flag('mrjob')} and the arguments after `--` need --engine mrjob.")
-    out = Location.of(options.out) if options.out else temporary_folder()
+    out = options.folder()
     watched = None
     if folder is not None:
         format = ReadOptions(input_format=given.get("input_format")).input_format
@@ -140,23 +136,12 @@ def _poll(stream: Stream, source: SourceOptions, options: StreamRunOptions) -> N
         stream.take_waiting_files(start)
 
 
-@dataclass(frozen=True)
-class _StreamRows(StoredRows):
-    def open(self) -> Any:
-        """Early files may lack columns, or have narrower types."""
-        rows = super().open()
-        return type(rows)(list(rows.get_fragments()), self.schema, rows.format, rows.filesystem)
-
-
 def _result(stream: Stream, options: StreamRunOptions) -> Result:
     headline, report = stream.publish_report()
     root, memory = stream.journal.root, stream.state.memory
-    has_rows = memory is not None and memory.row_schema is not None
-    rows = (
-        _StreamRows(root / "rows", options.format, unpacked(memory.row_schema).schema, False)
-        if has_rows
-        else pa.table({})
-    )
+    rows = pa.table({})
+    if memory is not None and memory.row_schema is not None:
+        rows = StoredRows(root / "rows", options.format, unpacked(memory.row_schema).schema, False, is_mixed=True)
     names = [name for name in ("rows", "model", "rejected", "report.html") if (root / name).exists()]
     places = {name.removesuffix(".html"): str(root / name) for name in names}
     return Result(rows, stream.journal.model, report, summary(headline, report, places))

@@ -16,12 +16,11 @@ from fewlabel.learners.online.methods import STREAM_METHODS, StreamMethod
 from fewlabel.learners.online.window import WINDOW_HELP
 from fewlabel.options import Declaration, Options, flag, option
 from fewlabel.streaming.prequential import RESPONSES, Trainer
+from fewlabel.streaming.settings import refuse_changes
 from fewlabel.tables.options import ReadOptions
 from fewlabel.validation.registry import methods_of
 
 ON_DRIFT_HELP = "the response to drift; auto is forget, but none for lsqr, naive-bayes and the trees"
-
-_MAY_CHANGE = {"half_life", "on_drift", "max_iter", "tol", "window", "label_case", "unlabeled", "min_confidence"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,11 +71,11 @@ def planned(
     given: dict[str, Any], stored: dict[str, Any], current: TrainedModel | None, format: str, seed: int
 ) -> Plan:
     """`stored` and `current` are the settings and the model of the stream that is being continued, if one is."""
-    origin = given.pop("from", None) or given.pop("from_", None)
+    origin = given.pop("from")
     if "labels" in given:
         raise InputError("stream has no option --labels. Send rows with their labels through the stream.")
     if stored:
-        _refuse_changes(stored, {"method": given.get("method", stored["method"])})
+        refuse_changes(stored, {"method": given.get("method", stored["method"])})
     start = current if current is not None or origin is None else _starting_model(origin, given)
     if start is not None and not stored:
         inherited = {"method": start.method, "id": start.id_column, **start.target_options, **start.options}
@@ -105,7 +104,7 @@ def planned(
     if origin is not None or "from" in stored:
         settings["from"] = stored.get("from", True)
     if stored:
-        _refuse_changes(stored, {key: settings.get(key) for key in settings.keys() | stored.keys()})
+        refuse_changes(stored, {key: settings.get(key) for key in settings.keys() | stored.keys()})
     return Plan(task, name, trainer, taught, columns, output, reading, learning.time, format, seed, start, settings)
 
 
@@ -147,20 +146,3 @@ def _batch_method(model: TrainedModel) -> StreamMethod:
             "or add --window ROWS to refit it on the latest rows."
         )
     return StreamMethod(model.learner)
-
-
-def _refuse_changes(stored: dict[str, Any], settings: dict[str, Any]) -> None:
-    free = _MAY_CHANGE | ReadOptions.declarations().keys()
-    for name, value in sorted(settings.items()):
-        was = stored.get(name)
-        if value != was and (name not in free or (name == "window" and was is None)):
-            shown = ",".join(map(str, was)) if isinstance(was, tuple) else was
-            how = (
-                f"without {flag(name)}"
-                if was is None or was is False or name == "from"
-                else f"with {flag(name)} {shown}"
-            )
-            raise InputError(
-                f"The stream in --out was started {how}, and is always continued. Keep to that, or choose another "
-                "--out, perhaps with --from this one."
-            )

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fewlabel.commands.examples import left_out_notes
 from fewlabel.commands.stream_plan import Plan
 from fewlabel.commands.stream_survey import Columns
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.features.categories import CategoryEncoder
 from fewlabel.learners.online import OpenCategories
-from fewlabel.report.summary import counted, some_of
+from fewlabel.report.summary import counted
 from fewlabel.streaming.prequential import Track
 
 _DRIFTS_NAMED = 8
@@ -41,8 +42,7 @@ def facts_of(
             fate = "the model began with the others, and treats new ones alike" * isinstance(encoder, CategoryEncoder)
         if fate and distinct.get(encoder.column, 0) > len(getattr(encoder, "categories", ())):
             notes.append(f"Column {encoder.column!r} has had about {distinct[encoder.column]:,} categories; {fate}.")
-    if left_out:
-        notes.append(f"Columns left out: {some_of(f'{name} ({reason})' for name, reason in left_out.items())}.")
+    notes += left_out_notes(left_out)
     taken = f"{counted(track.rows, 'row')} in {counted(track.batches, 'batch', 'batches')}"
     return f"The stream has taken {taken}, by {plan.method}.", facts | {"notes": notes}
 

@@ -25,10 +25,9 @@ from fewlabel.streaming.runner import Batch
 from fewlabel.streaming.schemas import packed, unpacked, widened, with_fractions
 from fewlabel.streaming.screening import Screen, readings_for
 from fewlabel.tables.labels import Classes
-from fewlabel.tables.table import Table, find_column
+from fewlabel.tables.table import Table
 
 _SECONDS_A_DAY = 86_400
-_STRAY = "is not a number"
 
 
 @storable("stream.columns")
@@ -40,6 +39,13 @@ class Columns:
     """Packed."""
     classes: Classes | None = None
     distinct: dict[str, Distinct] = field(default_factory=dict)
+    conventions: dict[str, str] = field(default_factory=dict)
+    """How its first files wrote numbers and dates, for later ones that leave it open."""
+
+    @property
+    def text(self) -> list[str]:
+        """Columns that stay text, even in a batch whose cells all look like numbers."""
+        return [each.name for each in unpacked(self.schema).schema if pa.types.is_string(each.type)]
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
     schema = unpacked(known.schema).schema
     named = [name for key, name in plan.taught.values().items() if key in ("label", "target", "weight") and name]
     # Only a new model's first rows must show that the column of targets exists.
-    table = batch.table if known.schema is None and encoding is None else _with_columns(batch.table, named)
+    table = batch.table if known.schema is None and encoding is None else batch.table.with_columns(named)
     table = table.with_ids(plan.columns.id)
     time = plan.time and table.column(plan.time, "--time")
     if encoding is not None:
@@ -87,12 +93,13 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
     else:
         measured = [each.column for each in encoding.encoders if not reads_text(each)]
     for name in (*measured, *quantities):
-        if _STRAY not in table.doubts.get(name, _STRAY):
+        if name in table.doubts and not table.doubts[name].is_stray:
             table.trusted(name)
+    conventions = known.conventions | table.conventions | plan.reading.conventions
     kinds = dict.fromkeys(quantities[: len(quantities) - bool(time)], pa.float64())
     kinds |= {e.column: pa.list_(pa.float64()) for e in _encoders(encoding) if isinstance(e, VectorEncoder)}
     kinds |= {f.name: f.type for f in schema if not pa.types.is_null(f.type)}
-    readings = {name: readings_for(kinds.get(name), plan.reading) for name in (*measured, *quantities)}
+    readings = {name: readings_for(kinds.get(name), conventions) for name in (*measured, *quantities)}
     categories = [each.column for each in _encoders(encoding) if isinstance(each, CategoryEncoder)]
     if encoding is None:
         categories = [
@@ -132,24 +139,12 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
         n: known.distinct[n].merge(d) if n in known.distinct else d for n, d in distinct.items()
     }
     classes = targets.classes if targets.classes and targets.classes.names else None
-    return Surveyed(
-        screened, targets, encoding, time, Columns(packed(schema.empty_table()), classes, distinct)
-    ), rejected
+    columns = Columns(packed(schema.empty_table()), classes, distinct, conventions | known.conventions)
+    return Surveyed(screened, targets, encoding, time, columns), rejected
 
 
 def _encoders(encoding: Encoding | None) -> tuple[Encoder, ...]:
     return () if encoding is None else encoding.encoders
-
-
-def _with_columns(table: Table, names: list[str]) -> Table:
-    for name in names:
-        if find_column(table.schema.names, name) is None:
-
-            def padded(part: Part, name: str = name) -> Part:
-                return replace(part, table=part.table.append_column(name, pa.nulls(len(part))))
-
-            table = replace(table, schema=table.schema.append(pa.field(name, pa.null())), parts=table.parts.map(padded))
-    return table
 
 
 def _candidates(plan: Plan, table: Table, taken: list[str]) -> list[str]:
@@ -163,7 +158,7 @@ def _candidates(plan: Plan, table: Table, taken: list[str]) -> list[str]:
 def _holds_numbers(table: Table, earlier: pa.Schema, name: str) -> bool:
     kinds = [plain_type(schema.field(name).type) for schema in (earlier, table.schema) if name in schema.names]
     kind = next((kind for kind in kinds if not pa.types.is_null(kind)), pa.null())
-    return is_numeric(kind) or is_vector(kind) or _STRAY in table.doubts.get(name, "")
+    return is_numeric(kind) or is_vector(kind) or (name in table.doubts and table.doubts[name].is_stray)
 
 
 def _provisional(block: Part, names: list[str]) -> list[Encoder]:

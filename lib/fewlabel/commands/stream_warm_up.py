@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Array, Blocks, Dataset
-from fewlabel.commands.examples import NO_FEATURES, Examples
+from fewlabel.commands.examples import NO_FEATURES, AllLeftOut, Examples
 from fewlabel.commands.stream_plan import Plan
 from fewlabel.commands.stream_survey import Surveyed
 from fewlabel.commands.targets import Targets
@@ -17,7 +17,8 @@ from fewlabel.features.part import Part
 from fewlabel.learners.base import Model
 from fewlabel.learners.online import OpenCategories
 from fewlabel.storable import storable
-from fewlabel.streaming.schemas import conformed, packed, unpacked, widened
+from fewlabel.streaming.schemas import packed, unpacked, widened
+from fewlabel.tables.plain_columns import conformed
 
 _ENOUGH_ROWS, _ENOUGH_LABELS = 500, 30
 _MOST_ROWS = 5000
@@ -58,9 +59,9 @@ class WarmUp:
         try:
             examples = Examples.fitted(nameless, plan.columns, Targets(columns=tuple(filter(None, roles))), *scaling)
             encoding, left_out = _open_ended(examples.encoding), examples.left_out
-        except InputError as error:
+        except AllLeftOut:
             # In a few rows, every column may happen to be empty or to count the rows.
-            if whole.rows >= _ENOUGH_ROWS or " Left out: " not in str(error):
+            if whole.rows >= _ENOUGH_ROWS:
                 raise
             encoding, left_out = NO_FEATURES, {}
         kept_from = max(whole.rows - _MOST_ROWS, 0)

@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import fewlabel
 from fewlabel.blocks import LocalEngine
@@ -39,11 +39,11 @@ class TrainedModel:
     conventions: dict[str, str] = field(default_factory=dict, repr=False)
     """How the fitted table wrote its numbers and dates."""
 
-    @staticmethod
+    @classmethod
     def of(
-        task: Task, method: str, learner: Learner, taught: TargetOptions, examples: Examples, parameters: Model
-    ) -> "TrainedModel":
-        return TrainedModel(
+        cls, task: Task, method: str, learner: Learner, taught: TargetOptions, examples: Examples, parameters: Model
+    ) -> Self:
+        return cls(
             task=task,
             method=method,
             options=learner.values(),

@@ -2,7 +2,9 @@
 
 import io
 import math
-from collections.abc import Callable, Mapping
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
@@ -10,11 +12,23 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Blocks
+from fewlabel.errors import InputError
 from fewlabel.storable import NAMES_BY_TYPE, TYPES_BY_NAME
 
 
 class UnknownType(Exception):
     """The model names a type that this version lacks."""
+
+
+@contextmanager
+def reading(what: str, remedy: str) -> Iterator[None]:
+    """Names the fault in stored files that cannot be decoded."""
+    try:
+        yield
+    except UnknownType as error:
+        raise InputError(f"{what} needs a newer fewlabel: it uses {error}. Upgrade.") from None
+    except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile) as error:
+        raise InputError(f"{what} is damaged ({error}). {remedy}") from None
 
 
 def encode(value: Any, save_blocks: Callable[[Blocks[Any]], str] | None = None) -> tuple[Any, bytes]:

@@ -1,11 +1,9 @@
 """A model's folder: `model.json`, `arrays.npz`, and for a few methods, blocks. See docs/model-format.md."""
 
 import json
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -71,14 +69,27 @@ def read_model(folder: Location) -> Any:
             if versions.is_whole(number) or versions.newest() is None:
                 raise
             folder = model_folder(versions.root)
-    return _read_model(folder, partial(_read_block, folder))
+    return _read_model(folder, _blocks_on_demand(folder))
+
+
+def _blocks_on_demand(folder: Location) -> Callable[[str, int], Any]:
+    """A later run may put another model in the folder, whose blocks must not pass for this one's."""
+    document = folder / "model.json"
+    written = document.info().mtime_ns
+
+    def open_block(name: str, key: int) -> Any:
+        if document.info().mtime_ns != written:
+            raise InputError(f"The model in {folder} has been replaced or removed since it was loaded. Load it again.")
+        return _read_block(folder, name, key)
+
+    return open_block
 
 
 def _blocks_at_hand(folder: Location) -> Callable[[str, int], Any]:
     """Small blocks are read now, so that the model outlives its version."""
     files = {name: info.size for name, info in folder.files().items() if name.startswith("blocks-")}
     if sum(files.values()) > _MOST_BYTES_AT_HAND:
-        return partial(_read_block, folder)
+        return _blocks_on_demand(folder)
     stems = (name.removesuffix(".json").split("/") for name in files if name.endswith(".json"))
     blocks = {(name, int(key)): _read_block(folder, name, int(key)) for name, key in stems}
     return lambda name, key: blocks[name, key]
@@ -102,11 +113,5 @@ def _read_block(folder: Location, name: str, key: int) -> Any:
         return codec.decode(json.loads((blocks / f"{key:d}.json").read()), (blocks / f"{key:d}.npz").read())
 
 
-@contextmanager
-def _reading(folder: Location) -> Iterator[None]:
-    try:
-        yield
-    except codec.UnknownType as error:
-        raise InputError(f"The model in {folder} needs a newer fewlabel: it uses {error}. Upgrade.") from None
-    except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile) as error:
-        raise InputError(f"The model in {folder} is damaged ({error}). Copy it again, or fit it again.") from None
+def _reading(folder: Location) -> AbstractContextManager[None]:
+    return codec.reading(f"The model in {folder}", "Copy it again, or fit it again.")

@@ -2,13 +2,11 @@
 
 import json
 import re
-import zipfile
 from dataclasses import dataclass
 from typing import Any
 
 from pyarrow import fs
 
-from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.store import codec
 from fewlabel.store.written import json_text
@@ -67,17 +65,11 @@ class Versions:
 
     def state(self, number: int) -> Any:
         folder = self.folder(number)
-        try:
+        with codec.reading(f"The stream's state in {folder}", "Start another --out, with --from this one."):
             document = json.loads((folder / "state.json").read())
             if document["format"] != FORMAT or document["version"] > FORMAT_VERSION:
                 raise codec.UnknownType(f"{document['format']} {document['version']}")
             return codec.decode(document["state"], (folder / "state.npz").read())
-        except codec.UnknownType as error:
-            raise InputError(f"The stream in {folder} needs a newer fewlabel: it uses {error}. Upgrade.") from None
-        except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile) as error:
-            raise InputError(
-                f"The stream's state in {folder} is damaged ({error}). Start another --out, with --from this one."
-            ) from None
 
     def prune(self, newest: int | None) -> None:
         """For the writer: remove old versions, and any that was begun after `newest`."""

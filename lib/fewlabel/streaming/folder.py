@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fewlabel.blocks import Array
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, NoRows
 from fewlabel.storable import storable
 from fewlabel.storage import Location
-from fewlabel.tables.files import InputFile, input_files
+from fewlabel.tables.files import InputFile, glob_root, input_files
 
 SETTLING_SECONDS = 1.0
 """A file that was written to more recently than this may still be growing."""
@@ -38,9 +38,7 @@ class WatchedFolder:
 
     def __init__(self, source: Location, format: str | None, out: Location, files_per_batch: int) -> None:
         self.source, self._format, self._out, self._files_per_batch = source, format, out, files_per_batch
-        self.root = source
-        while any(mark in self.root.uri for mark in "*?[") and not self.root.exists():
-            self.root = self.root.parent
+        self.root, _ = glob_root(source)
         if not self.root.exists():
             raise InputError(f"{source} does not exist. Check the path, or make the folder.")
         if not self.root.is_folder():
@@ -62,8 +60,8 @@ class WatchedFolder:
         """The files that are new, oldest first, then by name. One that could not be read is new once it changes."""
         try:
             files = input_files(self.source, self._format, self._out)
-        except InputError as error:
-            if " is empty. " not in str(error) and " matches no file. " not in str(error):
+        except NoRows:
+            if not self.root.exists():
                 raise
             files = []
         taken = dict(ledger.entries.tolist())

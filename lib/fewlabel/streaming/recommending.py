@@ -14,14 +14,12 @@ from fewlabel.learners.recommender.parameters import METHOD, Factorization, Sett
 from fewlabel.learners.recommender.scores import Scores
 from fewlabel.report.summary import counted
 from fewlabel.storable import storable
-from fewlabel.store.versions import batch_name
 from fewlabel.streaming.runner import Batch, Taken
 from fewlabel.streaming.schemas import packed
 from fewlabel.streaming.screening import Screen, readings_for
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import Table
-from fewlabel.tables.writing import file_content
 
 
 def event_columns(table: Table, named: EventColumns) -> EventColumns:
@@ -36,6 +34,7 @@ class Memory:
     rows: int = 0
     scores: Scores = field(default_factory=Scores)
     row_schema: Array | None = None
+    conventions: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,25 +53,29 @@ class Recommending:
     settings: dict[str, Any]
 
     def columns(self, model: Any, memory: Memory | None) -> tuple[Typing, Sequence[str]]:
-        return Typing([self.named.user, self.named.item]), astuple(self.named)
+        return Typing([self.named.user, self.named.item], (), (memory or Memory()).conventions), astuple(self.named)
 
     def take(self, batch: Batch, model: Any, memory: Memory | None) -> Taken:
         model, memory = model or self.start, replace(memory or Memory(), batches=batch.number + 1)
         if batch.table is None:
             return Taken(model, memory)
         columns, engine = event_columns(batch.table, self.named), batch.table.parts.engine
+        conventions = batch.table.conventions | self.reading.conventions
+        memory = replace(memory, conventions=conventions | memory.conventions)
+        if (doubt := batch.table.doubts.get(columns.time)) and not doubt.is_stray:
+            raise doubt.error(columns.time)
         engine.phase = "prepare"
-        screen = Screen({columns.time: readings_for(None, self.reading)}, lambda _: columns.events, batch.rejects)
+        screen = Screen({columns.time: readings_for(None, conventions)}, lambda _: columns.events, batch.rejects)
         table, found, rejected = screen.survey(batch.table, lambda part: {"events": columns.survey(part)})
         if table is None:
             return Taken(model, memory, rejected)
         before = model.parameters if model else blank(engine, self.learner)
         before = replace(before, text_ids=tuple(found["events"].text_ids.union(before.text_ids)))
-        folder, format, number = batch.staging, self.format, batch.number
+        write_rows, number = batch.row_writer(self.format), batch.number
 
         def write(block: tuple[int, pa.Table]) -> pa.Schema:
             rows = block[1].append_column("batch", pa.repeat(number, len(block[1])))
-            (folder / f"rows/{batch_name(number)}-{block[0]:05}.{format}").write(file_content(rows, format))
+            write_rows(block[0], rows)
             return rows.schema
 
         engine.phase = "write"
@@ -81,7 +84,7 @@ class Recommending:
             before, self.learner, table.parts, columns, found["events"], table.rows, self.seed, None
         )
         scores = memory.scores.merge(replace(scores, starts=np.full_like(scores.starts, number)))
-        memory = Memory(memory.batches, memory.rows + table.rows, scores, packed(schema.empty_table()))
+        memory = replace(memory, rows=memory.rows + table.rows, scores=scores, row_schema=packed(schema.empty_table()))
         return Taken(self.saved(after), memory, rejected)
 
     def report(self, model: Any, memory: Memory | None) -> tuple[str, dict[str, Any]]:

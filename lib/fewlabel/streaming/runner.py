@@ -21,12 +21,13 @@ from fewlabel.streaming.rejects import RejectFiles
 from fewlabel.streaming.salvage import Arrival, BatchReader
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.reading import Typing
+from fewlabel.tables.reading import MOST_BLOCK_BYTES, Typing
 from fewlabel.tables.table import Table
+from fewlabel.tables.writing import file_content
 from fewlabel.version import __version__
 
-DRIVER_BYTES = 1 << 20
-"""A batch up to this size is done on the driver, sooner than a cluster could start its first job."""
+DRIVER_BYTES = MOST_BLOCK_BYTES
+"""A batch that one task could hold is done on the driver, sooner than a cluster could start its jobs."""
 
 StartEngine = Callable[[Location], Engine]
 """From a scratch folder."""
@@ -40,6 +41,13 @@ class Batch:
     """Whether its types were found from its own cells."""
     staging: Location
     rejects: RejectFiles
+
+    def row_writer(self, format: str) -> Callable[..., None]:
+        """For tasks: it takes a block's key, its rows, and any spellings."""
+        folder, name = self.staging / "rows", batch_name(self.number)
+        return lambda key, rows, *spellings: (folder / f"{name}-{key:05}.{format}").write(
+            file_content(rows, format, *spellings)
+        )
 
 
 @dataclass(frozen=True)

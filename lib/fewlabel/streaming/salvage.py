@@ -4,12 +4,13 @@ import csv
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from fewlabel.blocks import Blocks, Engine, LocalEngine
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, NoRows
 from fewlabel.features.part import Part
 from fewlabel.storage import Location, Unreachable
 from fewlabel.streaming.rejects import Reject, RejectFiles
@@ -49,59 +50,70 @@ class BatchReader:
     """Until a row has been read, a file that cannot be read points to wrong options, and stops the stream."""
 
     def read(self, engine: Engine, files: Sequence[InputFile]) -> Arrival:
-        try:
-            table = self._table(engine, files)
+        with suppress(InputError):
+            table = self._table(engine, [replace(file, note=None) for file in files])
             # A ragged row near the top can pass for a title above the table, with all that comes before it.
-            if table is None or not table.notes:
+            # And one file's columns can hide that another lacks a feature.
+            if not table.notes and not (table.is_uneven and files[0].format != "jsonl"):
                 return Arrival(table)
-        except InputError:
-            pass
+        if self._holds_messages(files[0]):
+            files = [self._joined(files)]
         mended = Blocks(engine, range(len(files)), lambda at: (at, files[at])).collect(
             "set bad lines aside", self._mend
         )
-        usable = [(copy, file) for (copy, _), file in zip(mended, files, strict=True) if copy]
-        unreadable = tuple(file for (copy, _), file in zip(mended, files, strict=True) if not copy)
-        table = self._table(engine, [copy for copy, _ in usable]) if usable else None
-        if table is not None:
-            origins = {str(copy.location): str(file.location) for copy, file in usable if copy != file}
+        unreadable = tuple(file for (_, count), file in zip(mended, files, strict=True) if count is None)
+        rejected = sum(count or 0 for _, count in mended)
+        if not (usable := [(copy, file) for (copy, _), file in zip(mended, files, strict=True) if copy]):
+            return Arrival(None, rejected, unreadable)
+        table = self._table(engine, [copy for copy, _ in usable])
+        origins = {str(copy.location): str(file.location) for copy, file in usable if copy != file}
 
-            def renamed(part: Part) -> Part:
-                return replace(part, origin=origins[part.origin], first_row=None) if part.origin in origins else part
+        def renamed(part: Part) -> Part:
+            return replace(part, origin=origins[part.origin], first_row=None) if part.origin in origins else part
 
-            table = replace(table, name=origins.get(table.name, table.name), parts=table.parts.map(renamed))
-        return Arrival(table, sum(count for _, count in mended), unreadable)
+        table = replace(table, name=origins.get(table.name, table.name), parts=table.parts.map(renamed))
+        return Arrival(table, rejected, unreadable)
 
-    def _table(self, engine: Engine, files: Sequence[InputFile]) -> Table | None:
+    def _table(self, engine: Engine, files: Sequence[InputFile]) -> Table:
         name = str(files[0].location) if len(files) == 1 else f"{files[0].location} and {len(files) - 1:,} more"
-        try:
-            table = read_files(engine, name, files, self.options, self.typing)
-        except InputError as error:
-            if str(error).endswith((" has no rows.", " holds no table.")) and (len(files) == 1 or name in str(error)):
-                return None
-            raise
+        table = read_files(engine, name, files, self.options, self.typing)
+        # JSON leaves out a key whose value is a gap, and a few rows may all lack it.
+        if files[0].format == "jsonl" and any(find_column(table.schema.names, name) for name in self.required):
+            return table.with_columns(self.required)
         for column in self.required:
             table.column(column, "the stream")
         return table
 
-    def _mend(self, numbered: tuple[int, InputFile]) -> tuple[InputFile | None, int]:
-        """A file that can be read, if any is left, and how many rows were set aside."""
+    def _mend(self, numbered: tuple[int, InputFile]) -> tuple[InputFile | None, int | None]:
+        """A file of the rows that can be read, if any; and how many were set aside, or None for the whole file."""
         number, file = numbered
         rejects: list[Reject] = []
         try:
             copy = file if file.format == "parquet" else self._without_bad_lines(number, file, rejects)
-            table = self._table(LocalEngine(partitions=1), [copy])
+            self._table(LocalEngine(partitions=1), [copy])
+        except NoRows:
+            return None, self.rejects.write(f"file-{number:05}", rejects)
         except Unreachable:
             raise
         except InputError as error:
             reason = str(error).replace(str(self._copy(number, file)), str(file.location))
             if self.is_first:
                 raise InputError(reason) from None
-            self.rejects.write(f"file-{number:05}", [Reject(str(file.location), None, reason)])
-            return None, 0
-        if table is None:
-            copy = replace(file, location=self._copy(number, file), format="jsonl", size=1)
-            copy.location.write(b"\n")
+            content = file.location.read().decode(errors="replace") if self._holds_messages(file) else None
+            self.rejects.write(f"file-{number:05}", [Reject(str(file.location), None, reason, content)])
+            return None, None
         return copy, self.rejects.write(f"file-{number:05}", rejects)
+
+    def _holds_messages(self, file: InputFile) -> bool:
+        """They pass through files in scratch, which nobody can correct later."""
+        return file.location.uri.startswith(self.scratch.uri)
+
+    def _joined(self, files: Sequence[InputFile]) -> InputFile:
+        """A message of the wrong type looks right in a file of its own."""
+        with (joined := self.scratch / "messages.jsonl").create() as sink:
+            for file in files:
+                sink.write(file.location.read())
+        return replace(files[0], location=joined, size=sum(file.size for file in files))
 
     def _copy(self, number: int, file: InputFile) -> Location:
         return self.scratch / f"mended-{number}.{file.extension or file.format}"
@@ -121,11 +133,9 @@ class BatchReader:
             return replace(copy, size=len(content))
 
         if file.format == "csv":
-            layout = layout_of(Stretch(stored(lines[:1]), self.options.encoding), self.options.header)
-            is_header = len(layout.names) > 1 and all(find_column(layout.names, name) for name in self.required)
-            sniffed = layout_of(Stretch(stored(lines), self.options.encoding), self.options.header)
-            is_same = not is_header or (sniffed.names == layout.names and not sniffed.lines_above)
-            faults = list(_csv_faults(lines, sniffed if is_same else layout))
+            faults = self._csv_faults(
+                lines, lambda some: layout_of(Stretch(stored(some), whole.encoding), self.options.header)
+            )
         else:
             faults = list((_json_faults if file.format == "jsonl" else _libsvm_faults)(lines))
         for start, end, reason in faults:
@@ -134,8 +144,22 @@ class BatchReader:
             lines[start:end] = [""] * (end - start)
         return stored(lines) if faults else file
 
+    def _csv_faults(self, lines: Sequence[str], layout_in: Callable[[Sequence[str]], Layout]) -> list[Fault]:
+        """Under the header that the sniffer finds or, if ragged rows have misled it, under the first line."""
+        sniffed = layout_in(lines)
+        faults = list(_odd_rows(lines, sniffed))
+        with suppress(NoRows):
+            first = layout_in(lines[:1])
+            is_header = len(first.names) > 1 and all(find_column(first.names, name) for name in self.required)
+            if is_header and (sniffed.lines_above or sniffed.names != first.names):
+                others = list(_odd_rows(lines, first))
+                # Before any columns are known, a title too may look like a header.
+                if self.required or len(others) <= len(faults) + sniffed.lines_above:
+                    return others
+        return faults
 
-def _csv_faults(lines: Sequence[str], layout: Layout) -> Iterator[Fault]:
+
+def _odd_rows(lines: Sequence[str], layout: Layout) -> Iterator[Fault]:
     start = layout.lines_above + layout.header_lines
     dialect: dict[str, Any] = {"delimiter": layout.separator, "escapechar": "\\" if layout.backslash_escapes else None}
     dialect["quoting"] = csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fewlabel.blocks import Array
 from fewlabel.features.part import plain_type
+from fewlabel.tables.plain_columns import common_type
 
 
 def packed(table: pa.Table) -> Array:
@@ -25,13 +26,9 @@ def widened(known: pa.Schema, new: pa.Schema, filled: Collection[str]) -> pa.Sch
     """Types that hold both. A column has the null type until it is among those `filled` with a value."""
     types = dict(zip(known.names, known.types, strict=True))
     for field in new:
-        kind = plain_type(field.type) if field.name in filled else pa.null()
-        earlier = types.get(field.name, pa.null())
-        try:
-            pair = [pa.schema([("", each)]) for each in (earlier, kind)]
-            types[field.name] = pa.unify_schemas(pair, promote_options="permissive").types[0]
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
-            types[field.name] = kind if pa.types.is_nested(kind) or pa.types.is_nested(earlier) else pa.string()
+        kind, earlier = plain_type(field.type) if field.name in filled else pa.null(), types.get(field.name, pa.null())
+        otherwise = kind if pa.types.is_nested(kind) or pa.types.is_nested(earlier) else pa.string()
+        types[field.name] = otherwise if (common := common_type(earlier, kind)) is None else common
     return pa.schema(types, new.metadata)
 
 
@@ -39,14 +36,3 @@ def with_fractions(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
     """In text files, a column of measurements may hold only whole numbers at first."""
     fields = [f.with_type(pa.float64()) if f.name in names and pa.types.is_integer(f.type) else f for f in schema]
     return pa.schema(fields, schema.metadata)
-
-
-def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """With gaps for the columns that the rows lack."""
-
-    def column(field: pa.Field) -> pa.Array | pa.ChunkedArray:
-        if field.name not in rows.column_names or rows[field.name].null_count == len(rows):
-            return pa.nulls(len(rows), field.type)
-        return rows[field.name].cast(field.type, safe=False)
-
-    return pa.Table.from_arrays([column(field) for field in schema], schema=schema)

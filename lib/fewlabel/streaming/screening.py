@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fewlabel.blocks import Blocks
+from fewlabel.blocks import Array, Blocks
 from fewlabel.errors import InputError
 from fewlabel.features.encoder import Mergeable
 from fewlabel.features.part import Part, plain_type
 from fewlabel.streaming.rejects import Reject, RejectFiles
 from fewlabel.tables import cells
-from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.table import Table
 
 _CELLS_TRIED = 24
 
 
-def readings_for(kind: pa.DataType | None, options: ReadOptions) -> tuple[str, ...]:
+def readings_for(kind: pa.DataType | None, conventions: Mapping[str, str]) -> tuple[str, ...]:
     """How cells of text may be read for a column of this type, or of numbers, dates or booleans if it is unknown."""
-    numbers = (options.decimal,) if options.decimal else ("number", "point", "comma")
-    dates = ("date", "time", "zoned time", "clear date", *([options.date_order] if options.date_order else ()))
+    by_mark = {"point": ("number", "point"), "comma": ("comma",), None: ("number", "point", "comma")}
+    numbers = by_mark[conventions.get("decimal")]
+    dates = ("date", "time", "zoned time", "clear date", *filter(None, [conventions.get("date_order")]))
     if kind is None or pa.types.is_null(kind) or pa.types.is_string(kind):
         return (*numbers, "boolean", *dates)
     if pa.types.is_nested(kind):
@@ -63,14 +63,19 @@ class Screen:
             merged |= {k: merged[k].merge(v) if k in merged else v for k, v in (verdict.profile or {}).items()}
         if rejected or kept[0][1].readings:
             starts, open_part = np.cumsum([0, *(verdict.rows for _, verdict in kept)]), table.parts.open
-            plans = [(key, verdict.rejected, verdict.readings) for key, verdict in kept]
+            plans, spelled = [(key, verdict.rejected, verdict.readings) for key, verdict in kept], table.spellings
 
             def screened(at: int) -> Part:
                 key, positions, readings = plans[at]
                 return replace(_converted(_without(open_part(key), positions), readings), start=int(starts[at]))
 
+            def spellings(at: int) -> dict[str, pa.Array]:
+                key, positions, _ = plans[at]
+                return {name: text.take(_others(len(text), positions)) for name, text in spelled(key).items()}
+
             table = replace(
                 table,
+                spellings=spellings,
                 parts=Blocks(table.parts.engine, range(len(kept)), screened),
                 schema=kept[0][1].schema,
                 starts=starts[:-1],
@@ -88,7 +93,7 @@ class Screen:
         faults = _faults(part, lambda rows: _converted(rows, readings))
         if len(faults) < len(part):
             readable = _converted(_without(part, list(faults)), readings)
-            positions = np.delete(np.arange(len(part)), list(faults))
+            positions = _others(len(part), list(faults))
             faults |= {int(positions[at]): why for at, why in _faults(readable, self.check_for(readable)).items()}
         rejected = sorted(faults)
         contents = part.table.take(rejected).to_pylist() if rejected else []
@@ -127,10 +132,14 @@ def _converted(part: Part, readings: Mapping[str, str]) -> Part:
     return replace(part, table=table)
 
 
+def _others(count: int, positions: Sequence[int]) -> Array:
+    return np.delete(np.arange(count), list(positions))
+
+
 def _without(part: Part, positions: Sequence[int]) -> Part:
     if not positions:
         return part
-    return replace(part, table=part.table.take(np.delete(np.arange(len(part)), list(positions))), first_row=None)
+    return replace(part, table=part.table.take(_others(len(part), positions)), first_row=None)
 
 
 def _faults(part: Part, check: Callable[[Part], object]) -> dict[int, str]:

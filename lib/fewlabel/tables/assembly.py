@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Blocks, Engine
-from fewlabel.errors import InputError
-from fewlabel.features.part import Part, plain_type
-from fewlabel.tables.cells import Evidence, converted, with_conventions
+from fewlabel.errors import InputError, NoRows
+from fewlabel.features.part import Part
+from fewlabel.tables.cells import Evidence, converted, standard_spelling, with_conventions
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.plain_columns import common_type, conformed
 from fewlabel.tables.table import Table, find_column
 
 
@@ -36,7 +37,7 @@ def assemble(
 ) -> Table:
     blocks = [block for block in stored if block.rows]
     if not blocks:
-        raise InputError(f"{name} has no rows.")
+        raise NoRows(f"{name} has no rows.")
     starts = np.cumsum([0, *(block.rows for block in blocks)])
     rows_seen: Counter[str] = Counter()
     first_rows = []
@@ -46,17 +47,27 @@ def assemble(
 
     evidence = _all_evidence(blocks, first_rows)
     options = with_conventions(options, evidence.values(), usual or {})
-    conventions = {name: value for name in ("decimal", "date_order") if (value := getattr(options, name))}
-    readings, doubts = _readings(evidence, options)
+    verdicts = {column: seen.verdict(options) for column, seen in evidence.items()}
+    readings = {column: reading for column, (reading, _) in verdicts.items() if reading}
     schema = _one_schema(blocks, readings)
     sources = [(block.group, block.key, block.origin, tuple(block.evidence)) for block in blocks]
     layout, scratch = engine.share((sources, starts, first_rows)), engine.scratch
 
+    def opened(key: int) -> tuple[pa.Table, dict[str, tuple[pa.Array, str]]]:
+        """The block as it was stored, and the cells and reading of each column that is yet to get its type."""
+        group, stored_key, _, untyped = layout.value[0][key]
+        table = scratch.get(group, stored_key)
+        return table, {name: (table[name].combine_chunks(), readings[name]) for name in untyped if name in readings}
+
     def open_part(key: int) -> Part:
-        sources, starts, first_rows = layout.value
-        group, stored_key, origin, untyped = sources[key]
-        table = _conformed(scratch.get(group, stored_key), schema, {c: readings[c] for c in untyped if c in readings})
-        return Part(table, int(starts[key]), origin, first_rows[key])
+        (sources, starts, first_rows), (table, untyped) = layout.value, opened(key)
+        if untyped:
+            columns = dict(zip(table.column_names, table.columns, strict=True))
+            table = pa.table(columns | {name: converted(*each) for name, each in untyped.items()})
+        return Part(conformed(table, schema), int(starts[key]), sources[key][2], first_rows[key])
+
+    def spellings(key: int) -> dict[str, pa.Array]:
+        return {name: text for name, each in opened(key)[1].items() if (text := standard_spelling(*each)) is not None}
 
     parts = Blocks(engine, range(len(blocks)), open_part)
     parts = parts.keep() if readings else parts
@@ -66,8 +77,10 @@ def assemble(
         schema=schema,
         starts=starts[:-1],
         rows=int(starts[-1]),
-        doubts=doubts,
-        conventions=conventions,
+        doubts={column: doubt for column, (_, doubt) in verdicts.items() if doubt},
+        is_uneven=any(len(block.schema) < len(schema) for block in blocks),
+        spellings=spellings,
+        conventions=options.conventions,
     )
 
 
@@ -78,18 +91,6 @@ def _all_evidence(blocks: Sequence[StoredBlock], first_rows: Sequence[int]) -> d
             seen = seen.located(block.origin, first_row)
             evidence[column] = evidence[column].followed_by(seen) if column in evidence else seen
     return evidence
-
-
-def _readings(evidence: Mapping[str, Evidence], options: ReadOptions) -> tuple[dict[str, str], dict[str, str]]:
-    readings, doubts = {}, {}
-    for column, seen in evidence.items():
-        reading, doubt = seen.verdict(options)
-        if reading:
-            readings[column] = reading
-        if doubt:
-            cell, problem = doubt
-            doubts[column] = f"{cell.origin}, row {cell.row + 1:,}, column {column!r}: {cell.text!r} {problem}"
-    return readings, doubts
 
 
 def _one_schema(blocks: Sequence[StoredBlock], readings: dict[str, str]) -> pa.Schema:
@@ -109,24 +110,10 @@ def _one_schema(blocks: Sequence[StoredBlock], readings: dict[str, str]) -> pa.S
                 field = field.with_type(types.get(field.name, field.type))
             known = fields.setdefault(field.name, field.with_nullable(True))
             if known.type != field.type:
-                try:
-                    pair = [pa.schema([(field.name, plain_type(each.type))]) for each in (known, field)]
-                    fields[field.name] = pa.unify_schemas(pair, promote_options="permissive").field(0)
-                except (pa.ArrowInvalid, pa.ArrowTypeError):
+                if (kind := common_type(known.type, field.type)) is None:
                     raise InputError(
                         f"{block.origin}, column {field.name!r}: found {field.type}, but earlier rows hold "
                         f"{known.type}. Give the column one type."
-                    ) from None
+                    )
+                fields[field.name] = pa.field(field.name, kind)
     return pa.schema(fields.values(), blocks[0].schema.metadata)
-
-
-def _conformed(table: pa.Table, schema: pa.Schema, readings: dict[str, str]) -> pa.Table:
-    def column(field: pa.Field) -> pa.Array | pa.ChunkedArray:
-        if table.schema.get_field_index(field.name) < 0:
-            return pa.nulls(len(table), field.type)
-        values = table[field.name]
-        if field.name in readings:
-            values = converted(values.combine_chunks(), readings[field.name])
-        return values if values.type == field.type else values.cast(field.type, safe=False)
-
-    return pa.Table.from_arrays([column(field) for field in schema], schema=schema)

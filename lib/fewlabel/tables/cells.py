@@ -7,6 +7,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fewlabel.errors import InputError
 from fewlabel.tables.options import ReadOptions
 
 _GAPS = pa.array(["", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "\\n", "?", "-", "."])
@@ -42,7 +43,7 @@ def _numbers(cells: pa.Array) -> pa.Array:
     values = cells.cast(pa.float64())
     _refuse_codes(cells)
     # Whole numbers that a float would round are codes too.
-    _require(pc.invert(pc.ascii_is_decimal(cells.filter(pc.greater_equal(values, 2.0**53)))))
+    _require(pc.invert(pc.match_substring_regex(cells.filter(pc.greater_equal(pc.abs(values), 2.0**53)), r"^-?\d+$")))
     return values
 
 
@@ -109,6 +110,8 @@ _EXACT_READINGS: dict[str, Reading] = {
 }
 """For ids and labels, which must come back as they were spelled."""
 
+_STANDARD = ("number", "exact number", "time", "zoned time")
+"""Every program reads these cells alike, but their values do not tell how they were spelled."""
 _IMPLIED = {"integer": ("number", "point", "comma"), "number": ("point",)}
 _RIVALS = (("point", "comma", "--decimal point or --decimal comma"), ("dmy", "mdy", "--date-order dmy or mdy"))
 
@@ -134,6 +137,11 @@ def converted(cells: pa.Array, reading: str) -> pa.Array:
     return (_READINGS | _EXACT_READINGS)[reading](_filled(cells, reading in _EXACT_READINGS))
 
 
+def standard_spelling(cells: pa.Array, reading: str) -> pa.Array | None:
+    """The cells as they may go back into a CSV file, such as 1.10; None where their values are to be written."""
+    return _filled(cells, reading in _EXACT_READINGS) if reading in _STANDARD else None
+
+
 @dataclass(frozen=True)
 class Sighting:
     """A cell, for a message."""
@@ -141,6 +149,20 @@ class Sighting:
     text: str
     row: int
     origin: str = ""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a column was left as text, and cannot be computed with."""
+
+    cell: Sighting
+    problem: str
+    is_stray: bool
+    """Whether some cells are wrong. Otherwise all are ambiguous, and an option settles them."""
+
+    def error(self, column: str, otherwise: str = "") -> InputError:
+        place = f"{self.cell.origin}, row {self.cell.row + 1:,}, column {column!r}"
+        return InputError(f"{place}: {self.cell.text!r} {self.problem}{otherwise * self.is_stray}.")
 
 
 @dataclass(frozen=True)
@@ -188,8 +210,8 @@ class Evidence:
             self.first_marked or other.first_marked,
         )
 
-    def verdict(self, options: ReadOptions) -> tuple[str | None, tuple[Sighting, str] | None]:
-        """The reading to use, or None for text; and if the column cannot be trusted as a feature, a cell and why."""
+    def verdict(self, options: ReadOptions) -> tuple[str | None, Doubt | None]:
+        """The reading to use, or None for text; and why, if the column cannot be trusted as a feature."""
         readings = set(self.readings) - {
             {"point": "comma", "comma": "point", None: None}[options.decimal],
             {"dmy": "mdy", "mdy": "dmy", None: None}[options.date_order],
@@ -199,20 +221,18 @@ class Evidence:
         best = next((name for name in _READINGS | _EXACT_READINGS if name in readings), None)
         for one, rival, remedy in _RIVALS:
             if best == one and rival in readings and self.first_marked:
-                return None, (self.first_marked, f"can be read in two ways. Say which with {remedy}.")
+                return None, Doubt(self.first_marked, f"can be read in two ways. Say which with {remedy}", False)
         words = self.filled - self.number_like
         if (
             best is None
             and self.first_word
             and (self.number_like >= _MOSTLY * self.filled or words == 1 < self.number_like)
         ):
-            problem = (
-                f"is not a number, though {self.number_like:,} of the column's {self.filled:,} values are. "
-                "Correct it or empty it, or name the column in --categories or --ignore."
-            )
-            return None, (self.first_word, problem)
+            problem = f"is not a number, though {self.number_like:,} of the column's {self.filled:,} values are"
+            return None, Doubt(self.first_word, f"{problem}. Correct it", True)
         if best is None and not words and self.first_marked:
-            return None, (self.first_marked, "is among numbers that are written in several ways. Write them alike.")
+            problem = "is among numbers that are written in several ways. Write them alike"
+            return None, Doubt(self.first_marked, problem, True)
         return best, None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, NoRows
 from fewlabel.tables.text_files import Stretch
 
 _HEAD_CHARACTERS = 1 << 16
@@ -60,7 +60,7 @@ def layout_of(whole: Stretch, has_header: bool) -> Layout:
             above, header_lines = layout.lines_above + lines_read, lines_with_row - lines_read if has_header else 0
             return replace(layout, names=tuple(names), lines_above=above, header_lines=header_lines)
         lines_read = lines_with_row
-    raise InputError(f"{whole.file.location} holds no table.")
+    raise NoRows(f"{whole.file.location} holds no table.")
 
 
 def _dialect(lines: list[str], usual_separator: str) -> Layout:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pyarrow.fs import FileInfo
 
-from fewlabel.errors import InputError, listed
+from fewlabel.errors import InputError, NoRows, listed
 from fewlabel.storage import Location
 
 _FORMATS = {
@@ -60,17 +60,23 @@ def input_files(source: Location, format: str | None, skip: Location | None = No
         found = {name: info for name, info in found.items() if _extension(name) in ("", *_FORMATS)}
     note = f"Passed over in {source}, for their extension: {listed(passed_over, 4)}." if passed_over else None
     if not found:
-        raise InputError(f"{source} is empty. Give a file, folder or glob that holds rows.")
+        raise NoRows(f"{source} is empty. Give a file, folder or glob that holds rows.")
     return [
         InputFile(root / name, format or _format(root / name), info.size, info.mtime_ns, _partition(name), note)
         for name, info in sorted(found.items(), key=lambda item: _natural_order(item[0]))
     ]
 
 
-def _below(source: Location) -> tuple[Location, dict[str, FileInfo]]:
+def glob_root(source: Location) -> tuple[Location, list[str]]:
+    """The path before any wildcard, and the steps after it."""
     root, pattern = source, list[str]()
     while _WILDCARD.search(root.uri) and not root.exists():
         root, pattern = root.parent, [root.name, *pattern]
+    return root, pattern
+
+
+def _below(source: Location) -> tuple[Location, dict[str, FileInfo]]:
+    root, pattern = glob_root(source)
     found = {}
     below = root.files() if root.is_folder() else {}
     # An earlier result is no part of the table beside it, unless the glob asks for it.
@@ -87,7 +93,7 @@ def _below(source: Location) -> tuple[Location, dict[str, FileInfo]]:
         if not hidden and not name.startswith(results) and _matches(steps, pattern):
             found[name] = info
     if not found and not source.exists():
-        raise InputError(f"{source} {'matches no file' if pattern else 'does not exist'}. Check the path.")
+        raise NoRows(f"{source} {'matches no file' if pattern else 'does not exist'}. Check the path.")
     return root, found
 
 

@@ -18,3 +18,7 @@ class ReadOptions(Options):
     date_order: str | None = option(
         None, "the order of dates in CSV files, where it is ambiguous", choices=("dmy", "mdy")
     )
+
+    @property
+    def conventions(self) -> dict[str, str]:
+        return {name: value for name in ("decimal", "date_order") if (value := getattr(self, name))}

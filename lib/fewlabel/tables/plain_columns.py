@@ -1,6 +1,8 @@
-"""Arrow types that few of Arrow's own functions take, turned into those that all do."""
+"""Changing columns' types: to those that all of Arrow's functions take, and to one that several blocks share."""
 
 import pyarrow as pa
+
+from fewlabel.features.part import plain_type
 
 
 def _ordinary(kind: pa.DataType) -> pa.DataType:
@@ -29,3 +31,28 @@ def plain_columns(table: pa.Table) -> pa.Table:
                 values = pa.chunked_array([part.dictionary_decode() for part in values.chunks], field.type.value_type)
             table = table.set_column(number, field.with_type(kind), values.cast(kind)).replace_schema_metadata()
     return table
+
+
+def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
+    """One that holds the values of both, if there is one."""
+    try:
+        pair = [pa.schema([("", plain_type(kind))]) for kind in (one, other)]
+        return pa.unify_schemas(pair, promote_options="permissive").types[0]
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return None
+
+
+def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With gaps for the columns that the rows lack."""
+    present = {
+        name: values
+        for name, values in zip(rows.column_names, rows.columns, strict=True)
+        if values.null_count < len(rows)
+    }
+
+    def column(field: pa.Field) -> pa.Array | pa.ChunkedArray:
+        if (values := present.get(field.name)) is None:
+            return pa.nulls(len(rows), field.type)
+        return values if values.type == field.type else values.cast(field.type, safe=False)
+
+    return pa.Table.from_arrays([column(field) for field in schema], schema=schema)

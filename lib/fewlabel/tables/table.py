@@ -10,6 +10,8 @@ from fewlabel.blocks import Array, Blocks
 from fewlabel.errors import InputError, suggestion
 from fewlabel.features.encoder import Mergeable
 from fewlabel.features.part import Part
+from fewlabel.tables.cells import Doubt
+from fewlabel.tables.plain_columns import conformed
 
 
 def loosely(name: str) -> str:
@@ -26,6 +28,14 @@ def find_column(names: Iterable[str], wanted: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+Spellings = Callable[[int], dict[str, pa.Array]]
+"""From a block's key, the text of the columns that a CSV file should repeat as they were written."""
+
+
+def no_spellings(key: int) -> dict[str, pa.Array]:
+    return {}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Table:
     name: str
@@ -35,8 +45,10 @@ class Table:
     starts: Array
     rows: int
     id_column: str | None = None
-    doubts: Mapping[str, str] = field(default_factory=dict)
-    """For columns that were left as text because their cells are ambiguous or stray: the message to give on use."""
+    doubts: Mapping[str, Doubt] = field(default_factory=dict)
+    is_uneven: bool = False
+    """Whether some blocks lacked columns that others have."""
+    spellings: Spellings = no_spellings
     conventions: dict[str, str] = field(default_factory=dict)
     """The `decimal` mark and `date_order`, where the cells or the options have settled them."""
     notes: tuple[str, ...] = ()
@@ -52,13 +64,21 @@ class Table:
     def trusted(self, column: str) -> str:
         """The column, if its values can be computed with."""
         if column in self.doubts:
-            raise InputError(self.doubts[column])
+            raise self.doubts[column].error(column, ", or name the column in --categories or --ignore")
         return column
 
     def with_ids(self, wanted: str | None) -> "Table":
         """With rows named by the column `wanted`; by default by `id` if there is one, else by their numbers."""
         column = find_column(self.schema.names, "id") if wanted is None else self.column(wanted, "--id")
         return replace(self, id_column=column, parts=self.parts.map(lambda part: replace(part, id_column=column)))
+
+    def with_columns(self, names: Iterable[str]) -> "Table":
+        """With gaps for those of the columns that it lacks."""
+        if not (missing := [pa.field(name, pa.null()) for name in names if not find_column(self.schema.names, name)]):
+            return self
+        schema = pa.schema([*self.schema, *missing], self.schema.metadata)
+        parts = self.parts.map(lambda part: replace(part, table=conformed(part.table, schema)))
+        return replace(self, schema=schema, parts=parts)
 
     def survey(self, name: str, profile: Callable[[Part], Mapping[Any, Mergeable]]) -> Mapping[Any, Any]:
         """One job that merges several statistics, each under its own key."""

@@ -1,10 +1,10 @@
 """A block of result rows as the bytes of a file."""
 
 import json
+from collections.abc import Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from fewlabel.features.part import plain_type
@@ -12,15 +12,31 @@ from fewlabel.features.part import plain_type
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
-def file_content(rows: pa.Table, format: str) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
+def file_content(rows: pa.Table, format: str, spellings: Mapping[str, pa.Array] | None = None) -> pa.Buffer:
+    """`spellings` are the text to write to CSV in place of some columns' values."""
     if format == "csv":
-        arrow_csv.write_csv(pa.table([_flat(column) for column in rows.columns], rows.column_names), sink)
-    else:
-        # Measurements rarely repeat, and looking for repeats is most of the cost of writing them.
-        repetitive = [f.name for f in rows.schema if not (pa.types.is_floating(f.type) or pa.types.is_nested(f.type))]
-        pq.write_table(rows.replace_schema_metadata(_spark_metadata(rows.schema)), sink, use_dictionary=repetitive)
+        return _csv(rows, spellings or {})
+    # Measurements rarely repeat, and looking for repeats is most of the cost of writing them.
+    repetitive = [f.name for f in rows.schema if not (pa.types.is_floating(f.type) or pa.types.is_nested(f.type))]
+    sink = pa.BufferOutputStream()
+    pq.write_table(rows.replace_schema_metadata(_spark_metadata(rows.schema)), sink, use_dictionary=repetitive)
     return sink.getvalue()
+
+
+def _csv(rows: pa.Table, spellings: Mapping[str, pa.Array]) -> pa.Buffer:
+    """Arrow's own writer would put quotes around numbers that are given as text."""
+    columns = zip(rows.column_names, rows.columns, strict=True)
+    cells = [spellings[name] if name in spellings else _cells(_flat(column)) for name, column in columns]
+    header = ",".join(_cells(pa.array(rows.column_names)).to_pylist())
+    lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+    lines = pa.concat_arrays([pa.array([header]), *getattr(lines, "chunks", [lines]), pa.array([""])])
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
+
+
+def _cells(values: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
+    if not pa.types.is_string(values.type):
+        return values.cast(pa.string())
+    return pc.binary_join_element_wise('"', pc.replace_substring(values, '"', '""'), '"', "")
 
 
 def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:

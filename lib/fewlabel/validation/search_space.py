@@ -3,15 +3,16 @@
 import itertools
 import math
 from collections.abc import Generator, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fewlabel.blocks import Array
-from fewlabel.errors import InputError, suggestion
-from fewlabel.learners.base import Learner
+from fewlabel.errors import InputError
 from fewlabel.options import Declaration
+from fewlabel.options import assignment as assignment
+from fewlabel.options import configured as configured
 
 Setting = dict[str, Any]
 Search = Generator[list[Setting], list[float], None]
@@ -38,7 +39,7 @@ class Dimension:
         if isinstance(given, str):
             given = [item.strip() for item in given.split(".." if is_range else ",") if item.strip()]
         items = list(given) if isinstance(given, Iterable) else [given]
-        values = tuple(declaration.checked(_from_text(declaration, item)) for item in items)
+        values = tuple(declaration.checked(item) for item in items)
         if not values or (is_range and not (len(values) == 2 and values[0] < values[1])):
             raise InputError(f"--tune {declaration.name} needs values, as `1,10,100`, or a rising range, as `1..100`.")
         return Dimension(declaration, values, is_range)
@@ -54,32 +55,6 @@ class Dimension:
     @property
     def grid(self) -> list[Any]:
         return list(dict.fromkeys(map(self.at, np.linspace(0, 1, _GRID_POINTS)) if self.is_range else self.values))
-
-
-def assignment(item: str, named_by: str) -> tuple[str, str]:
-    """
-    >>> assignment("--max-iter = 3", "--tune")
-    ('max_iter', '3')
-    """
-    name, equals, value = (part.strip() for part in item.partition("="))
-    if not equals:
-        raise InputError(f"{named_by} takes NAME=VALUE, not {item!r}.")
-    return name.lstrip("-").replace("-", "_"), value
-
-
-def configured(learner: Learner, settings: Iterable[str], named_by: str) -> Learner:
-    """The learner with some options given as `NAME=VALUE`."""
-    declared, values = learner.declarations(), dict(assignment(item, named_by) for item in settings)
-    for name in values.keys() - declared.keys():
-        raise InputError(f"{named_by} has no option {name!r}. {suggestion(name, declared)}")
-    return replace(learner, **{name: _from_text(declared[name], value) for name, value in values.items()})
-
-
-def _from_text(declaration: Declaration, value: Any) -> Any:
-    """A switch has no flag to stand for its value here."""
-    if declaration.kind is bool and isinstance(value, str):
-        return {"true": True, "false": False}.get(value.lower(), value)
-    return value
 
 
 def grid(space: Mapping[str, Dimension], trials: int, random: np.random.Generator) -> Search:

@@ -9,7 +9,7 @@ from fewlabel.blocks.randomness import uniform
 from fewlabel.errors import InputError, suggestion
 from fewlabel.learners.base import Fit, Learner
 from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
-from fewlabel.options import option
+from fewlabel.options import configured, option
 
 _POOL_BYTES = 128 << 20
 
@@ -40,17 +40,7 @@ class SelfTraining(Learner):
         methods = {name: kind for name, kind in methods_of("label").items() if kind is not SelfTraining}
         if self.base not in methods:
             raise InputError(f"--base cannot be {self.base!r}. {suggestion(self.base, methods)}")
-        declared, options = methods[self.base].declarations(), {}
-        for item in self.base_option:
-            name, equals, value = (part.strip() for part in item.partition("="))
-            name = name.lstrip("-").replace("-", "_")
-            if not equals:
-                raise InputError(f"--base-option takes NAME=VALUE, not {item!r}.")
-            if name not in declared:
-                raise InputError(f"--base-option: {self.base} has no option {name!r}. {suggestion(name, declared)}")
-            is_switch = declared[name].kind is bool
-            options[name] = {"true": True, "false": False}.get(value.lower(), value) if is_switch else value
-        return methods[self.base](**options)
+        return configured(methods[self.base](), self.base_option, f"--base-option of {self.base}")
 
     def fit(self, data: Dataset) -> Fit:
         base, stated = self.base_learner(), stated_shares(self.class_shares, data.classes)

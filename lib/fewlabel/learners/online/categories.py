@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fewlabel.blocks import Matrix
-from fewlabel.features.categories import CategoryEncoder, spelled
+from fewlabel.features.categories import CategoryEncoder, CategoryProfile, spelled
 from fewlabel.features.part import Part
 from fewlabel.storable import storable
 
@@ -47,7 +47,8 @@ class OpenCategories(CategoryEncoder):
 
     def newcomers(self, part: Part) -> list[str]:
         """The first few categories that have no feature yet."""
-        values = spelled(part.column(self.column)).unique()
+        if not self.spare or (values := CategoryProfile.of(part, self.column).distinct) is None:
+            return []
         unknown = values.filter(pc.invert(pc.is_in(values, pa.array(self.categories, pa.string()))))
         return list(unknown[: self.spare].to_pylist())
 
