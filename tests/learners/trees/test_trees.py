@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import fewlabel
 from fewlabel.blocks import UNLABELED, Dataset
-from fewlabel.learners.trees import Boosting, Forest, Tree
+from fewlabel.learners.trees import Boosting, Forest, Tree, sorting
 from support.engines import start
 from support.tables import SAMPLES, vectors
 
@@ -88,6 +88,28 @@ def test_values_that_float32_cannot_tell_apart_or_hold_are_learned(engine, learn
     features = np.column_stack([1e9 + step, np.r_[1e90, np.zeros(89)]])
     found = fitted(learner, engine, features, 1e12 + step).model.predict_rows(features).values
     np.testing.assert_allclose(found - 1e12, step, atol=0.05)
+
+
+@pytest.mark.parametrize("as_matrix", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("learner", [Tree(), Forest(trees=15)])
+def test_the_unit_of_a_feature_changes_no_tree(engine, learner, as_matrix):
+    features, kind, _ = slopes(200)
+    usual, tiny = (as_matrix((features - 20) * unit) for unit in (1, 2.0**-40))
+    found = [fitted(learner, engine, rows, kind).model.predict_rows(rows).values for rows in (usual, tiny)]
+    assert np.mean(found[0].argmax(axis=1) == kind) > 0.97
+    np.testing.assert_allclose(*found, atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_sorting_and_histograms_grow_the_same_tree(engine, monkeypatch, classes):
+    features, kind, quantity = slopes(2500, classes=classes or 2)
+    found = []
+    for by_sorting in (True, False):
+        monkeypatch.setattr(sorting, "is_quicker", lambda *_, answer=by_sorting: answer)
+        model = fitted(Tree(depth=3, min_leaf=20), engine, features, kind if classes else quantity).model
+        found.append((model.predict_rows(features).values, model.describe("abcd", None)["importances"]["a"]))
+    np.testing.assert_allclose(found[0][0], found[1][0], atol=1e-3)
+    assert found[0][1] == pytest.approx(found[1][1], abs=1e-3)
 
 
 def test_a_rare_category_that_the_sample_of_cuts_misses_is_still_split_on(engine):

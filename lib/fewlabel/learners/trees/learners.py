@@ -99,4 +99,4 @@ class Boosting(_OnXGBoost):
         parameters |= {"min_child_weight": min(1.0, min(filter(None, data.class_counts), default=rows) / 100)}
         parameters |= {"max_depth": self.depth, "learning_rate": self.learning_rate}
         parameters |= {"reg_lambda": self.leaf_penalty, "subsample": self.row_share}
-        return Recipe(parameters, self.trees, classes, lambda width: share)
+        return Recipe(parameters, self.trees, classes, lambda width: share, is_boosting=True)

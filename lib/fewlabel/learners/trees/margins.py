@@ -5,16 +5,13 @@ import json
 import numpy as np
 from scipy import sparse
 
-from fewlabel.blocks import Array, Matrix
+from fewlabel.blocks import Matrix
 
 _NO_CHILD = -1
 
 
-def centred(model: bytes, features: Matrix, drawn: Array | None) -> str:
-    """The model with each cut halfway between its node's nearest rows, so that no training row changes its leaf.
-
-    `drawn` says for each tree which rows it was grown on; without it, all.
-    """
+def centred(model: bytes, features: Matrix) -> str:
+    """The model with each cut halfway between its node's nearest rows, so that no training row changes its leaf."""
     document = json.loads(model)
     trees = document["learner"]["gradient_booster"]["model"]["trees"]
     sizes = [len(tree["left_children"]) for tree in trees]
@@ -26,7 +23,7 @@ def centred(model: bytes, features: Matrix, drawn: Array | None) -> str:
     cut, first = cut.astype(np.float32), np.repeat(roots, sizes)
     below, above = np.full(len(cut), -np.inf, np.float32), np.full(len(cut), np.inf, np.float32)
 
-    tree, row = np.nonzero(np.ones((len(trees), features.shape[0]), bool) if drawn is None else drawn)
+    tree, row = np.divmod(np.arange(len(trees) * features.shape[0]), features.shape[0])
     node = roots[tree]
     while (is_inner := left[node] != _NO_CHILD).any():
         node, row = node[is_inner], row[is_inner]

@@ -11,6 +11,7 @@ from fewlabel.blocks import TASK_BYTES, Array, Blocks, Dataset, LocalEngine, Row
 from fewlabel.blocks.randomness import generator, uniform
 from fewlabel.blocks.threads import cores
 from fewlabel.learners.base import Fit
+from fewlabel.learners.trees import sorting
 from fewlabel.learners.trees.margins import centred
 from fewlabel.learners.trees.model import Booster, Trees, xgboost
 from fewlabel.learners.trees.narrowing import Narrowing, stored_columns
@@ -34,6 +35,7 @@ class Recipe:
     classes: int
     feature_share: Callable[[int], float]
     """Of the features that each split may choose from, given their number."""
+    is_boosting: bool = False
 
     @property
     def fits_indicators(self) -> bool:
@@ -109,39 +111,22 @@ def _grown(recipe: Recipe, blocks: Iterable[Rows], seed: int, share: int, thread
     target = narrowing.target(np.concatenate([rows.target for rows in parts]))
     weight = None if sample.weight is None else np.concatenate([_weights(rows, sample.weight) for rows in parts])
 
+    parameters = recipe.for_width(features.shape[1]) | {"nthread": threads, "seed": _seed(seed, share)}
+    is_few = len(target) <= _MOST_ROWS_CENTRED
+    if not recipe.is_boosting and (is_few or sorting.is_quicker(parameters, len(target), recipe.classes)):
+        return Booster(sorting.grown(parameters, features, target, weight, recipe.classes), narrowing)
+
     library = xgboost()
-    threads = threads if features.size >= _LEAST_ENTRIES_FOR_THREADS else 1
-    settings = {"missing": narrowing.missing, "nthread": threads}
+    parameters["nthread"] = threads if features.size >= _LEAST_ENTRIES_FOR_THREADS else 1
+    settings = {"missing": narrowing.missing, "nthread": parameters["nthread"]}
     if is_dense and len(sample) < len(target):
         # Sketching all rows for cuts takes longer than ten trees do. The extremes give a rare category its cut.
         shown = np.vstack([narrowing.features(sample.features), features.min(axis=0), features.max(axis=0)])
         settings["ref"] = library.QuantileDMatrix(shown, **settings)
     label = (target[:, None] == np.arange(recipe.classes)).astype(np.float32) if recipe.fits_indicators else target
     matrix = library.QuantileDMatrix(features, label, weight=weight, **settings)
-    parameters = recipe.for_width(features.shape[1]) | {"nthread": threads, "seed": _seed(seed, share)}
-    if len(target) > _MOST_ROWS_CENTRED:
-        return Booster(library.train(parameters, matrix, recipe.rounds).save_raw("json").decode(), narrowing)
-    if "num_parallel_tree" in parameters:
-        trained, drawn = _forest_with_known_draws(parameters, matrix, label, weight)
-    else:
-        trained, drawn = library.train(parameters, matrix, recipe.rounds), None
-    return Booster(centred(trained.save_raw("json"), features, drawn), narrowing)
-
-
-def _forest_with_known_draws(
-    parameters: dict[str, Any], matrix: Any, label: Array, weight: Array | None
-) -> tuple[Any, Array]:
-    """The same forest a tree at a time, since centring needs each tree's rows, which XGBoost does not tell."""
-    trees, residual = parameters["num_parallel_tree"], parameters["base_score"] - label.reshape(len(label), -1)
-    drawn = generator(parameters["seed"], "draws").random((trees, len(label))) < parameters["subsample"]
-    draws = iter(drawn)
-
-    def gradients(*_: Any) -> tuple[Array, Array]:
-        weights = (next(draws) * (1.0 if weight is None else weight))[:, None]
-        return residual * weights, np.ones_like(residual) * weights
-
-    singly = {"num_parallel_tree": 1, "subsample": 1.0, "learning_rate": 1 / trees}
-    return xgboost().train(parameters | singly, matrix, trees, obj=gradients), drawn
+    trained = library.train(parameters, matrix, recipe.rounds).save_raw("json")
+    return Booster(centred(trained, features) if is_few else trained.decode(), narrowing)
 
 
 def _sample(parts: Sequence[Rows], seed: int) -> Rows:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from fewlabel.blocks import Array
 from fewlabel.extras import is_installed
 from fewlabel.learners.base import Learner
@@ -15,6 +17,8 @@ from fewlabel.validation.auto.views import FEW_AXES
 
 _EM_STEPS = 15
 _SOME_ROWS = 2000
+_SHARE_OF_SWITCHES = 0.1
+"""Fewer two-valued features than this may be measurements that are seldom above 0, as at an image's border."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +69,10 @@ def _like_text(traits: Traits) -> bool:
 
 
 def is_mixed(features: Array) -> bool:
-    """Whether some features have two values, as categories and switches do, and others more."""
+    """Whether a fair share of the features have two values, as categories and switches do, and others more."""
     low, high = features.min(axis=0), features.max(axis=0)
     has_more = ((features != low) & (features != high)).any(axis=0)
-    return bool(has_more.any() and (~has_more & (high > low)).any())
+    return bool(has_more.any() and 1 - np.mean(has_more[high > low]) >= _SHARE_OF_SWITCHES)
 
 
 def _suits_trees(traits: Traits) -> bool:
