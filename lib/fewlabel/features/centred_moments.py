@@ -10,6 +10,8 @@ from fewlabel.storable import storable
 
 _NEGLIGIBLE = 1e-9
 """A row that belongs to a group this much less than the group's best row does adds to its mass alone."""
+_CANCELLED = 1e-4
+"""Scatter below this share of the squares that it was taken from has lost digits, and is measured group by group."""
 
 
 def as_dense(features: Matrix) -> Array:
@@ -40,23 +42,31 @@ class Moments:
         rows = as_dense(features)
         groups, width = len(memberships), rows.shape[1]
         mass, means = memberships.sum(axis=1), np.zeros((groups, width))
-        scatter = np.zeros((groups, width, width) if full else (groups, width))
-        counted = memberships > _NEGLIGIBLE * memberships.max(axis=1, keepdims=True, initial=0)
-        for group in np.flatnonzero(counted.any(axis=1)):
-            members = np.flatnonzero(counted[group])
-            weights = memberships[group].take(members)
-            # Measured from the group's best row, a constant column is exactly 0 and the shift to the mean is small.
-            origin = rows[members[weights.argmax()]]
-            deviations = rows.take(members, axis=0)
-            deviations -= origin
-            shift = weights @ deviations / mass[group]
-            means[group] = origin + shift
-            if full:
-                deviations *= np.sqrt(weights)[:, None]
-                scatter[group] = deviations.T @ deviations - mass[group] * np.outer(shift, shift)
-            else:
-                scatter[group] = weights @ np.square(deviations, out=deviations) - mass[group] * shift**2
+        scatter, unsure = np.zeros((groups, width, width) if full else (groups, width)), mass > 0
+        if not full and groups > 1 and len(rows):
+            deviations = rows - rows[0]
+            shifts = _mean_of(deviations, memberships)
+            squares = memberships @ np.square(deviations, out=deviations)
+            means, scatter = (rows[0] + shifts) * unsure[:, None], squares - mass[:, None] * shifts**2
+            unsure = (scatter < _CANCELLED * squares).any(axis=1)
+        for group in np.flatnonzero(unsure):
+            means[group], scatter[group] = _of_group(rows, memberships[group], mass[group], full)
         return Moments(mass, means, scatter)
+
+    @staticmethod
+    def pooled(features: Matrix, memberships: Array) -> "Moments":
+        """Full moments of which only the sum of the groups' scatter is right: one product in place of one a group."""
+        rows, mass = as_dense(features), memberships.sum(axis=1)
+        if mass.sum() > 0:
+            deviations = rows - rows[0]
+            shifts = _mean_of(deviations, memberships)
+            deviations *= np.sqrt(memberships.sum(axis=0))[:, None]
+            products = deviations.T @ deviations
+            scatter = products - shifts.T * mass @ shifts
+            if (scatter.diagonal() >= _CANCELLED * products.diagonal()).all():
+                means = (rows[0] + shifts) * (mass > 0)[:, None]
+                return Moments(mass, means, (mass / mass.sum())[:, None, None] * scatter)
+        return Moments.of(rows, memberships, full=True)
 
     def merge(self, other: "Moments") -> "Moments":
         """The pairwise formula of Chan, Golub and LeVeque. A group that is empty in both keeps this one's mean."""
@@ -78,8 +88,25 @@ class Moments:
         return Moments(*map(np.concatenate, pairs))
 
 
-def _of_sparse(features: Matrix, memberships: Array) -> Moments:
+def _mean_of(rows: Matrix, memberships: Array) -> Array:
     mass = memberships.sum(axis=1)
-    sums = np.ascontiguousarray(memberships @ features)
-    means = sums / np.where(mass > 0, mass, 1)[:, None]
-    return Moments(mass, means, np.maximum(memberships @ features.power(2) - sums * means, 0))
+    means: Array = np.ascontiguousarray(memberships @ rows) / np.where(mass > 0, mass, 1)[:, None]
+    return means
+
+
+def _of_group(rows: Array, weights: Array, mass: float, full: bool) -> tuple[Array, Array]:
+    """Measured from the group's best row, a constant column is exactly 0 and the shift to the mean is small."""
+    best = weights.argmax()
+    members = np.flatnonzero(weights > _NEGLIGIBLE * weights[best])
+    weights, deviations = weights.take(members), rows.take(members, axis=0)
+    deviations -= rows[best]
+    shift = weights @ deviations / mass
+    if not full:
+        return rows[best] + shift, weights @ np.square(deviations, out=deviations) - mass * shift**2
+    deviations *= np.sqrt(weights)[:, None]
+    return rows[best] + shift, deviations.T @ deviations - mass * shift * shift[:, None]
+
+
+def _of_sparse(features: Matrix, memberships: Array) -> Moments:
+    mass, means = memberships.sum(axis=1), _mean_of(features, memberships)
+    return Moments(mass, means, np.maximum(memberships @ features.power(2) - mass[:, None] * means**2, 0))

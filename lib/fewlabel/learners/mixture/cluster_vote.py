@@ -21,6 +21,7 @@ from fewlabel.storable import storable
 _CLUSTERS_PER_CLASS = (1, 1.5, 2, 3, 5, 8, 16)
 _SCORED_LABELS = 5000
 _TRIES = 2
+_TRIED_CANDIDATES = 1500
 
 
 @storable("cluster-vote")
@@ -107,6 +108,7 @@ def _votes(cluster: Array, voters: Rows, count: int, classes: int) -> Array:
 def _best_count(candidates: Candidates, counts: list[int], labeled: Rows, classes: int, seed: int) -> int:
     """The least number of clusters at which the most labels agree with the vote of the others in their cluster."""
     labeled, own = replace(labeled, weight=None), np.arange(len(labeled))
+    candidates = candidates.thinned(max(_TRIED_CANDIDATES, 10 * counts[-1]))
 
     def agreement(count: int, attempt: int) -> float:
         _, moments = candidates.partition(count, generator(seed, "cluster-vote", count, attempt))

@@ -39,7 +39,9 @@ _TRIES = 8
 _TRIED_CLUSTERS = 200
 _FLOOR = 1e-6
 _MANY_TIMES = 5
-_TRIAL_STEPS = 5
+_FEW_TRIAL_STEPS, _MANY_TRIAL_STEPS = 5, 60
+_ROWS_PER_PARAMETER = 5
+"""Fewer candidates than this would be overfitted by many steps."""
 _CLEARLY_BEHIND = 0.05
 
 
@@ -147,7 +149,7 @@ class _Clustering(Learner):
             starts = [em.Run.start(Design(family), {"unlabeled": tally}) for tally in tallies]
         # For k-means, the objective is -width / 2 times the log of the sum of squares.
         tol = self.tol * (np.count_nonzero(family.typical) / 2 if family.is_hard else 1)
-        if len(starts) > len(counts) and data.rows > _MANY_TIMES * len(candidates):
+        if data.rows > _MANY_TIMES * len(candidates):
             starts = _promising(starts, candidates, tol)
         runs, steps = em.maximize(data.blocks, starts, self.max_iter, tol, rivals=list(map(_count, starts)))
         return _best_fit(runs, steps, tol, covariance, float(np.log(np.abs(data.units.scale)).sum()))
@@ -186,12 +188,22 @@ class KMeans(_Clustering):
 
 
 def _promising(starts: list[em.Run], candidates: Candidates, tol: float) -> list[em.Run]:
-    """The starts after a few steps on the candidates, less those whose passes over many more rows would be wasted."""
-    count = len(candidates)
+    """The starts after some steps on the candidates, less those whose passes over many more rows would be wasted."""
+    count, family, counts = len(candidates), starts[0].mixture.design.family, list(map(_count, starts))
+    assert isinstance(family, GaussianFamily)
+    is_ample = count >= _ROWS_PER_PARAMETER * family.parameters(max(counts))
+    if not is_ample and len(set(counts)) == len(counts):
+        return starts
     rows = Rows(np.arange(count), candidates.features, np.full(count, UNLABELED), candidates.weights)
-    runs, _ = em.maximize(Blocks.of(LocalEngine(partitions=1), [rows]), starts, _TRIAL_STEPS, tol)
-    best = {_count(run): run.objective for run in sorted(runs, key=lambda run: run.objective)}
-    return [replace(run, objectives=()) for run in runs if run.objective >= best[_count(run)] - _CLEARLY_BEHIND]
+    steps = _MANY_TRIAL_STEPS if is_ample else _FEW_TRIAL_STEPS
+    runs, _ = em.maximize(Blocks.of(LocalEngine(partitions=1), [rows]), starts, steps, tol, rivals=counts)
+    kept: list[em.Run] = []
+    for run in sorted(runs, key=lambda run: -run.objective):
+        leads = [other.objective - run.objective for other in kept if _count(other) == _count(run)]
+        # Starts that have met at one optimum are one start.
+        if all(tol < lead <= _CLEARLY_BEHIND for lead in leads):
+            kept.append(run)
+    return [replace(run, objectives=()) for run in kept]
 
 
 def _count(run: em.Run) -> int:

@@ -124,7 +124,9 @@ class GaussianFamily:
         return self.covariance == NEAREST
 
     def statistics(self, features: Matrix, memberships: Array) -> Moments:
-        return Moments.of(features, memberships, full=has_matrices(self.covariance))
+        if self.covariance == "tied":
+            return Moments.pooled(features, memberships)
+        return Moments.of(features, memberships, full=self.covariance == "full")
 
     def most_likely(self, moments: Moments) -> Gaussians:
         mass, scatter = moments.mass, moments.scatter

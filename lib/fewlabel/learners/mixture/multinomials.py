@@ -15,8 +15,14 @@ _PRIOR_SHARE = 0.08
 
 def _as_counts(features: Matrix) -> Matrix:
     """In float64. A new row may scale to a little below the range that was fitted, which counts as 0."""
+    if not sparse.issparse(features):
+        return np.maximum(features, 0, dtype=np.float64)
     counts = sparse.csr_array(features, dtype=np.float64)
     return sparse.csr_array((np.maximum(counts.data, 0), counts.indices, counts.indptr), counts.shape)
+
+
+def _of_words(counts: Matrix, words: Array) -> Matrix:
+    return counts if len(words) == counts.shape[1] else counts[:, words]
 
 
 @storable("word-counts")
@@ -32,10 +38,8 @@ class Counts:
     @staticmethod
     def of(features: Matrix, memberships: Array) -> "Counts":
         counts = _as_counts(features)
-        occurs = np.zeros(counts.shape[1], bool)
-        occurs[counts.indices[counts.data > 0]] = True
-        words = np.flatnonzero(occurs)
-        return Counts(memberships.sum(axis=1), words, np.ascontiguousarray(memberships @ counts[:, words]))
+        words = np.flatnonzero(np.ones(counts.shape[0]) @ counts)
+        return Counts(memberships.sum(axis=1), words, np.ascontiguousarray(memberships @ _of_words(counts, words)))
 
     def merge(self, other: "Counts") -> "Counts":
         words = np.union1d(self.words, other.words)
@@ -67,7 +71,7 @@ class Multinomials:
 
     def log_densities(self, features: Matrix) -> Array:
         """Components by rows, without the multinomial coefficient, which all components share."""
-        return np.ascontiguousarray((_as_counts(features)[:, self.words] @ self.log_probabilities).T)
+        return np.ascontiguousarray((_of_words(_as_counts(features), self.words) @ self.log_probabilities).T)
 
 
 @storable("multinomial-family")

@@ -4,6 +4,7 @@ Jobs draw a uniform sample, then rows far from the centres found so far. The dri
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -12,13 +13,16 @@ from fewlabel.blocks import Array, Dataset, Matrix, Rows
 from fewlabel.blocks.randomness import generator, uniform
 from fewlabel.errors import InputError
 from fewlabel.features.centred_moments import Moments, as_dense
-from fewlabel.learners.mixture.distances import one_hot, squared_distances
+from fewlabel.learners.mixture.distances import Distances, one_hot, squared_distances
 from fewlabel.learners.mixture.extent import Extent
 
 _ROUNDS = 2
 _MOST_ROWS = 6000
 _SAMPLE_BYTES = 16 << 20
 _LLOYD_STEPS = 30
+_SETTLED = 0.002
+"""Lloyd's steps end when no more than this share of the candidates change their group."""
+_ROWS_FOR_ORIGIN = 64
 _SLAB_ROWS = 4096
 
 
@@ -89,25 +93,38 @@ class Candidates:
 
     def partition(self, count: int, random: np.random.Generator) -> tuple[Array, Moments]:
         """k-means of the candidates into up to `count` groups, none empty: each one's group, and diagonal moments."""
-        narrow = self._narrowed()
+        narrow = self._narrowed
         seeds = narrow.spread_out(count, random)
-        groups = narrow._distances_from(seeds).argmin(axis=0)
+        groups = narrow._distances.nearest(as_dense(narrow.features[seeds]))
         groups[seeds] = np.arange(len(seeds))
+        members = sparse.csc_array((self.weights, groups.copy(), np.arange(len(self) + 1)))
         for _ in range(_LLOYD_STEPS):
-            members = sparse.csr_array((self.weights, (groups, np.arange(len(self)))))
+            members.indices[:] = groups
             centres = as_dense(members @ narrow.features) / np.bincount(groups, self.weights)[:, None]
-            moved = squared_distances(narrow.features, centres).argmin(axis=0)
-            if np.array_equal(moved, groups) or len(np.unique(moved)) < len(seeds):
+            moved = narrow._distances.nearest(centres)
+            if not np.bincount(moved, minlength=len(seeds)).all():
                 break
-            groups = moved
+            groups, moves = moved, np.count_nonzero(moved != groups)
+            if moves <= _SETTLED * len(self):
+                break
         return groups, Moments.of(self.features, self.memberships(groups), full=False)
+
+    def thinned(self, least: int) -> "Candidates":
+        """Every so many, leaving at least `least` if there are as many."""
+        step = max(len(self) // least, 1)
+        return Candidates(self.features[::step], self.weights[::step]) if step > 1 else self
 
     def memberships(self, groups: Array) -> Array:
         return np.asarray(one_hot(groups, groups.max() + 1) * self.weights)
 
     def _distances_from(self, positions: Array) -> Array:
-        return squared_distances(self.features, as_dense(self.features[positions]))
+        return self._distances.squared(as_dense(self.features[positions]))
 
+    @cached_property
+    def _distances(self) -> Distances:
+        return Distances(self.features, self.thinned(_ROWS_FOR_ORIGIN).features)
+
+    @cached_property
     def _narrowed(self) -> "Candidates":
         """Without the columns that are 0 throughout, as most of hashed text's are."""
         if not sparse.issparse(self.features) or not self.features.nnz:
