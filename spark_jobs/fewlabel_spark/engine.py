@@ -1,16 +1,17 @@
 """The Spark engine. Spark schedules, retries and shuffles; blocks stay in scratch, memory-mapped by the workers."""
 
+import gc
 import itertools
 import re
 import signal
+import sys
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
-import numpy as np
 from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark import RDD
 from pyspark.errors import PySparkException
@@ -33,21 +34,42 @@ _JVM_ERRORS = (Py4JError, PySparkException, ConnectionError)
 Record = tuple[tuple[int, SortKey], bytes]
 
 
-def _summarise(shipped: bytes, tasks: Iterable[list[int]]) -> list[bytes]:
-    job = loads(shipped)
-    with single_threaded_blas():
-        return [dumps(job.combined(map(job.map, keys))) for keys in tasks]
+@lru_cache(maxsize=1)
+def _freeze(modules_loaded: int) -> None:
+    """Spark collects garbage after every task, and going through all that was imported takes longer than a job."""
+    gc.collect()
+    gc.freeze()
 
 
-def _send(shipped: bytes, tasks: Iterable[list[int]]) -> Iterator[Record]:
+def _unpacked(shipped: bytes) -> Any:
     job = loads(shipped)
+    _freeze(len(sys.modules))
+    return job
+
+
+@contextmanager
+def _share(keys: Sequence[int], tasks: int, number: int, placeholder: Iterable[Any]) -> Iterator[list[int]]:
+    """A task's keys. Its input is read last: TCP holds that back for 40 ms, but a worker that leaves it is ended."""
     with single_threaded_blas():
-        for key in itertools.chain.from_iterable(tasks):
+        yield list(keys[len(keys) * number // tasks : len(keys) * (number + 1) // tasks])
+    list(placeholder)
+
+
+def _summarise(shipped: bytes, tasks: int, number: int, placeholder: Iterable[Any]) -> list[bytes]:
+    job = _unpacked(shipped)
+    with _share(job.keys, tasks, number, placeholder) as keys:
+        return [dumps(job.combined(map(job.map, keys)))]
+
+
+def _send(shipped: bytes, tasks: int, number: int, placeholder: Iterable[Any]) -> Iterator[Record]:
+    job = _unpacked(shipped)
+    with _share(job.keys, tasks, number, placeholder) as keys:
+        for key in keys:
             yield from (((destination, order), dumps(message)) for destination, order, message in job.map(key))
 
 
 def _receive(shipped: bytes, records: Iterable[Record]) -> list[bytes]:
-    job = loads(shipped)
+    job = _unpacked(shipped)
     inboxes = itertools.groupby(records, lambda record: record[0][0])
     with single_threaded_blas():
         outcomes = (job.reduce(key, (loads(message) for _, message in inbox)) for key, inbox in inboxes)
@@ -79,7 +101,7 @@ class SparkEngine(Engine):
         super().__init__(FolderScratch(folder), partitions or spark.sparkContext.defaultParallelism)
         self.spark, self.folder = spark, folder
         self._owned = owned
-        self._pinned: dict[tuple[int, ...], RDD[list[int]]] = {}
+        self._placeholders: dict[int, RDD[int]] = {}
         ship_code(spark)
 
     def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
@@ -89,12 +111,13 @@ class SparkEngine(Engine):
             raise JobFailed(job.name, _cause(error)) from None
 
     def _run_job(self, advance: Advance, job: AggregateJob | ShuffleJob) -> Outcome:
-        shipped, tasks = dumps(job), self._tasks(tuple(job.keys))
+        shipped, count = dumps(job), self.task_count(len(job.keys))
+        tasks = self._tasks(count)
         if isinstance(job, AggregateJob):
-            outcomes = tasks.mapPartitions(partial(_summarise, shipped))
+            outcomes = tasks.mapPartitionsWithIndex(partial(_summarise, shipped, count))
         else:
             reducers = max(self.partitions, self.task_count(max(len(job.keys), len(job.required_keys))))
-            records: Any = tasks.mapPartitions(partial(_send, shipped))
+            records: Any = tasks.mapPartitionsWithIndex(partial(_send, shipped, count))
             records = records.repartitionAndSortWithinPartitions(reducers, _destination)
             outcomes = records.mapPartitions(partial(_receive, shipped))
         with self._watched(job.name, advance):
@@ -105,21 +128,18 @@ class SparkEngine(Engine):
 
     def close(self) -> None:
         with suppress(*_JVM_ERRORS):  # A JVM that has ended holds nothing.
-            for tasks in self._pinned.values():
+            for tasks in self._placeholders.values():
                 tasks.unpersist()
             if self._owned:
                 self.spark.stop()
-        self._pinned.clear()
+        self._placeholders.clear()
 
-    def _tasks(self, keys: tuple[int, ...]) -> RDD[list[int]]:
-        count = self.task_count(len(keys))
-        if keys in self._pinned:
-            return self._pinned[keys]
-        tasks = self.spark.sparkContext.parallelize([part.tolist() for part in np.array_split(keys, count)], count)
-        if not self.folder.is_local:
+    def _tasks(self, count: int) -> RDD[int]:
+        if count not in self._placeholders:
+            tasks = self.spark.sparkContext.parallelize(list(range(count)), count)
             # Spark runs a cached partition where it is cached, which is where the copies of its blocks are.
-            self._pinned[keys] = tasks.cache()
-        return tasks
+            self._placeholders[count] = tasks if self.folder.is_local else tasks.cache()
+        return self._placeholders[count]
 
     @contextmanager
     def _watched(self, name: str, advance: Advance) -> Iterator[None]:

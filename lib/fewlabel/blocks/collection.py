@@ -59,12 +59,16 @@ class Blocks(Generic[T]):
     @staticmethod
     def of(engine: Engine, values: Iterable[U]) -> "Blocks[U]":
         """Blocks 0, 1, ... from values that the driver holds."""
-        stored: _Stored[U] = _Stored(engine.scratch, engine.new_group())
-        keys = []
+        group, keys = engine.new_group(), []
         for key, value in enumerate(values):
-            engine.scratch.put(stored.group, key, value)
+            engine.scratch.put(group, key, value)
             keys.append(key)
-        return Blocks(engine, keys, stored)
+        return Blocks.stored(engine, group, keys)
+
+    @staticmethod
+    def stored(engine: Engine, group: str, keys: Iterable[int]) -> "Blocks[Any]":
+        """Blocks that have been put in the engine's scratch."""
+        return Blocks(engine, keys, _Stored(engine.scratch, group))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Blocks, (None, self.keys, self.open)

@@ -93,6 +93,10 @@ class Dataset:
             return self.width * self.dtype.itemsize
         return 4 + (self.dtype.itemsize + 4) * self.nonzeros / max(self.rows, 1)
 
+    def on(self, engine: Engine) -> "Dataset":
+        """The same rows, for another engine's jobs."""
+        return replace(self, blocks=self.blocks.on(engine))
+
     def with_blocks(self, blocks: Blocks[Rows], **changes: Any) -> "Dataset":
         """The same rows at the same addresses, with other features or targets."""
         return replace(self, blocks=blocks, **changes)

@@ -36,9 +36,11 @@ class _Spilled:
 class LocalEngine(Engine):
     """Blocks are memory-mapped from `folder`, or without one, held in memory."""
 
-    def __init__(self, folder: Location | None = None, partitions: int | None = None) -> None:
+    def __init__(
+        self, folder: Location | None = None, partitions: int | None = None, threads: int | None = None
+    ) -> None:
         super().__init__(FolderScratch(folder) if folder else MemoryScratch(), partitions or cores())
-        self._threads = min(self.partitions, cores())
+        self._threads = threads or min(self.partitions, cores())
 
     def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
         with single_threaded_blas():

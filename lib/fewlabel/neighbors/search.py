@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fewlabel.blocks import Dataset
+from fewlabel.blocks import Blocks, Dataset, LocalEngine
 from fewlabel.errors import InputError
 from fewlabel.neighbors.exact import exact_join
 from fewlabel.neighbors.found import Joined
@@ -44,16 +44,35 @@ class Search(Options):
         method = self._automatic(join) if self.method == "auto" else self.method
         if not (k and join.queries.rows):
             return Joined(join.deliver("list no neighbours", join.queries.blocks.map(lambda rows: ()))[0], method)
+        is_small = len(reference.starts) == len(join.queries.starts) == 1 and _operations(join) <= _QUICK_OPERATIONS
+        if is_small and not isinstance(reference.engine, LocalEngine):
+            return self._in_one_task(reference, queries)
         if method == "exact":
             return exact_join(join)
         return probing_join(join, method, self.recall, only_if_quicker=self.method == "auto")
 
+    def _in_one_task(self, reference: Dataset, queries: Dataset | None) -> Joined:
+        """The same jobs inside one task: on a cluster, starting each would take longer than all of their work."""
+        partitions, scratch, group = reference.engine.partitions, reference.engine.scratch, reference.engine.new_group()
+
+        def joined(key: int) -> tuple[str, float | None]:
+            engine = LocalEngine(partitions=partitions, threads=1)
+            found = self.join(reference.on(engine), queries and queries.on(engine))
+            scratch.put(group, key, found.blocks.open(key))
+            return found.method, found.recall
+
+        ((method, recall),) = Blocks(reference.engine, [0], int).collect("join in one task", joined)
+        return Joined(Blocks.stored(reference.engine, group, [0]), method, recall)
+
     def _automatic(self, join: Join) -> str:
         reference, queries = join.reference, join.queries
-        # An inverted index skips most products of sparse rows, but each pair still costs what a wide dense one does.
-        operations = reference.rows * queries.rows * (256 if reference.is_sparse else reference.width + 16)
-        if operations <= _QUICK_OPERATIONS or min(reference.rows, queries.rows) < _ROWS_THAT_REPAY_BUCKETS:
+        if _operations(join) <= _QUICK_OPERATIONS or min(reference.rows, queries.rows) < _ROWS_THAT_REPAY_BUCKETS:
             return "exact"
         if reference.width <= _WIDEST_FOR_SPATIAL:
             return "spatial"
         return "cells" if self.recall < 1 else "exact"
+
+
+def _operations(join: Join) -> int:
+    # An inverted index skips most products of sparse rows, but each pair still costs what a wide dense one does.
+    return join.reference.rows * join.queries.rows * (256 if join.reference.is_sparse else join.reference.width + 16)

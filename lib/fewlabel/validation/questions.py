@@ -66,7 +66,7 @@ class Problem:
         return Problem(data, Known.of(rows, rows.features, unscored), rows.address[~rows.labeled], groups)
 
     def on(self, engine: Engine) -> "Problem":
-        return replace(self, data=self.data.with_blocks(self.data.blocks.on(engine)))
+        return replace(self, data=self.data.on(engine))
 
     def question(self, test: Array, within: Question = FINAL, probed: bool = False) -> Question:
         """Hide the units of some known rows, beside those that an outer split hides."""

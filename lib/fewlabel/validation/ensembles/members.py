@@ -72,4 +72,4 @@ def fitted_together(engine: Engine, fits: Sequence[tuple[Learner, Dataset]]) -> 
 
 
 def _fitted(learner: Learner, data: Dataset, engine: Engine) -> Fit:
-    return learner.fit(data.with_blocks(data.blocks.on(engine)))
+    return learner.fit(data.on(engine))
