@@ -1,0 +1,96 @@
+"""Each method's own jobs and bytes, in the terms of `cost_formulas`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+AROUND = ("read the input", "survey the columns", "write the rows")
+
+
+@dataclass(frozen=True)
+class Case:
+    command: str
+    method: str
+    jobs: str
+    bytes: str = ""
+    """By default the same text as `jobs`."""
+    options: dict[str, Any] = field(default_factory=dict)
+    is_supervised: bool = False
+    """Whether its paths for many rows open only with many labels."""
+    counts_around: bool = False
+    """Whether the jobs that every command runs are the ones to count."""
+    work: str = "n"
+    """What the CPU time of its own jobs grows with; and that of predicting."""
+    predicting: str = "n"
+
+    @property
+    def name(self) -> str:
+        if self.jobs == "around":
+            return "around each fit"
+        options = (f"--{name.replace('_', '-')} {value}" for name, value in self.options.items())
+        return " ".join(filter(None, [self.command, self.method, *options]))
+
+    def formula(self, unit: str) -> str:
+        return self.bytes if unit == "bytes" and self.bytes else self.jobs
+
+
+def _for_both(method: str, *formulas: str, **settings: Any) -> list[Case]:
+    return [Case(task, method, *formulas, is_supervised=True, **settings) for task in ("label", "regress")]
+
+
+_KNN = "1 if L*(r + 8*c) <= V else stored", "L*(r + 8*c) + T*h if L*(r + 8*c) <= V else stored"
+_PROPAGATION = "1 if n <= S else 1 + levels", "n*(2*r + 8*c) if n <= S else 20*n + B*ceil(n/2**20)*h + levels"
+_S3VM = (
+    "2 + (2 + t + (t > 1) if n - L > 20000 else 0)",
+    "gather + sample(n=n - L, s=20000) + 19*min(n - L, 8000)*(4*d + 12) + min(76*B, 152000)*h"
+    " + ((3 + t)*gradient if n - L > 20000 else 0)",
+)
+_SELF_TRAINING = (
+    "2 + 2*t",
+    "gather + sample(n=n - L, s=10000) + t*(8*c*min(n, 10000) + (L + 0.45*min(n - L, 10000))*(r + 4))",
+)
+_AUTO = "2 if n <= 24000 else 3", "28*min(n, 240000) + (8*d*n if n <= 24000 else 8*d*(12000 + L)) + 8*m*c*min(n, 12000)"
+_RECOMMEND = (
+    "4 + Y",
+    "26*T*I + 31*n + 1.5*B*U*(Y + 1)*h + Y*T(B=U)*576*I + 20*min(n, 24000*Y*T(B=U)) + 8*min(n, B*u)",
+)
+
+CASES = [
+    Case("label", "logistic", "around", counts_around=True),
+    Case("label", "auto", *_AUTO),
+    Case("label", "propagation", *_PROPAGATION),
+    *_for_both("knn", *_KNN),
+    Case("label", "mixture", "1 + t", "min(n, 2000*T + L)*(r + 4) + 2*t*em"),
+    Case("label", "naive-bayes", "1 + t", "2*(1 + t)*T*(8*c*d + 8*d + 0.7*h)"),
+    Case("label", "cluster-vote", "seeding + 2 + t", "seeding + gather + t*em + T*8*K*c"),
+    Case("label", "self-training", *_SELF_TRAINING),
+    Case("label", "s3vm", *_S3VM),
+    *(Case("label", method, "descent", is_supervised=True) for method in ("logistic", "svm")),
+    *_for_both("mlp", "network"),
+    Case("regress", "lsqr", "1 + t", "triangle + t*gradient"),
+    Case("regress", "sgd", "squares"),
+    Case("regress", "lasso", "lasso"),
+    Case("regress", "huber", "descent"),
+    *(case for method in ("tree", "forest", "boosting") for case in _for_both(method, "trees", predicting="n*A")),
+    *_for_both("bagging", "1 + trees", "10*trees(L=0.632*L, r=r + 8) + T*h", predicting="n*A"),
+    *_for_both("adaboost", "3*t - 1", "t*(trees(r=r + 8) + T*h)", work="n*A", predicting="n*A"),
+    Case("label", "vote", "gather", "2*gather", {"members": "logistic,svm"}),
+    Case("regress", "vote", "max(squares, lasso)", "squares + lasso", {"members": "sgd,lasso"}),
+    Case("label", "stacking", "folds(fit=1) + 1", "folds(fit=gather(L=0.8*L)) + m*gather", {"members": "logistic,svm"}),
+    Case(
+        "regress",
+        "stacking",
+        "folds(fit=squares) + squares",
+        "folds(fit=squares(L=0.8*L)) + m*squares",
+        {"members": "sgd,sgd:damp=1"},
+    ),
+    *(Case("cluster", method, "seeding + t*em", options={"restarts": 1}) for method in ("mixture", "kmeans")),
+    Case("neighbors", "exact", "exact", work="n*n"),
+    *(Case("neighbors", method, "probing + trial") for method in ("cells", "lsh")),
+    Case("neighbors", "spatial", "probing"),
+    Case("compare", "", "folds(fit=gather(L=0.8*L))", options={"methods": "logistic,svm"}),
+    Case("recommend", "", *_RECOMMEND),
+    Case("predict", "", "3", "2*B*h + 2*T*h", counts_around=True),
+    Case("stream", "logistic", "batch + gather"),
+    Case("stream", "mixture", "batch + em"),
+    Case("stream", "lsqr", "batch + triangle"),
+]

@@ -1,0 +1,120 @@
+"""Jobs and bytes as formulas. The page prints the very text that is evaluated here."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+Unit = Literal["jobs", "bytes"]
+
+MEANINGS = {
+    "n, d, c": "rows (for `recommend`, events), float64 features, and classes (1 for a quantity)",
+    "L": "rows with a label or a target",
+    "B, p": "blocks, of up to 16 MB, and `--partitions`",
+    "k": "neighbours",
+    "t": "`iterations` in the report",
+    "K, q": "a mixture's components, and the numbers in the spread of each: `d*d` if it is full or tied, else `d`",
+    "m": "the candidates that `auto` tries, or the members that an ensemble keeps",
+    "w": "the bytes of one tree, forest or boosted model",
+    "v": "how many groups beside its own a row visits in an approximate join",
+    "x, b": "the share of the graph's edges that cross between parts, and how many other parts a node touches",
+    "I, u": "distinct items and users",
+}
+LIMITS = {
+    "M": ("the bytes that a task plans on", "neighbors.groups.TASK_BYTES", "learners.graph.scores.TASK_BYTES"),
+    "W": ("the same, for growing trees", "learners.trees.training.TASK_BYTES"),
+    "H": ("the most labelled rows that the driver fits", "learners.margin.examples.MOST_GATHERED_ROWS"),
+    "V": ("the most bytes of labelled rows that a `knn` model holds", "learners.graph.knn._MOST_HELD_BYTES"),
+    "Q": ("the most operations for which a join is exact", "neighbors.search._QUICK_OPERATIONS"),
+    "S": ("the most rows that one job propagates over", "learners.graph.propagation._ONE_JOB_ROWS"),
+    "C": ("the nodes of a thinned graph", "learners.graph.coarse._COARSE_NODES"),
+    "N": ("the most nodes for each label, short of thinning", "learners.graph.coarse._MOST_NODES_PER_LABEL"),
+    "F": ("the most rows on which one task fits a fold", "validation.schedule._MOST_ROWS_IN_A_TASK"),
+    "E": ("the events in a block of users", "learners.recommender.jobs.EVENTS_PER_BLOCK"),
+}
+"""Each with the places in `fewlabel` that hold its value."""
+
+SIZES = {
+    "r": ("8*d + 16", "the bytes of a row"),
+    "h": ("500", "about what a message or a partial result takes beside its numbers"),
+    "T": ("max(min(B, p), ceil(B/16))", "tasks"),
+    "o": ("c if c > 2 else 1", "the outputs of a linear model"),
+    "R": ("M // (32*d + 64*k + 512)", "the rows that a task can join"),
+    "X": ("min(p, max(n//1024, 1)) * ceil(n / R / min(p, max(n//1024, 1)))", "the groups of an exact join"),
+    "G": ("2**floor(log2(max(n / min(64*sqrt(n), R/2), 1)))", "the groups of an approximate join"),
+    "Z": ("(80*n*k + 64*n*c) / M", "how many tasks the graph would fill"),
+    "P": ("max(8, min(p, n//4096), floor(4*Z))", "the graph's parts"),
+    "A": ("ceil(L / (W // (18*d + 32*c*(c > 1) + 64)))", "the shares on which trees are grown"),
+    "g": ("max(2, min(B, L // min(H, 20000)))", "the blocks into which a network's rows are mixed"),
+    "U": ("2**ceil(log2(max(n/E, 1)))", "blocks of users"),
+    "Y": ("min(ceil(n/U/2000), 32) if U > 1 else 1", "a recommender's rounds"),
+}
+
+COSTS = {
+    "around": ("3", "(min(L, 200) + min(n - L, 1000))*(r + 20) + 5*B*h + 4*T*h"),
+    "sample": ("1", "min(n, s + 8*sqrt(s))*r + T*h"),
+    "gather": ("1", "L*r + T*h if L <= H else sample(n=L, s=min(H, 20000))"),
+    "gradient": ("1", "T*(8*o*d + 0.6*h)"),
+    "descent": ("gather + (t if L > H else 0)", "gather + (t*gradient if L > H else 0)"),
+    "squares": ("gather + (L > H)", "gather + (L > H)*T*(8*(d + 2)**2 + 1.3*h)"),
+    "lasso": ("squares + (L > H)", "squares + (L > H)*T*(24*d + 0.8*h)"),
+    "network": (
+        "gather + (1 + t if L > H else 0)",
+        "gather + (L*r + B*min(g, 64)*h + t*T(B=g)*(512*(d + c + 1) + h) if L > H else 0)",
+    ),
+    "triangle": ("1", "T*(8*(d + 3)**2 + h)"),
+    "seeding": ("1 if n <= 6000 else 3", "(min(n, 6000*T) + (n > 6000)*2*min(n, 1500*T))*(r + 4)"),
+    "em": ("1", "T*(8*K*(q + d + 1) + 1.1*h)"),
+    "trees": ("1", "(0 if A == 1 and n <= 4*L else L*r + min(L, A*B)*h) + A*w"),
+    "exact": ("2", "n*(r + 16*k + 10*k*(X - 1)) + (min(n, X*B) + min(n*X, X*X*B))*h"),
+    "probing": ("4", "sample(s=max(4096, 32*G)) + n*(r + 16*k + v*(r + 8 + 8*k)) + (3*G*B + G*G)*h"),
+    "trial": ("0", "T(B=G)*min(n, 1000)*(40*k + 16)"),
+    "join": ("exact if n*n*(d + 16) <= Q else probing", "exact if n*n*(d + 16) <= Q else probing + trial"),
+    "stored": (
+        "9",
+        "probing + trial + sample(s=max(4096, 32*G)) + n*r + min(n*k, L*B)*(16 + 8*c) + 2*min(n*k, B*B)*h",
+    ),
+    "rounds": (
+        "5 + t",
+        "sample(s=min(1000*P, 2**23/d)) + n*k*(28 + 20*x) + n*(28 + 8*c) + (t + 1)*8*b*n*c + 8*b*n"
+        " + (min(n*k, B*B) + 5*min(n, P*B) + (t + 1)*min(b*n, P*P)/2)*h + t*T(B=P)*48*c*c",
+    ),
+    "solve": ("1 if Z <= 1 else rounds", "12*n*k + B*h if Z <= 1 else rounds"),
+    "graph": ("join + solve + 1", "join + solve + min(n, 24000 + L)*(r + 20 + 8*c) + 2*T*h"),
+    "levels": (
+        "graph + (1 + levels(n=max(C, n/200) + L, k=min(3*k, k + 20)) if n > max(2*C, N*L) else 0)",
+        "graph + (levels(n=max(C, n/200) + L, k=min(3*k, k + 20)) if n > max(2*C, N*L) else 0)",
+    ),
+    "folds": (
+        "2 if n <= F else 3 + fit",
+        "(min(L, 200000) + min(n - L, 2000))*20 + 80*c*(min(L, 200000)/5 + min(n - L, 2000))"
+        " + (0 if n <= F else 10*(fit + T*h))",
+    ),
+    "batch": ("3", "B*(3200*d + 4*h)"),
+}
+"""Jobs and bytes of the pieces that methods share."""
+
+_CALL = re.compile(rf"\b({'|'.join([*SIZES, *COSTS])})\(")
+_FUNCTIONS = {"min": min, "max": max} | {name: getattr(math, name) for name in ("ceil", "floor", "log2", "sqrt")}
+
+
+def evaluate(formula: str, unit: Unit, values: Mapping[str, float]) -> float:
+    """`name(n=5)` is that name's formula with another n.
+
+    >>> evaluate("2*T(B=8)", "jobs", {"B": 100, "p": 10})
+    16.0
+    """
+    return float(eval(_CALL.sub(r"_with('\1', ", formula), {"__builtins__": _FUNCTIONS}, _Scope(unit, values)))
+
+
+class _Scope:
+    def __init__(self, unit: Unit, values: Mapping[str, float]) -> None:
+        self._unit, self._values = unit, values
+
+    def __getitem__(self, name: str) -> object:
+        if name == "_with":
+            return lambda name, **changes: _Scope(self._unit, {**self._values, **changes})[name]
+        if name in self._values:
+            return self._values[name]
+        formula = SIZES[name][0] if name in SIZES else COSTS[name][self._unit == "bytes"]
+        return evaluate(formula, self._unit, self._values)
