@@ -164,9 +164,11 @@ def _similarity_join(tables: int, bucket_length: float, threshold: float, frame:
 
 
 def bench_neighbors_spark_lsh(settings: Settings, count: int = 10_000) -> Iterator[Row]:
-    """Both sides end with their pairs on the driver."""
+    """Both sides end with their pairs on the driver. MLlib's first setting was the quickest that we found, with the
+    true neighbours in hand, to reach a recall near 0.95. Its second gives up most of the recall for speed.
+    """
     name = "MLlib's LSH join: {} tables, buckets of {}, threshold {}"
-    peers = {name.format(*each): partial(_similarity_join, *each) for each in ((3, 0.1, 7.0),)}
+    peers = {name.format(*each): partial(_similarity_join, *each) for each in ((2, 3.7, 5.0), (3, 0.1, 7.0))}
     yield from _on_spark(settings, count, "lsh", peers)
 
 
