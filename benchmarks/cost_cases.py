@@ -19,8 +19,9 @@ class Case:
     counts_around: bool = False
     """Whether the jobs that every command runs are the ones to count."""
     work: str = "n"
-    """What the CPU time of its own jobs grows with; and that of predicting."""
+    """What the CPU time of its own jobs grows with."""
     predicting: str = "n"
+    """The same for the jobs that apply its model."""
 
     @property
     def name(self) -> str:
@@ -72,7 +73,7 @@ CASES = [
     Case("regress", "huber", "descent"),
     *(case for method in ("tree", "forest", "boosting") for case in _for_both(method, "trees", predicting="n*A")),
     *_for_both("bagging", "1 + trees", "10*trees(L=0.632*L, r=r + 8) + T*h", predicting="n*A"),
-    *_for_both("adaboost", "3*t - 1", "t*(trees(r=r + 8) + T*h)", work="n*A", predicting="n*A"),
+    *_for_both("adaboost", "3*t - 1", "t*(trees(r=r + 8) + T*h)", predicting="n*A"),
     Case("label", "vote", "gather", "2*gather", {"members": "logistic,svm"}),
     Case("regress", "vote", "max(squares, lasso)", "squares + lasso", {"members": "sgd,lasso"}),
     Case("label", "stacking", "folds(fit=1) + 1", "folds(fit=gather(L=0.8*L)) + m*gather", {"members": "logistic,svm"}),

@@ -14,6 +14,7 @@ _SECONDS_A_MESSAGE = 2e-4
 _SECONDS_A_JOB = {"Spark": 3, "Hadoop": 40}
 _MEASURED = Setup(50_000, 32, 4, 1000, 2, is_forced=True, partitions=1, has_small_models=False)
 _BOUNDED_JOBS = ("try the candidates", "run SGD", "predict the pool")
+_PREDICTING_JOBS = ("write the rows", "score the round")
 _MODEL_BYTES_WORTH_A_REMARK = 1e9
 
 
@@ -21,13 +22,14 @@ def bench_costs(settings: Settings) -> Iterator[Row]:
     """Bytes are those from mappers to reducers: `shuffled_bytes` and `partial_bytes` of the jobs in `report.json`.
     A method's formulas leave out the jobs `around` it, which read, survey and write the rows. The formulas are Python.
     A shared piece stands for its jobs in one column and for its bytes in the other, and `piece(n=5)` has another n.
-    They are for dense rows that are distinct, with ascending ids.
+    They are for dense, distinct rows with ascending ids, and for mixtures that keep all columns. `stream` counts all
+    jobs of one microbatch.
 
     Each method runs from file to file three times, on data of 8 latent dimensions: in process on 4,000 x 10, then with
     the limits lowered until the paths are those of a billion rows, in process on 8,000 x 12 and on mrjob's inline
     runner on 30,000 x 20. In the last two, all rows have a label for the supervised methods. Forests and boosting
-    have 5 trees, and AdaBoost 3 rounds. The benchmark fails
-    unless every count of jobs is exact, and every count of bytes is within 25%.
+    have 5 trees, and AdaBoost 3 rounds. The benchmark fails unless every count of jobs is exact, and every count of
+    bytes is within 25%.
     """
     yield from ({"symbol": f"`{symbol}`", "value": "", "meaning": meaning} for symbol, meaning in MEANINGS.items())
     for symbol, value in usual_limits().items():
@@ -56,7 +58,8 @@ def bench_costs(settings: Settings) -> Iterator[Row]:
 def bench_estimate(settings: Settings) -> Iterator[Row]:
     """**An estimate: nothing was run at this size, or on any cluster.** The formulas of `costs` are taken at 1 billion
     rows of 32 features in 4 classes, on 100 nodes of 16 cores. `label` has 1,000 labels, and `regress` all targets.
-    Jobs and bytes include those around the fit.
+    `recommend` has 200 items, and 40 events a user. Trees are bagged, as they are without `xgboost.spark`. Jobs and
+    bytes include those around the fit.
 
     Each method first runs on 50,000 rows on one core. That gives its CPU time for a row, and the values that depend on
     the data (`t`, `v`, `x`, `b`, `w`), all of which are assumed to stay as they are. For joins and graphs that is
@@ -82,12 +85,13 @@ def _estimated(measured: Run) -> Row:
     without, with_one = (evaluate(case.formula("bytes"), "bytes", large | {"h": h}) for h in (0, 1))
     messages = with_one - without
 
+    growths = dict.fromkeys(AROUND, "n") | dict.fromkeys(_PREDICTING_JOBS, case.predicting)
     spread, serial = 0.0, measured.seconds - sum(job["seconds"] for job in measured.jobs)
     for job in measured.jobs:
         if job["name"] in _BOUNDED_JOBS:
             serial += job["seconds"]
         else:
-            growth = case.predicting if job["name"] == AROUND[-1] else "n" if job["name"] in AROUND else case.work
+            growth = growths.get(job["name"], case.work)
             spread += job["seconds"] * evaluate(growth, "jobs", large) / evaluate(growth, "jobs", small)
     seconds = serial + (spread + messages * _SECONDS_A_MESSAGE) / cores
     seconds += (moved + 4 * table_bytes) / (_NODES * _BYTES_A_SECOND_A_NODE)

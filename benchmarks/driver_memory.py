@@ -54,7 +54,7 @@ def _measured(switches: str, processes: list[str]) -> Iterator[dict[str, str]]:
                     "driver": process,
                     f"MB at {_ROWS[0]:,} rows": f"{small[process] / 1e6:.0f}",
                     f"MB at {_ROWS[1]:,} rows": f"{large[process] / 1e6:.0f}",
-                    "growth": f"{growth:+.0%}" + f", over {_MOST_GROWTH:.0%}" * (growth > _MOST_GROWTH),
+                    "growth": f"{growth:+z.0%}" + f", over {_MOST_GROWTH:.0%}" * (growth > _MOST_GROWTH),
                 }
 
 
