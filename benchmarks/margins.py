@@ -11,8 +11,8 @@ from benchmarks.harness import Row, Settings
 
 
 def bench_margin_accuracy(settings: Settings) -> Iterator[Row]:
-    """The share of unlabelled rows that are right, with their mean confidence in brackets, over the book's 12 splits of
-    100 labels. The defaults were chosen with these sets in view.
+    """The share of unlabelled rows that are right, with their mean confidence in brackets, over the 12 official splits
+    of 100 labels. The defaults were chosen with these sets in view.
     """
     splits = pq.read_table(settings.data / "ssl_splits.parquet").to_pylist()
     for name in ("ssl_g241c", "ssl_text", "ssl_digit1", "ssl_coil"):

@@ -16,5 +16,6 @@ def bench_trees_accuracy(settings: Settings) -> Iterator[Row]:
             "method": f"`{entry['method']}`",
             "right": f"{entry['score']:.1%}",
             "95% interval": f"{entry['low']:.1%} to {entry['high']:.1%}",
-            "against the best, by a paired test": entry["versus_best"] or "",
+            "against the best, by a paired test": entry["versus_best"]
+            or ("" if entry["method"] == "baseline" else "the best"),
         }
