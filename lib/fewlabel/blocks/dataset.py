@@ -103,12 +103,15 @@ class Dataset:
 
     def sample(self, name: str, *, labeled: int, unlabeled: int) -> Rows:
         """One job that brings the driver a uniform sample, by address: up to so many rows with a target and without."""
-        seed = self.seed
+        seed, wants_all_labeled = self.seed, not unlabeled and labeled >= self.labeled_rows
         # A block sends only rows that stand a chance, so that the job moves little more than the sample.
         labeled_share = _generous_share(labeled, self.labeled_rows)
         unlabeled_share = _generous_share(unlabeled, self.rows - self.labeled_rows)
 
         def luckiest(rows: Rows) -> Rows:
+            if wants_all_labeled:
+                positions = np.flatnonzero(rows.labeled)
+                return rows.take(positions[np.argsort(rows.address[positions], kind="stable")])
             luck, known = hashes(rows.address, seed, name) * 2.0**-64, rows.labeled
             chosen = []
             for among, size, share in ((known, labeled, labeled_share), (~known, unlabeled, unlabeled_share)):

@@ -15,6 +15,8 @@ Matrix: TypeAlias = Any
 """Rows by features, finite, float32 or float64: a C-ordered array or a canonical `scipy.sparse.csr_array`."""
 
 UNLABELED = -1
+LARGEST_VALUE = 1e100
+"""Of any feature, so that sums of squares cannot overflow."""
 
 
 def stacked(matrices: Sequence[Matrix]) -> Matrix:
@@ -57,6 +59,11 @@ class Rows:
         """Which rows have a target."""
         known: Array = ~np.isnan(self.target) if self.target.dtype.kind == "f" else self.target != UNLABELED
         return known
+
+    @property
+    def weights(self) -> Array:
+        """In float64, and 1 for each row where none were given."""
+        return np.ones(len(self)) if self.weight is None else self.weight.astype(np.float64, copy=False)
 
     def take(self, which: Array | slice) -> "Rows":
         """The rows at some positions, or under a mask."""

@@ -78,7 +78,7 @@ class FolderScratch(Scratch):
 
     def get(self, group: str, key: int) -> Any:
         file = self._file(group, key)
-        return serialization.loads(_mapped(file.uri) if file.is_local else _copies.content(self.run, file))
+        return serialization.loads(file.mapped() if file.is_local else _copies.content(self.run, file))
 
     def has(self, group: str, key: int) -> bool:
         return self._file(group, key).exists()
@@ -96,11 +96,6 @@ class FolderScratch(Scratch):
             with file.open() as source, system.open_output_stream(path, compression=None) as target:
                 shutil.copyfileobj(source, target, _UPLOAD_BYTES)
         return copy
-
-
-def _mapped(path: str) -> pa.Buffer:
-    with pa.memory_map(path) as file:
-        return file.read_buffer()
 
 
 class _Copies:
@@ -126,7 +121,7 @@ class _Copies:
                 with tempfile.NamedTemporaryFile(prefix="fewlabel-block-", dir=folder or None) as copy:
                     copy.write(content)
                     copy.flush()
-                    content = _mapped(copy.name)
+                    content = Location(copy.name).mapped()
                 with self._lock:
                     self._kept[run, file] = content
         return content

@@ -10,8 +10,6 @@ from fewlabel.blocks import Matrix, Units
 from fewlabel.features.part import Part
 
 MOST_FEATURES = 1 << 25
-LARGEST_VALUE = 1e100
-"""Squares and their sums must stay finite."""
 
 
 class Mergeable(Protocol):

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from fewlabel.blocks import Array, Units
 from fewlabel.blocks.randomness import scrambled
-from fewlabel.features.encoder import LARGEST_VALUE, Encoder, Fitted
+from fewlabel.blocks.rows import LARGEST_VALUE
+from fewlabel.features.encoder import Encoder, Fitted
 from fewlabel.features.part import Part
 from fewlabel.features.scaling import INDICATOR_SCALE, Moments, Scaling, rescaled
 from fewlabel.storable import storable

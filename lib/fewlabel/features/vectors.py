@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Units
+from fewlabel.blocks.rows import LARGEST_VALUE
 from fewlabel.errors import InputError
-from fewlabel.features.encoder import LARGEST_VALUE, MOST_FEATURES, Encoder, Fitted
+from fewlabel.features.encoder import MOST_FEATURES, Encoder, Fitted
 from fewlabel.features.numbers import is_numeric
 from fewlabel.features.part import Part
 from fewlabel.features.scaling import Moments, Scaling, rescaled

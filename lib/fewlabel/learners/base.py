@@ -77,3 +77,8 @@ class Learner(Options, ABC):
     def update(self, model: Model, data: Dataset) -> Fit:
         """Continue `model` on new rows. `data.classes` are the model's, then any new ones; any count may be 0."""
         raise InputError("This model's method cannot be continued on new rows. Fit it again on all rows.")
+
+
+def kept_share(half_life: float | None, new_rows: float) -> float:
+    """The share of their weight that earlier rows keep in an update."""
+    return 1.0 if half_life is None else float(0.5 ** (new_rows / half_life))

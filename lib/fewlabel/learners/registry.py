@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fewlabel.errors import InputError, suggestion
-from fewlabel.learners import graph, linear, margin, mixture, online, trees
+from fewlabel.learners import graph, linear, margin, mixture, online, trees  # noqa: F401 (saved streams name `online` types)
 from fewlabel.learners.base import Learner, Task
 
 
@@ -25,7 +25,7 @@ class Registry:
 
 
 METHODS: dict[tuple[Task, str], type[Learner]] = (
-    graph.METHODS | mixture.METHODS | margin.METHODS | linear.METHODS | online.METHODS | trees.METHODS
+    graph.METHODS | mixture.METHODS | margin.METHODS | linear.METHODS | trees.METHODS
 )
 """`fewlabel.validation.registry` adds the learners that are built on these, and is the one that users see."""
 

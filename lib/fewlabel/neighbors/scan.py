@@ -8,11 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, stacked
+from fewlabel.blocks.rows import LARGEST_VALUE
 from fewlabel.errors import InputError
 from fewlabel.neighbors.found import Neighbors
 from fewlabel.neighbors.kernels import METRICS, TILE_QUERIES, TILE_ROWS, scan_dense, scan_sparse
-
-_LARGEST_VALUE = 1e100
 
 
 @dataclass(frozen=True)
@@ -27,12 +26,12 @@ class Side:
         """Rows in the form and the precision of `like`, whose squares cannot overflow."""
         side = Side(address, sparse.csr_array(features) if sparse.issparse(like) else np.ascontiguousarray(features))
         values = side.features.data if sparse.issparse(like) else side.features
-        if not max(float(values.max(initial=0)), -float(values.min(initial=0))) <= _LARGEST_VALUE:
+        if not max(float(values.max(initial=0)), -float(values.min(initial=0))) <= LARGEST_VALUE:
             entries = sparse.coo_array(features)
-            wrong = np.argmin(abs(entries.data.astype(np.float64)) <= _LARGEST_VALUE)
+            wrong = np.argmin(abs(entries.data.astype(np.float64)) <= LARGEST_VALUE)
             raise InputError(
                 f"Row {address[entries.row[wrong]]} (counting from 0) holds {entries.data[wrong]}, and distances need"
-                f" values within ±{_LARGEST_VALUE}. Correct that value, or rescale its column."
+                f" values within ±{LARGEST_VALUE}. Correct that value, or rescale its column."
             )
         return Side(address, side.features.astype(like.dtype, copy=False))
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fewlabel.blocks import Array, Dataset, Rows
-from fewlabel.learners.base import Learner, Model
-from fewlabel.learners.online.forgetting import kept_share, with_half_life
+from fewlabel.learners.base import Learner, Model, kept_share
+from fewlabel.learners.online.forgetting import with_half_life
 from fewlabel.storable import storable
 from fewlabel.streaming.drift import SAMPLE_ROWS, Drift, ErrorWatch, FeatureWatch, feature_sample
 from fewlabel.streaming.scores import Baselines, Scores

@@ -29,7 +29,7 @@ class Known:
         """`unscored` are addresses."""
         at = np.flatnonzero(rows.labeled)
         address = rows.address[at]
-        weight = np.ones(len(at)) if rows.weight is None else rows.weight[at]
+        weight = rows.weights[at]
         scored = np.ones(len(at), bool) if unscored is None else np.isin(address, unscored, invert=True)
         return Known(address, rows.target[at], weight, address if unit is None else unit[at], scored)
 

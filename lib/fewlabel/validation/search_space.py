@@ -11,8 +11,6 @@ import numpy as np
 from fewlabel.blocks import Array
 from fewlabel.errors import InputError
 from fewlabel.options import Declaration
-from fewlabel.options import assignment as assignment
-from fewlabel.options import configured as configured
 
 Setting = dict[str, Any]
 Search = Generator[list[Setting], list[float], None]

@@ -44,7 +44,7 @@ class _NearestNeighbors(NeighborLearner):
 
 
 def _voters(rows: Rows, classes: int) -> Voters:
-    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    weight = rows.weights
     known = np.flatnonzero(rows.labeled & (weight > 0))
     target = rows.target[known, None]
     values = target if target.dtype.kind == "f" else (target == np.arange(classes)).astype(np.float64)

@@ -42,7 +42,7 @@ class Labels:
 
 
 def _seeds(rows: Rows, node: Array, nodes: int, classes: int) -> Matrix:
-    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    weight = rows.weights
     known = np.flatnonzero(rows.labeled & (weight > 0))
     share = weight[known] / np.bincount(node[known])[node[known]]
     return sparse.csr_array((share, (node[known], rows.target[known])), shape=(nodes, classes))

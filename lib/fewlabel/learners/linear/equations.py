@@ -24,7 +24,7 @@ class Equations:
 
     @staticmethod
     def of(rows: Rows, newest: int, half_life: float | None) -> "Equations":
-        weight = np.ones(len(rows)) if rows.weight is None else rows.weight.astype(np.float64)
+        weight = rows.weights.copy()
         used = rows.labeled
         if len(wrong := np.flatnonzero(used & ~(np.isfinite(weight) & (weight >= 0)))):
             raise InputError(

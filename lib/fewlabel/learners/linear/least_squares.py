@@ -10,7 +10,7 @@ from scipy.linalg import norm
 from fewlabel.blocks import Array, Dataset, Matrix
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
-from fewlabel.learners.base import Fit, Learner, Model
+from fewlabel.learners.base import Fit, Learner, Model, kept_share
 from fewlabel.learners.linear.columns import Columns
 from fewlabel.learners.linear.digest import Digest, digest_of
 from fewlabel.learners.linear.equations import equations_of
@@ -94,7 +94,7 @@ class LeastSquares(Learner):
         model = _continuable(model, data)
         earlier = model.digest
         assert earlier is not None
-        share = 0.5 ** (data.rows / self.half_life) if self.half_life else 1.0
+        share = kept_share(self.half_life, data.rows)
         new = self._digest(data, type(earlier.scatter))
         digest = earlier.decayed(share).merge(new)
         if not new.rows:

@@ -7,7 +7,6 @@ import numpy as np
 from fewlabel.blocks import Array, Rows
 from fewlabel.blocks.randomness import hashes
 from fewlabel.learners.margin.losses import softmax
-from fewlabel.learners.margin.spread import weights_of
 from fewlabel.storable import storable
 
 NEVER_HELD_OUT = -1
@@ -42,7 +41,7 @@ class Calibration:
         """With the evidence of more held-out rows, and the share `kept` of the earlier evidence."""
         if not len(rows):
             return self
-        weight, seen = weights_of(rows), kept * self.rows + len(rows)
+        weight, seen = rows.weights, kept * self.rows + len(rows)
         weight = weight / weight.mean()
         scores = _by_class(scores)
         # Platt's soft targets: n rows without an error do not show an error rate below about 1 / n.
@@ -71,7 +70,7 @@ class Calibration:
         """The probabilities' mean squared error. Unlike the log loss, it is not ruled by a few far-off rows."""
         chances = softmax(self.sharpness * scores)
         errors = ((chances - _truth(rows, len(chances))) ** 2).sum(axis=0)
-        return float(np.average(errors, weights=weights_of(rows)))
+        return float(np.average(errors, weights=rows.weights))
 
 
 def stretch(scores: Array, like: Array) -> float:

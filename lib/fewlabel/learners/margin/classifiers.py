@@ -7,7 +7,7 @@ import numpy as np
 
 from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.blocks.randomness import hashes
-from fewlabel.learners.base import Fit
+from fewlabel.learners.base import Fit, kept_share
 from fewlabel.learners.margin.calibration import NEVER_HELD_OUT, Calibration, stratified_folds
 from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.design import Design
@@ -19,7 +19,7 @@ from fewlabel.learners.margin.models import LinearClassifier
 from fewlabel.learners.margin.objective import Objective
 from fewlabel.learners.margin.quadratic import Brake
 from fewlabel.learners.margin.search import Descent
-from fewlabel.learners.margin.spread import Spread, weights_of
+from fewlabel.learners.margin.spread import Spread
 from fewlabel.options import option
 
 _FOLDS = 4
@@ -125,7 +125,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         return self._update_examples(model, examples.map(model.fourier.rows) if model.fourier else examples, data)
 
     def _update_examples(self, model: LinearClassifier, examples: Examples, data: Dataset) -> Fit:
-        rows, classes, kept = examples.sample, len(data.classes), self._kept(data.labeled_rows)
+        rows, classes, kept = examples.sample, len(data.classes), kept_share(self.half_life, data.labeled_rows)
         memory, calibration = model.memory.times(kept), model.calibration
         if outputs_for(classes) > len(memory.point):
             memory = memory.widened(classes)
@@ -190,7 +190,7 @@ class SVM(LinearClassification):
             objective = replace(objective, loss=hinge)
             found = examples.minimize_sample(objective, start, self.max_iter and self.max_iter - passes, self.tol)
             start, passes = found.parameters, passes + (found.passes if examples.blocks is None else 0)
-            gap = hinge.duality_gap(design.scores(start), rows.target) @ weights_of(rows)
+            gap = hinge.duality_gap(design.scores(start), rows.target) @ rows.weights
             if gap <= _HINGE_GAP * found.value:
                 break
             if passes == self.max_iter:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fewlabel.blocks import Array, Rows
 from fewlabel.blocks.randomness import generator
-from fewlabel.learners.margin.spread import Spread, weights_of
+from fewlabel.learners.margin.spread import Spread
 from fewlabel.storable import storable
 
 _COPIES = 32
@@ -21,7 +21,7 @@ class ClassMeans:
 
     @staticmethod
     def of(rows: Rows, classes: int) -> "ClassMeans":
-        members = (rows.target == np.arange(classes)[:, None]) * weights_of(rows)
+        members = (rows.target == np.arange(classes)[:, None]) * rows.weights
         return ClassMeans(members.sum(axis=1), members @ rows.features)
 
     def after(self, earlier: "ClassMeans", kept: float) -> "ClassMeans":
@@ -47,7 +47,7 @@ class ClassMeans:
             features += generator(0, "stand-ins").normal(
                 0, np.sqrt(np.maximum(spread.variance - between, 0)), features.shape
             )
-        weight = np.minimum(self.weights[classes], weights_of(beside).sum()) / copies
+        weight = np.minimum(self.weights[classes], beside.weights.sum()) / copies
         target = np.repeat(classes, copies).astype(beside.target.dtype)
         return Rows(-1 - np.arange(len(target)), features, target, np.repeat(weight, copies))
 

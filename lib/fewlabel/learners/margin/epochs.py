@@ -9,7 +9,6 @@ from fewlabel.blocks import Array, Blocks, Rows, grouped
 from fewlabel.blocks.randomness import generator, uniform
 from fewlabel.learners.margin.examples import Examples
 from fewlabel.learners.margin.network import Adam, Network
-from fewlabel.learners.margin.spread import weights_of
 
 _MOST_MIXED_BLOCKS = 64
 
@@ -54,7 +53,7 @@ class Epochs:
         shared = self.blocks.engine.share(network)
 
         def moved(pair: tuple[int, Rows]) -> Sums:
-            weight = float(weights_of(pair[1]).sum())
+            weight = float(pair[1].weights.sum())
             return weight, [weight * layer for layer in stepped(shared.value, *pair).layers]
 
         weight, sums = self.blocks.keyed().aggregate("step in each block", moved, _added)

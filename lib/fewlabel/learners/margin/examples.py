@@ -9,7 +9,7 @@ import numpy as np
 from fewlabel.blocks import Array, Blocks, Dataset, Rows
 from fewlabel.learners.margin.objective import Objective
 from fewlabel.learners.margin.search import Descent
-from fewlabel.learners.margin.spread import Spread, weights_of
+from fewlabel.learners.margin.spread import Spread
 
 S = TypeVar("S")
 
@@ -27,11 +27,11 @@ def affordable_rows(data: Dataset, most: int, added_width: int = 0) -> int:
 
 
 def reweighted(rows: Rows, factor: Array | float) -> Rows:
-    return replace(rows, weight=weights_of(rows) * factor)
+    return replace(rows, weight=rows.weights * factor)
 
 
 def _with_target(rows: Rows) -> Rows:
-    wanted = rows.labeled & (weights_of(rows) > 0)
+    wanted = rows.labeled & (rows.weights > 0)
     return rows if wanted.all() else rows.take(wanted)
 
 

@@ -39,7 +39,3 @@ class GradientLearner(Learner, Generic[M]):
 
     @abstractmethod
     def _update(self, model: M, data: Dataset) -> Fit: ...
-
-    def _kept(self, new_rows: int) -> float:
-        """The share of their weight that earlier rows keep."""
-        return 1.0 if self.half_life is None else float(0.5 ** (new_rows / self.half_life))

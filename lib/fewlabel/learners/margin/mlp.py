@@ -12,7 +12,7 @@ from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.epochs import Epochs
 from fewlabel.learners.margin.examples import Examples
 from fewlabel.learners.margin.losses import LogLoss, SquaredLoss
-from fewlabel.learners.margin.spread import Spread, weights_of
+from fewlabel.learners.margin.spread import Spread
 from fewlabel.learners.margin.training import MLP, STEPS_PER_ROUND, Perceptron
 
 _FEW_ROWS = 2000
@@ -101,4 +101,4 @@ class MLPRegressor(MLP):
 
     def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
         losses, _ = self.loss(model.network.scores(rows.features), rows.target)
-        return float(np.average(losses, weights=weights_of(rows))), model
+        return float(np.average(losses, weights=rows.weights)), model

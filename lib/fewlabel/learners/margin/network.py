@@ -9,7 +9,6 @@ from scipy import sparse
 from fewlabel.blocks import Array, Matrix, Rows
 from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.losses import Loss
-from fewlabel.learners.margin.spread import weights_of
 from fewlabel.storable import storable
 
 _MOMENTUM = 0.9
@@ -43,7 +42,7 @@ class Network:
 
     def gradients(self, loss: Loss, rows: Rows) -> tuple[float, list[Array]]:
         """The rows' weighted sum of losses, and its gradient in each layer, by backpropagation."""
-        design, weight = Design(rows.features, self.center), weights_of(rows)
+        design, weight = Design(rows.features, self.center), rows.weights
         *hidden, scores = self._activations(design.scores(self._unscaled_first()))
         values, slopes = loss(scores, rows.target)
         slopes, gradients = slopes * weight, []
@@ -88,7 +87,7 @@ class Adam:
         """After so many minibatches, taken from the rows in random order and over again if need be."""
         size = min(self.batch_size, len(rows))
         order = np.concatenate([random.permutation(len(rows)) for _ in range(-(-steps * size // len(rows)))])
-        rows = replace(rows, weight=weights_of(rows) / (weights_of(rows).mean() * size))
+        rows = replace(rows, weight=rows.weights / (rows.weights.mean() * size))
         # By columns, so that the part of a wide first layer that sparse rows use is quick to take.
         layers = [np.array(layer, order="F") for layer in network.layers]
         means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))

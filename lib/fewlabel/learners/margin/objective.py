@@ -11,7 +11,6 @@ from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.losses import Loss
 from fewlabel.learners.margin.quadratic import MOST_COUPLED_PARAMETERS, Brake, Metric, Quadratic
 from fewlabel.learners.margin.search import Descent, Evaluate, Search
-from fewlabel.learners.margin.spread import weights_of
 
 _PASSES_PER_METRIC = 30
 
@@ -43,7 +42,7 @@ class Objective:
 
     def losses(self, rows: Rows, design: Design | None = None) -> Evaluate:
         """The rows' term as a function of the parameters."""
-        seen, weight = design or Design(rows.features, self.center), weights_of(rows)
+        seen, weight = design or Design(rows.features, self.center), rows.weights
 
         def evaluate(parameters: Array) -> tuple[float, Array]:
             values, slopes = self.loss(seen.scores(parameters), rows.target)
@@ -53,7 +52,7 @@ class Objective:
 
     def hessian(self, rows: Rows, parameters: Array, whole: bool | None = None, design: Design | None = None) -> Array:
         """Of the rows' term. By default it is whole where that is affordable."""
-        design, weight = design or Design(rows.features, self.center), weights_of(rows)
+        design, weight = design or Design(rows.features, self.center), rows.weights
         curvature, coupling = self.loss.curvature(design.scores(parameters), rows.target)
         if self.is_narrow(parameters) if whole is None else whole:
             return design.hessian(curvature * weight, None if coupling is None else coupling * np.sqrt(weight))

@@ -6,7 +6,7 @@ import numpy as np
 
 from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.blocks.randomness import uniform
-from fewlabel.learners.base import Fit
+from fewlabel.learners.base import Fit, kept_share
 from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.examples import Examples
 from fewlabel.learners.margin.learner import GradientLearner
@@ -14,7 +14,7 @@ from fewlabel.learners.margin.losses import HuberLoss, SquaredLoss
 from fewlabel.learners.margin.models import LinearRegression
 from fewlabel.learners.margin.objective import Objective
 from fewlabel.learners.margin.quadratic import Quadratic
-from fewlabel.learners.margin.spread import Spread, weights_of
+from fewlabel.learners.margin.spread import Spread
 from fewlabel.options import option
 
 _NOISE_ROUNDS = 30
@@ -61,7 +61,7 @@ class SGDRegressor(GradientLearner[LinearRegression]):
         examples = Examples.labeled(data)
         if not len(rows := examples.sample):
             return Fit(model)
-        kept = self._kept(data.labeled_rows)
+        kept = kept_share(self.half_life, data.labeled_rows)
         spread, noise = model.spread.times(kept).merge(added := self._spread(examples)), model.noise
 
         def objective(noise: float) -> Objective:
@@ -78,7 +78,7 @@ class SGDRegressor(GradientLearner[LinearRegression]):
 
     def _solve(self, objective: Objective, examples: Examples, start: Array, spread: Spread, noise: float) -> Fit:
         rows = examples.standing_for_all
-        objective = replace(objective, negligible=1e-26 * float(rows.target**2 @ weights_of(rows)))
+        objective = replace(objective, negligible=1e-26 * float(rows.target**2 @ rows.weights))
         if examples.blocks is not None and isinstance(objective.loss, SquaredLoss) and objective.is_narrow(start):
             start = examples.minimize_sample(objective, start, self.max_iter, self.tol).parameters
             objective, examples = _summarized(objective, examples, start), Examples(rows.take(slice(0)))
@@ -101,7 +101,7 @@ class SGDRegressor(GradientLearner[LinearRegression]):
         return False
 
     def _noise(self, residuals: Array, rows: Rows) -> float:
-        return float(np.sqrt(residuals**2 @ weights_of(rows) / (weights_of(rows).sum() or 1)))
+        return float(np.sqrt(residuals**2 @ rows.weights / (rows.weights.sum() or 1)))
 
     def _details(self, model: LinearRegression) -> dict[str, float]:
         return {}
@@ -166,7 +166,7 @@ class Huber(SGDRegressor):
 
 def _weighted_median(values: Array, rows: Rows) -> float:
     order = np.argsort(values)
-    below = np.cumsum(weights_of(rows)[order])
+    below = np.cumsum(rows.weights[order])
     return float(values[order[np.searchsorted(below, below[-1] / 2)]]) if len(values) else 0.0
 
 

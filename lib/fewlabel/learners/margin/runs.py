@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from operator import itemgetter
+from operator import itemgetter, or_
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,6 @@ from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, Rows, grouped
 from fewlabel.blocks.randomness import generator, uniform
 from fewlabel.learners.margin.examples import affordable_rows
 from fewlabel.learners.margin.sgd import hinge_steps
-from fewlabel.learners.margin.spread import weights_of
 
 ROWS_PER_RUN = 8000
 _ROWS_PER_STAGE = 2000
@@ -99,7 +98,7 @@ class Runs:
             hidden = (fold_of == run - full_runs) & (run >= full_runs)
             return None, {run: runs._descend(run, known.take(~hidden), known.take(hidden), messages)}
 
-        nothing, found = blocks.shuffle_and_aggregate("run SGD", send, receive, _joined, range(self.dealer.runs))
+        nothing, found = blocks.shuffle_and_aggregate("run SGD", send, receive, or_, range(self.dealer.runs))
         nothing.release()
         shared.release()
         return np.stack([found[run] for run in range(self.dealer.runs)])
@@ -116,14 +115,14 @@ class Runs:
         random, stages = generator(self.dealer.seed, "run", run), self.dealer.stages
         center = self.center / self.scales if sparse.issparse(labeled.features) else np.zeros(len(self.center))
         slopes, count = np.zeros((len(self.intercept), len(center))), _VISITS // stages
-        chances = weights_of(labeled) / weights_of(labeled).sum()
+        chances = labeled.weights / labeled.weights.sum()
         for stage, lot in self.dealer.lots(run, messages):
             if len(guests := hidden.take(slice(stage, None, stages))):
                 lot = Rows.concatenate([lot, replace(guests, target=np.full(len(guests), UNLABELED, np.int32))])
             replayed, turns = np.unique(_in_proportion(chances, count, random), return_inverse=True)
             rows = Rows.concatenate([labeled.take(replayed), lot])
             visits = np.column_stack([turns, len(replayed) + _sweeps(len(lot), count, random)])
-            weight = weights_of(lot)[visits[:, 1] - len(replayed)] / (weights_of(lot).mean() or 1)
+            weight = lot.weights[visits[:, 1] - len(replayed)] / (lot.weights.mean() or 1)
             schedule = self._schedule((stage + np.arange(count) / count) / stages, weight)
             slopes = hinge_steps(slopes, self.intercept, center, rows.features, rows.target, visits.ravel(), schedule)
         return np.column_stack([slopes / self.scales, self.intercept])
@@ -138,10 +137,6 @@ class Runs:
         softness = _FIRST_SOFTNESS * np.maximum(1 - progress / _SOFT_FOR, 0)
         decays = 1 - steps * self.ridge / 2
         return np.column_stack([decays, steps, 0 * steps, decays, steps * pressure * weight, softness]).reshape(-1, 3)
-
-
-def _joined(a: dict[int, Array], b: dict[int, Array]) -> dict[int, Array]:
-    return a | b
 
 
 def _sweeps(rows: int, count: int, random: np.random.Generator) -> Array:

@@ -1,12 +1,13 @@
 """The semi-supervised SVM: a boundary that agrees with the labels and passes where unlabelled rows are few."""
 
+import operator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from fewlabel.blocks import Array, Dataset, Rows
-from fewlabel.learners.base import Fit
+from fewlabel.learners.base import Fit, kept_share
 from fewlabel.learners.margin.balance import estimated_shares, mean_scores
 from fewlabel.learners.margin.calibration import Calibration, stratified_folds, stretch
 from fewlabel.learners.margin.classifiers import SVM
@@ -19,7 +20,7 @@ from fewlabel.learners.margin.models import LinearClassifier
 from fewlabel.learners.margin.objective import Objective
 from fewlabel.learners.margin.runs import Dealer, Runs
 from fewlabel.learners.margin.search import Descent
-from fewlabel.learners.margin.spread import Spread, weighted_sum, weights_of
+from fewlabel.learners.margin.spread import Spread, weighted_sum
 from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
 from fewlabel.options import option
 
@@ -50,7 +51,7 @@ class S3VM(SVM):
         stated = stated_shares(self.class_shares, data.classes)
         most = affordable_rows(data, 2 * SAMPLE_ROWS, self.fourier_features) // 2
         sample = data.sample("gather a sample", labeled=most, unlabeled=most)
-        weighty = sample.labeled[weights_of(sample) > 0]
+        weighty = sample.labeled[sample.weights > 0]
         if (~weighty).sum() < _FEWEST_UNLABELED or not weighty.any():
             note = f"Fewer than {_FEWEST_UNLABELED} rows are unlabelled, so this is the plain SVM."
             return replace(super()._fit(data), notes=(note,))
@@ -60,7 +61,7 @@ class S3VM(SVM):
 
     def _fit_all(self, everything: Examples, stated: Array | None, fourier: Fourier | None, data: Dataset) -> Fit:
         sample, classes = everything.sample, len(data.classes)
-        labeled, unlabeled = sample.take(sample.labeled & (weights_of(sample) > 0)), sample.take(~sample.labeled)
+        labeled, unlabeled = sample.take(sample.labeled & (sample.weights > 0)), sample.take(~sample.labeled)
         class_means = ClassMeans.of(reweighted(labeled, data.labeled_rows / sample.labeled.sum()), classes)
         spread = replace(Spread.of(sample), rows=data.labeled_rows, weight=float(class_means.weights.sum()))
         center, unlabeled_weight = _unlabeled_mean(everything)
@@ -141,9 +142,9 @@ class S3VM(SVM):
         most = affordable_rows(data, SAMPLE_ROWS, self.fourier_features)
         sample = data.sample("gather unlabelled rows", labeled=0, unlabeled=most)
         sample = model.fourier.rows(sample) if model.fourier else sample
-        if not (weight := weights_of(sample).sum()):
+        if not (weight := sample.weights.sum()):
             return fit
-        center = weighted_sum(sample.features, weights_of(sample) / weight)
+        center = weighted_sum(sample.features, sample.weights / weight)
         memory = model.memory.recentered(center - model.center)
         start = memory.point.copy()
         # Stated shares hold only while they name the classes that there are.
@@ -154,7 +155,7 @@ class S3VM(SVM):
             start[:, -1] = mean_scores(
                 stated, Design(sample.features, center).scores(start), model.calibration.sharpness
             )
-        seen = self._kept(unlabeled_rows) * model.unlabeled_rows + unlabeled_rows
+        seen = kept_share(self.half_life, unlabeled_rows) * model.unlabeled_rows + unlabeled_rows
         share = unlabeled_rows / max(seen, model.spread.rows)
         sample = reweighted(sample, self._pressure(model.cost) * model.spread.weight * share / weight)
         objective = replace(self._objective(model.spread, center, model.cost), memory=memory, free_intercept=False)
@@ -176,19 +177,14 @@ def _calibration(
     return Calibration().refined(np.hstack(scores), Rows.concatenate(hidden))
 
 
-def _added(a: Array, b: Array) -> Array:
-    total: Array = a + b
-    return total
-
-
 def _unlabeled_mean(everything: Examples) -> tuple[Array, float]:
     """The unlabelled rows' mean and weight."""
 
     def sums(rows: Rows) -> Array:
-        weight = weights_of(rows) * ~rows.labeled
+        weight = rows.weights * ~rows.labeled
         return np.append(weighted_sum(rows.features, weight), weight.sum())
 
-    total = everything.total("average unlabelled rows", sums, _added)
+    total = everything.total("average unlabelled rows", sums, operator.add)
     return total[:-1] / total[-1], float(total[-1])
 
 
@@ -202,11 +198,11 @@ def _weighted(everything: Examples, data: Dataset, unlabeled_factor: float) -> E
 
 def _exact_losses(center: Array, candidates: Array, rows: Rows) -> Array:
     scores = Design(rows.features, center).scores(candidates.reshape(-1, candidates.shape[2]))
-    return np.array([Hinge.exact(own, rows.target) @ weights_of(rows) for own in np.split(scores, len(candidates))])
+    return np.array([Hinge.exact(own, rows.target) @ rows.weights for own in np.split(scores, len(candidates))])
 
 
 def _exact_values(objective: Objective, everything: Examples, candidates: Array) -> Array:
     """Each candidate's objective over all rows, with the hinge's corner sharp."""
-    losses = everything.total("score runs", partial(_exact_losses, objective.center, candidates), _added)
+    losses = everything.total("score runs", partial(_exact_losses, objective.center, candidates), operator.add)
     values: Array = losses + (objective.ridge * candidates**2).sum(axis=(1, 2)) / 2
     return values

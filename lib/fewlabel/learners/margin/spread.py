@@ -12,10 +12,6 @@ _ONE_UNIT_WITHIN = 30
 """Features whose sizes differ by no more than this factor are taken to share a unit, as pixels or principal axes do."""
 
 
-def weights_of(rows: Rows) -> Array:
-    return np.ones(len(rows)) if rows.weight is None else rows.weight.astype(np.float64, copy=False)
-
-
 def weighted_sum(features: Matrix, weight: Array) -> Array:
     """Of the rows, in float64."""
     total: Array = weight.astype(np.float64, copy=False) @ features
@@ -34,7 +30,7 @@ class Spread:
 
     @staticmethod
     def of(rows: Rows) -> "Spread":
-        features, weight = rows.features, weights_of(rows)
+        features, weight = rows.features, rows.weights
         share = weight / (weight.sum() or 1)
         mean = weighted_sum(features, share)
         if sparse.issparse(features):

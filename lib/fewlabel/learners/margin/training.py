@@ -10,7 +10,7 @@ import numpy as np
 from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
 from fewlabel.blocks.randomness import generator
 from fewlabel.errors import InputError
-from fewlabel.learners.base import Fit, Prediction, RowModel
+from fewlabel.learners.base import Fit, Prediction, RowModel, kept_share
 from fewlabel.learners.margin.calibration import Calibration
 from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.epochs import Epochs
@@ -151,7 +151,7 @@ class MLP(GradientLearner[Perceptron]):
     def _update(self, model: Perceptron, data: Dataset) -> Fit:
         if not model.spread.rows:
             return self._fit(data)
-        examples, kept = Examples.labeled(data), self._kept(data.labeled_rows)
+        examples, kept = Examples.labeled(data), kept_share(self.half_life, data.labeled_rows)
         added = examples.spread()
         spread = model.spread.times(kept).merge(added)
         has_new_class = model.class_means is not None and model.class_means.lacks_a_class_of(examples.sample)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fewlabel.blocks import Blocks, Dataset, Engine, Rows
 from fewlabel.blocks.threads import single_threaded_blas
+from fewlabel.learners.base import kept_share
 from fewlabel.learners.mixture.mixture import Design, Evidence, Mixture, faded, merged
 from fewlabel.learners.steps import Steps
 from fewlabel.storable import storable
@@ -88,7 +89,7 @@ def continued(run: Run, data: Dataset, half_life: float | None) -> Run:
     """Stepwise EM (Cappé and Moulines), in one job: the new rows' statistics join the faded earlier ones."""
     (found,) = expectations(data.blocks, [run.mixture])
     # Never quite 0, so that a component which the new rows miss keeps its shape.
-    memory = max(0.5 ** (data.rows / half_life), 1e-30) if half_life else 1.0
+    memory = max(kept_share(half_life, data.rows), 1e-30)
     return replace(run.after(found, memory), objectives=())
 
 

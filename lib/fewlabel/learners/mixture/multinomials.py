@@ -42,7 +42,7 @@ class Counts:
         return Counts(memberships.sum(axis=1), words, np.ascontiguousarray(memberships @ _of_words(counts, words)))
 
     def merge(self, other: "Counts") -> "Counts":
-        words = np.union1d(self.words, other.words)
+        words = self.words if np.array_equal(self.words, other.words) else np.union1d(self.words, other.words)
         return Counts(self.mass + other.mass, words, self._totals_of(words) + other._totals_of(words))
 
     def scaled(self, factor: float) -> "Counts":

@@ -103,7 +103,7 @@ class NaiveBayes(PinnedLearner):
 
 def _counts(rows: Rows, classes: Array) -> Counts:
     memberships = one_hot(np.searchsorted(classes, rows.target), len(classes))
-    return Counts.of(rows.features, memberships if rows.weight is None else memberships * rows.weight)
+    return Counts.of(rows.features, memberships * rows.weights)
 
 
 def _refuse_negatives(rows: Rows) -> None:

@@ -15,6 +15,7 @@ from fewlabel.errors import InputError
 from fewlabel.features.centred_moments import Moments, as_dense
 from fewlabel.learners.mixture.distances import Distances, one_hot, squared_distances
 from fewlabel.learners.mixture.extent import Extent
+from fewlabel.neighbors import distinct_rows
 
 _ROUNDS = 2
 _MOST_ROWS = 6000
@@ -68,14 +69,8 @@ class Candidates:
 
     @staticmethod
     def distinct(features: Matrix, weights: Array) -> "Candidates":
-        if sparse.issparse(features):
-            prints = features @ generator(0, "fingerprint").standard_normal(features.shape[1])
-        else:
-            # Adding 0 turns -0 into 0.
-            prints = np.ascontiguousarray(features + 0.0).view(f"V{features.shape[1] * features.itemsize}").ravel()
-        _, first, twins = np.unique(prints, return_index=True, return_inverse=True)
-        order = np.argsort(first)
-        return Candidates(features[first[order]].astype(np.float64), np.bincount(twins, weights)[order])
+        first, twins = distinct_rows(features)
+        return Candidates(features[first].astype(np.float64), np.bincount(twins, weights))
 
     def spread_out(self, count: int, random: np.random.Generator) -> Array:
         """Positions of up to `count` rows, by greedy k-means++."""
@@ -161,7 +156,7 @@ def survey(data: Dataset, clusters: int) -> tuple[Candidates, Extent]:
 
 
 def _scores(rows: Rows, centres: Array | None) -> Array:
-    scores = np.ones(len(rows)) if rows.weight is None else rows.weight.astype(np.float64)
+    scores = rows.weights.copy()
     if centres is not None:
         for start in range(0, len(rows), _SLAB_ROWS):
             slab = slice(start, start + _SLAB_ROWS)

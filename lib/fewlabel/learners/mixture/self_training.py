@@ -86,7 +86,7 @@ def _with_labels(data: Dataset, addresses: Array, targets: Array, influence: flo
         _, here, there = np.intersect1d(rows.address, addresses, assume_unique=True, return_indices=True)
         target = rows.target.copy()
         target[here] = targets[there]
-        weight = np.ones(len(rows)) if rows.weight is None else rows.weight.copy()
+        weight = rows.weights.copy()
         weight[here] *= lightening
         return replace(rows, target=target, weight=weight)
 

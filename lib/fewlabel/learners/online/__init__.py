@@ -1,6 +1,5 @@
 """Learners made for streams, in bounded memory. `methods` lists what `stream --method` takes."""
 
-from fewlabel.learners.base import Learner, Task
 from fewlabel.learners.online.blend import FollowTheBest
 from fewlabel.learners.online.categories import OpenCategories
 from fewlabel.learners.online.hoeffding import AdaptiveForest, HoeffdingTree
@@ -8,7 +7,6 @@ from fewlabel.learners.online.recent import RecentNeighbors
 from fewlabel.learners.online.window import TimedDataset, Windowed, windowed
 
 __all__ = [
-    "METHODS",
     "AdaptiveForest",
     "FollowTheBest",
     "HoeffdingTree",
@@ -18,5 +16,3 @@ __all__ = [
     "Windowed",
     "windowed",
 ]
-
-METHODS: dict[tuple[Task, str], type[Learner]] = {}

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
-from fewlabel.learners.base import Fit, Learner, Model, Prediction, RowModel
+from fewlabel.learners.base import Fit, Learner, Model, Prediction, RowModel, kept_share
 from fewlabel.learners.linear import LeastSquares
 from fewlabel.learners.margin import Logistic
 from fewlabel.learners.mixture.classifier import MixtureClassifier
-from fewlabel.learners.online.forgetting import HALF_LIFE_HELP, kept_share, with_half_life
+from fewlabel.learners.online.forgetting import HALF_LIFE_HELP, with_half_life
 from fewlabel.learners.online.hoeffding import AdaptiveForest
 from fewlabel.learners.online.recent import RecentNeighbors, latest_labeled
 from fewlabel.options import option

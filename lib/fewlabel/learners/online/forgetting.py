@@ -11,11 +11,6 @@ from fewlabel.learners.mixture.pinned import PinnedLearner
 HALF_LIFE_HELP = "the labelled rows after which a row counts half"
 
 
-def kept_share(half_life: float | None, new_rows: float) -> float:
-    """The share of their weight that earlier rows keep."""
-    return 1.0 if half_life is None else float(0.5 ** (new_rows / half_life))
-
-
 def with_half_life(learner: Any, rows: float | None, data: Dataset) -> Learner:
     """The learner, set to halve earlier rows' weight for every so many of the rows that `data` teaches it by."""
     if rows is not None and isinstance(learner, PinnedLearner | LeastSquares):

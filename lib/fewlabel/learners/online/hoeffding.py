@@ -10,8 +10,8 @@ from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.blocks.randomness import generator, hashes, uniform
 from fewlabel.errors import InputError
 from fewlabel.features.centred_moments import as_dense
-from fewlabel.learners.base import Fit, Learner, Model
-from fewlabel.learners.online.forgetting import HALF_LIFE_HELP, kept_share
+from fewlabel.learners.base import Fit, Learner, Model, kept_share
+from fewlabel.learners.online.forgetting import HALF_LIFE_HELP
 from fewlabel.learners.online.grove import Grove, Sightings
 from fewlabel.learners.online.recent import latest_labeled
 from fewlabel.learners.online.tree_kernels import BAYES_LEAD, ERRORS, FREE, LEAF, ROWS, best_splits

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
-from fewlabel.learners.base import Fit, Learner, Model, Prediction, RowModel
+from fewlabel.learners.base import Fit, Learner, Model, Prediction, RowModel, kept_share
 from fewlabel.learners.graph.votes import Rule
-from fewlabel.learners.margin.spread import Spread, weights_of
-from fewlabel.learners.online.forgetting import HALF_LIFE_HELP, kept_share
+from fewlabel.learners.margin.spread import Spread
+from fewlabel.learners.online.forgetting import HALF_LIFE_HELP
 from fewlabel.neighbors import nearest
 from fewlabel.options import option
 from fewlabel.storable import storable
@@ -24,7 +24,7 @@ def latest_labeled(data: Dataset, count: int) -> Rows:
     """One job that brings the driver the last rows with a target, in order."""
 
     def last(rows: Rows) -> Rows:
-        known = np.flatnonzero(rows.labeled & (weights_of(rows) > 0))
+        known = np.flatnonzero(rows.labeled & (rows.weights > 0))
         return rows.take(known[np.argsort(rows.address[known])][-count:])
 
     return data.blocks.aggregate("gather the latest rows", last, lambda a, b: last(Rows.concatenate([a, b])))
@@ -47,7 +47,7 @@ class RecentVote(RowModel):
             return Prediction(np.full(count, np.nan) if self.rule.regression else np.zeros((count, self.classes)))
         position, distance = nearest(self._stretched(features), self._stretched(self.rows.features), self.rule.k)
         values = target[:, None] if self.rule.regression else (target[:, None] == np.arange(self.classes)) * 1.0
-        return self.rule.tally(position, distance, values, self.freshness * weights_of(self.rows))
+        return self.rule.tally(position, distance, values, self.freshness * self.rows.weights)
 
     def _stretched(self, features: Matrix) -> Matrix:
         return features if sparse.issparse(features) else features * self.stretch

@@ -11,7 +11,7 @@ from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError, suggestion
 from fewlabel.learners.base import Fit, Learner, Model
 from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
-from fewlabel.options import option
+from fewlabel.options import assignment, configured, option
 from fewlabel.report.summary import some_of
 from fewlabel.validation.auto.advice import Advice, worth_labeling
 from fewlabel.validation.auto.candidates import CANDIDATES, Candidate, Traits, is_mixed
@@ -23,7 +23,6 @@ from fewlabel.validation.auto.views import View, views_of
 from fewlabel.validation.blend import Blend
 from fewlabel.validation.class_shares import ClassShares
 from fewlabel.validation.resampling import KFold, Known
-from fewlabel.validation.search_space import assignment, configured
 from fewlabel.validation.table import Suspects
 
 _FOLDS = 5

@@ -32,7 +32,7 @@ class AdaBoostClassifier(OfLearners):
 
     def fit(self, data: Dataset) -> Fit:
         (base,), classes = self.learners("base"), max(int(np.count_nonzero(data.class_counts)), 2)
-        weights = data.blocks.map(lambda rows: _weights(rows)[rows.labeled])
+        weights = data.blocks.map(lambda rows: rows.weights[rows.labeled])
         fits: list[Fit] = []
         says, weighted, stored = [], data, []
         for _ in range(self.rounds):
@@ -107,10 +107,6 @@ def _raised(rate: float, worst: float, block: tuple[Array, Array]) -> Array:
 
 def _reweighted(pair: tuple[Rows, Array]) -> Rows:
     rows, of_labeled = pair
-    weight = _weights(rows)
+    weight = rows.weights.copy()
     weight[rows.labeled] = of_labeled
     return replace(rows, weight=weight)
-
-
-def _weights(rows: Rows) -> Array:
-    return np.ones(len(rows)) if rows.weight is None else rows.weight.astype(np.float64)

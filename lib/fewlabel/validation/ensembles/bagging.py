@@ -73,5 +73,5 @@ def _resampled(seed: int, bag: int, missed: Array, rows: Rows) -> Rows:
     """A row that is not drawn stays, unlabelled. A class that the draw missed keeps all of its labels."""
     draws = np.where(rows.labeled & ~missed[_strata(rows)], _draws(rows, seed, bag), 1)
     target = np.where(draws > 0, rows.target, np.nan if rows.target.dtype.kind == "f" else UNLABELED)
-    weight = np.maximum(draws, 1) * (1.0 if rows.weight is None else rows.weight)
+    weight = np.maximum(draws, 1) * rows.weights
     return replace(rows, target=target.astype(rows.target.dtype), weight=weight)

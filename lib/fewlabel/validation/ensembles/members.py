@@ -8,10 +8,9 @@ from typing import Any, ClassVar
 from fewlabel.blocks import Dataset, Engine
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Learner, Task
-from fewlabel.options import flag
+from fewlabel.options import configured, flag
 from fewlabel.validation.ensembles.scikit import Scikit, as_learner
 from fewlabel.validation.lockstep import in_lockstep
-from fewlabel.validation.search_space import configured
 
 
 @dataclass(frozen=True, kw_only=True)
