@@ -1,89 +1,162 @@
-"""Every method from file to file, beside the time to read and write the same table, and as its rows grow tenfold."""
+"""Every command and method from file to file: through each interface, at three sizes, and on other shapes of table."""
 
-import os
+import multiprocessing
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv as csv
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-import fewlabel
-from benchmarks.harness import Settings, table, timed
-from fewlabel.validation.registry import methods_of
+from benchmarks import sweep_work
+from benchmarks.harness import Row, Settings, figure, timed
+from benchmarks.sweep_inputs import NARROW, SHAPES, Input, Shape
+from benchmarks.sweep_peers import PEERS, answer
+from benchmarks.sweep_work import PROGRAM, WORK, Interface, Work
 
-ROWS = tuple(map(int, os.environ.get("SWEEP_ROWS", "2000,200000,2000000").split(",")))
-SHAPES = {"narrow": (16, 4), "wide": (256, 4), "many classes": (16, 50)}
-
-
-def _write(folder: Path, rows: int, shape: str, format: str) -> Path:
-    """Curved groups of 8 latent dimensions, 400 labels, and a target on every row."""
-    (width, classes), random = SHAPES[shape], np.random.default_rng(11)
-    kind = random.integers(classes, size=rows)
-    latent = 2 * random.standard_normal((classes, 8))[kind] + random.standard_normal((rows, 8))
-    features = (1 + np.tanh(latent @ random.standard_normal((8, width)) / 6)).astype(np.float32)
-    answers = {"kind": pa.array(kind, mask=np.arange(rows) >= 400), "target": latent[:, 0]}
-    path = folder / f"rows.{format}"
-    if format == "csv":
-        csv.write_csv(pa.table({f"x{n}": column for n, column in enumerate(features.T)} | answers), path)
-    else:
-        pq.write_table(table(features, **answers), path, row_group_size=100_000)
-    return path
+SIZES = SMALL, MEDIUM, LARGE = 2_000, 200_000, 2_000_000
+_MOST_SECONDS_TO_GO_ON = 8
+_MOST_SECONDS_FOR_A_SHAPE = 20
+_COPY = "read and write"
 
 
-def _work() -> dict[str, tuple[str, dict]]:
-    options = {
-        "label": {"label": "kind", "ignore": "target"},
-        "cluster": {"k": 4, "ignore": "kind,target"},
-        "regress": {"target": "target", "ignore": "kind"},
-    }
-    work = {
-        f"{task} {method}": (task, {"method": method, **options[task]})
-        for task in options
-        for method in methods_of(task)
-    }
-    return work | {"neighbors": ("neighbors", {"ignore": "kind,target"})}
+@contextmanager
+def _inputs(sizes: tuple[int, ...], shape: Shape = NARROW) -> Iterator[list[Input]]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield [Input(Path(folder, str(rows)), rows, shape) for rows in sizes]
 
 
-def _sweep(shape: str, format: str, sizes: tuple[int, ...]) -> None:
-    seconds: dict[str, list[float]] = {}
-    for rows in sizes:
-        with tempfile.TemporaryDirectory() as folder:
-            path = _write(Path(folder), rows, shape, format)
-            read = csv.read_csv if format == "csv" else pq.read_table
-            copy = timed(lambda read=read, path=path: pq.write_table(read(path), path.with_name("copy")), 1)
-            seconds.setdefault("read and write", []).append(copy.warm)
-            for name, (command, options) in _work().items():
-                started = time.perf_counter()
-                fewlabel.run(command, path, out=Path(folder, "out"), overwrite=True, **options)
-                seconds.setdefault(name, []).append(time.perf_counter() - started)
-                print(
-                    f"{shape} {format}, {rows:,} rows, {name}: {seconds[name][-1]:.2f} s", file=sys.stderr, flush=True
-                )
-    print(f"| {shape}, {format} | " + " | ".join(f"{rows:,} rows" for rows in sizes) + " |")
-    for name, each in seconds.items():
-        print(f"| {name} | " + " | ".join(f"{value:.2f}" for value in each) + " |", flush=True)
+def _seconds(interface: Interface, work: Work, arguments: list[Path]) -> float | None:
+    """The result stays beside the input until the next one replaces it."""
+    shutil.rmtree(out := arguments[-1].with_name("out"), ignore_errors=True)
+    if (call := interface(work, arguments, out)) is None:
+        return None
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
 
 
-def bench_sweep(settings: Settings) -> None:
-    _sweep("narrow", "parquet", ROWS)
+def _growing(interface: Interface, work: Work, inputs: list[Input]) -> list[float]:
+    """Seconds for each input, as far as they are affordable."""
+    found: list[float] = []
+    for data in inputs:
+        is_quadratic = work.method == "exact" and data.rows > MEDIUM
+        if is_quadratic or (data.rows > MEDIUM and found[-1] > _MOST_SECONDS_TO_GO_ON):
+            break
+        if (seconds := _seconds(interface, work, work.arguments(data))) is None:
+            break
+        found.append(seconds)
+    print(work.name, interface.__name__, _cell(found), file=sys.stderr, flush=True)
+    return found
 
 
-def bench_sweep_shapes(settings: Settings) -> None:
-    for shape, format in (("narrow", "csv"), ("wide", "parquet"), ("many classes", "parquet")):
-        _sweep(shape, format, ROWS[:2])
+def _cell(seconds: list[float]) -> str:
+    return " / ".join(f"{each:.{2 if each < 1 else 1}f}" for each in seconds)
 
 
-def bench_start_up(settings: Settings) -> None:
-    command, digits = Path(sys.executable).with_name("fewlabel"), Path(__file__).parents[1] / "data" / "digits.csv"
+def _copy_seconds(data: Input) -> float:
+    source = ds.dataset(data.path("few labels"), format=data.shape.format)
+    return timed(lambda: pq.write_table(source.to_table(), data.folder / "copy", use_dictionary=False), 1).warm
+
+
+def _quality(work: Work, data: Input, found: np.ndarray) -> str:
+    if work.command == "regress":
+        return f"RMSE {np.sqrt(np.mean(np.square(found - data.target))):.3f}"
+    if work.command == "cluster":
+        commonest = sum(np.bincount(data.kind[found == cluster]).max() for cluster in np.unique(found))
+        return f"{commonest / data.rows:.1%} pure"
+    return f"{np.mean(found == data.kind):.1%}"
+
+
+def _beside_peer(work: Work, data: Input, seconds: float) -> Row:
+    row = dict.fromkeys(("peer", "peer's time", "ratio", "quality"), "")
+    # A given label is its row's prediction, so with all of them given there is nothing to score.
+    if is_scored := work.command in ("label", "cluster", "regress") and work.answers != "all labels":
+        rows = pq.read_table(data.folder / "out" / "rows").sort_by("id")
+        row["quality"] = _quality(work, data, rows["cluster" if work.command == "cluster" else "prediction"].to_numpy())
+    if (peer := PEERS.get((work.command, work.method))) is not None:
+        run: Any = partial(answer, peer, out=data.folder / "peer")
+        took = timed(partial(run, data.path(work.answers)), 1, partial(run, _sibling(data).path(work.answers)))
+        row |= {"peer": f"`{type(peer).__name__}`", "peer's time": _cell([took.warm])}
+        row["ratio"] = f"{took.warm / seconds:.1f}x"
+        row["quality"] += f" against {_quality(work, data, took.result).removeprefix('RMSE ')}" * is_scored
+    return row
+
+
+def _sibling(data: Input) -> Input:
+    return Input(data.folder.with_name(str(SMALL)), SMALL)
+
+
+def bench_sweep(settings: Settings) -> Iterator[Row]:
+    """The Python functions, from Parquet files to a finished `--out`, with default options: seconds for 2,000 / 200,000
+    / 2M rows, each one call after a small one to warm up. Rows are 16 curved functions of 8 latent dimensions, in 4
+    classes. `label` gets 400 labels, and `regress` and `stream` an answer on one row in ten. 2M rows are left out where
+    200,000 took over 8 s, and for `exact`. Growth is from 200,000 rows to 2M. The peer and the quality are for 200,000
+    rows; the peers, from scikit-learn and XGBoost, read and write the same files, but tune nothing, give no confidence
+    and save no model."""
+    with _inputs(SIZES) as inputs:
+        empty = dict.fromkeys(("growth", "peer", "peer's time", "ratio", "quality"), "")
+        yield {"work": _COPY, "seconds": _cell(list(map(_copy_seconds, inputs))), **empty}
+        for work in WORK:
+            _seconds(sweep_work.python, work, work.arguments(inputs[0]))
+            seconds = _growing(sweep_work.python, work, inputs)
+            growth = f"{seconds[2] / seconds[1]:.1f}x" if len(seconds) == len(SIZES) else ""
+            yield {"work": work.name, "seconds": _cell(seconds), "growth": growth} | _beside_peer(
+                work, inputs[1], seconds[1]
+            )
+
+
+def bench_sweep_interfaces(settings: Settings) -> Iterator[Row]:
+    """The work of `sweep`, at the same sizes and by the same rules, through the other interfaces. The command's time
+    includes starting Python. `pyspark.ml` reads, fits, transforms and writes in a running `local[2]` session, where
+    `stream` is Structured Streaming. mrjob uses its `inline` runner, which has one process and so one core. An empty
+    cell is work that the interface does not offer."""
+    interfaces = {"command": sweep_work.command_line, "`pyspark.ml`": sweep_work.pyspark_ml, "mrjob": sweep_work.mrjob}
+    with _inputs(SIZES) as inputs:
+        for interface in interfaces.values():
+            _seconds(interface, WORK[0], WORK[0].arguments(inputs[0]))
+        for work in WORK:
+            yield {"work": work.name} | {name: _cell(_growing(via, work, inputs)) for name, via in interfaces.items()}
+
+
+def bench_sweep_shapes(settings: Settings) -> Iterator[Row]:
+    """The work of `sweep` through Python, with one thing changed: seconds for 2,000 / 200,000 rows. The CSV has a
+    column for each feature. The sparse rows have 30 of 20,000 words each. A call is stopped after 20 s."""
+    context, cells = multiprocessing.get_context("spawn"), {}
+    for name, shape in SHAPES.items():
+        with _inputs((SMALL, MEDIUM), shape) as (small, medium):
+            cells[_COPY, name], pool = _cell([_copy_seconds(small), _copy_seconds(medium)]), context.Pool(1)
+            for work in WORK:
+                few, many = ((sweep_work.python, work, work.arguments(data)) for data in (small, medium))
+                first = min(pool.apply(_seconds, few) for _ in range(2))
+                try:
+                    cells[work.name, name] = _cell(
+                        [first, pool.apply_async(_seconds, many).get(_MOST_SECONDS_FOR_A_SHAPE)]
+                    )
+                except multiprocessing.TimeoutError:
+                    cells[work.name, name] = f"{_cell([first])} / over {_MOST_SECONDS_FOR_A_SHAPE}"
+                    pool.terminate()
+                    pool = context.Pool(1)
+                print(work.name, name, cells[work.name, name], file=sys.stderr, flush=True)
+            pool.terminate()
+    for work in (_COPY, *(work.name for work in WORK)):
+        yield {"work": work} | {name: cells[work, name] for name in SHAPES}
+
+
+def bench_start_up(settings: Settings) -> Iterator[Row]:
+    """Whole commands in process, from the shell, with the kernels cached. The first run after installing compiles
+    them."""
+    digits = Path(__file__).parents[1] / "data" / "digits.csv"
     with tempfile.TemporaryDirectory() as out:
         label = ["label", digits, "--label", "digit", "--out", out, "--overwrite"]
-        for name, arguments in (("--help", ["--help"]), ("label data/digits.csv", label)):
-            took = timed(
-                lambda a=arguments: subprocess.run([command, *a], capture_output=True, check=True), settings.repeats
-            )
-            print(f"| fewlabel {name} | {took.warm:.2f} |", flush=True)
+        for name, words in (("--help", ["--help"]), ("label data/digits.csv", label), ("show", ["show", out])):
+            took = timed(partial(subprocess.run, [PROGRAM, *words], capture_output=True, check=True), settings.repeats)
+            yield {"command": f"`fewlabel {name}`", "seconds": figure(took.warm)}
