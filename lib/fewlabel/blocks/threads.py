@@ -2,7 +2,8 @@
 
 import os
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 from threadpoolctl import ThreadpoolController
@@ -18,6 +19,19 @@ def _controller(modules_loaded: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def single_threaded_blas() -> AbstractContextManager[object]:
-    limits: AbstractContextManager[object] = _controller(len(sys.modules)).limit(limits=1, user_api="blas")
-    return limits
+_limiting: set[ThreadpoolController] = set()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Within another such block it does nothing, which matters to a stream of small batches."""
+    controller = _controller(len(sys.modules))
+    if controller in _limiting:
+        yield
+        return
+    with controller.limit(limits=1, user_api="blas"):
+        _limiting.add(controller)
+        try:
+            yield
+        finally:
+            _limiting.discard(controller)

@@ -7,6 +7,8 @@ from fewlabel.options import Options, option
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions(Options):
+    """Reading."""
+
     input_format: str | None = option(
         None, "the input's format, if its file names do not tell", choices=("parquet", "csv", "jsonl", "libsvm")
     )

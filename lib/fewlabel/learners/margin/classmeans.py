@@ -32,7 +32,7 @@ class ClassMeans:
         return ClassMeans(weights, sums)
 
     def lacks_a_class_of(self, rows: Rows) -> bool:
-        return not np.isin(rows.target, np.flatnonzero(self.weights)).all()
+        return not set(rows.target.tolist()) <= set(np.flatnonzero(self.weights).tolist())
 
     def stand_ins(self, classes: Array, spread: Spread, beside: Rows) -> Rows:
         """Made-up rows for some classes. Each class weighs what it did, but no more than all the rows `beside`."""
