@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import pickle
 import shutil
 
 import pytest
@@ -147,3 +148,9 @@ def test_rows_that_cannot_be_held_and_a_models_blocks_refuse_to_pass_for_a_later
         first.rows.to_table()
     with pytest.raises(InputError, match="has been replaced"):
         first.model.predict(two_groups())
+
+
+def test_a_results_lazy_rows_can_be_sent_to_another_process(label):
+    rows = label().rows
+    assert rows.filesystem.type_name == "local"
+    assert pickle.loads(pickle.dumps(rows)).to_table() == rows.to_table()

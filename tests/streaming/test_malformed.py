@@ -134,6 +134,21 @@ def test_files_that_leave_the_decimal_mark_and_date_order_open_are_read_as_the_f
     assert fewlabel.predict(out, folder / "part-1.csv").rows.to_table()["x"].to_pylist() == [1234, 1250]
 
 
+def test_a_file_that_shows_another_decimal_mark_settles_the_later_ones(stream, folder, out):
+    arrive(folder, 0, "x;kind\n1,5;a\n2,5;b\n", "csv")
+    arrive(folder, 1, "x,kind\n1.25,a\n2.75,b\n", "csv")
+    arrive(folder, 2, "x,kind\n1.500,a\n2.125,b\n", "csv")
+    stream(label="kind", method="knn")
+    assert rows_of(out)["x"].to_pylist() == [1.5, 2.5, 1.25, 2.75, 1.5, 2.125]
+
+
+def test_many_json_rows_that_all_lack_a_feature_are_set_aside(stream, folder):
+    arrive(folder, 0, JSONL, "jsonl")
+    arrive(folder, 1, JSONL.replace('"x"', '"renamed"') * 6, "jsonl")
+    report = stream(label="kind", method="knn").report
+    assert (report["rows"], report["rejected_files"]) == (20, 1)
+
+
 def test_a_number_with_the_other_decimal_mark_is_set_aside_and_the_stream_goes_on(stream, folder, out):
     arrive(folder, 0, CSV, "csv")
     arrive(folder, 1, CSV + '99,"1,5",2,a\n', "csv")

@@ -45,11 +45,11 @@ class StoredRows:
             schema = pa.schema([(column.name, _read_as(column.type)) for column in schema])
             converting = csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True)
             format = dataset.CsvFileFormat(csv.ParseOptions(newlines_in_values=True), convert_options=converting)
+        system, path = self._folder.resolve()
         if self._held is None:
-            system, path = self._folder.resolve()
             files = [format.make_fragment(f"{path}/{name}", system) for name in self._stamps]
         else:
-            system, files = None, [format.make_fragment(content) for content in self._held]
+            files = [format.make_fragment(content) for content in self._held]
         rows = dataset.FileSystemDataset(files, schema if self._is_mixed else files[0].physical_schema, format, system)
         return rows.to_table() if self._eager else rows
 

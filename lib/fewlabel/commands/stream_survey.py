@@ -139,7 +139,7 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
         n: known.distinct[n].merge(d) if n in known.distinct else d for n, d in distinct.items()
     }
     classes = targets.classes if targets.classes and targets.classes.names else None
-    columns = Columns(packed(schema.empty_table()), classes, distinct, conventions | known.conventions)
+    columns = Columns(packed(schema.empty_table()), classes, distinct, known.conventions | conventions)
     return Surveyed(screened, targets, encoding, time, columns), rejected
 
 

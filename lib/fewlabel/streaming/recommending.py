@@ -61,7 +61,7 @@ class Recommending:
             return Taken(model, memory)
         columns, engine = event_columns(batch.table, self.named), batch.table.parts.engine
         conventions = batch.table.conventions | self.reading.conventions
-        memory = replace(memory, conventions=conventions | memory.conventions)
+        memory = replace(memory, conventions=memory.conventions | conventions)
         if (doubt := batch.table.doubts.get(columns.time)) and not doubt.is_stray:
             raise doubt.error(columns.time)
         engine.phase = "prepare"

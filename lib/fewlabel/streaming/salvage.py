@@ -29,6 +29,8 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 Fault = tuple[int, int, str]
 """The first line of a row, the line after its last, and what is wrong."""
 
+_MOST_ROWS_THAT_MAY_LACK_A_KEY = 100
+
 
 @dataclass(frozen=True)
 class Arrival:
@@ -78,7 +80,8 @@ class BatchReader:
         name = str(files[0].location) if len(files) == 1 else f"{files[0].location} and {len(files) - 1:,} more"
         table = read_files(engine, name, files, self.options, self.typing)
         # JSON leaves out a key whose value is a gap, and a few rows may all lack it.
-        if files[0].format == "jsonl" and any(find_column(table.schema.names, name) for name in self.required):
+        may_be_gaps = files[0].format == "jsonl" and table.rows <= _MOST_ROWS_THAT_MAY_LACK_A_KEY
+        if may_be_gaps and any(find_column(table.schema.names, name) for name in self.required):
             return table.with_columns(self.required)
         for column in self.required:
             table.column(column, "the stream")

@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import fewlabel
 from fewlabel.blocks import UNLABELED, Dataset
 from fewlabel.learners.trees import Boosting, Forest, Tree, sorting
+from fewlabel.validation.auto.candidates import is_mixed
 from support.engines import start
 from support.tables import SAMPLES, vectors
 
@@ -110,6 +111,18 @@ def test_sorting_and_histograms_grow_the_same_tree(engine, monkeypatch, classes)
         found.append((model.predict_rows(features).values, model.describe("abcd", None)["importances"]["a"]))
     np.testing.assert_allclose(found[0][0], found[1][0], atol=1e-3)
     assert found[0][1] == pytest.approx(found[1][1], abs=1e-3)
+
+
+def test_many_classes_of_few_labels_raise_no_warning(engine, recwarn):
+    features, kind = np.arange(60.0)[:, None], np.arange(60) * 2 // 3
+    model = fitted(Tree(depth=30), engine, features, kind).model
+    assert model.predict_rows(features).values.argmax(axis=1).tolist() == kind.tolist()
+    assert not recwarn.list
+
+
+@pytest.mark.parametrize(("measurements", "expected"), [(9, True), (10, False)])
+def test_a_table_is_mixed_from_one_two_valued_feature_in_ten(measurements, expected):
+    assert is_mixed(np.column_stack([np.arange(6) % 2, np.tile(np.arange(6)[:, None], measurements)])) == expected
 
 
 def test_a_rare_category_that_the_sample_of_cuts_misses_is_still_split_on(engine):

@@ -4,6 +4,7 @@ XGBoost fills a histogram of every feature and class at every node, which for fe
 """
 
 import json
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -51,6 +52,8 @@ def grown(parameters: dict[str, Any], features: Matrix, target: Array, weight: A
             values = values @ (fitted.classes_[:, None] == np.arange(classes))
         return _tree(fitted.tree_, magnified, (values[:, 1:] if classes == 2 else values) / count) | {"id": number}
 
+    # Few labels for each class are usual here. A filter that ended with the call would be lifted under other tasks.
+    warnings.filterwarnings("ignore", "The number of unique classes is greater", UserWarning, "sklearn")
     with ThreadPoolExecutor(parameters["nthread"]) as pool:
         return _document(list(pool.map(tree, range(count))))
 

@@ -72,7 +72,7 @@ def is_mixed(features: Array) -> bool:
     """Whether a fair share of the features have two values, as categories and switches do, and others more."""
     low, high = features.min(axis=0), features.max(axis=0)
     has_more = ((features != low) & (features != high)).any(axis=0)
-    return bool(has_more.any() and 1 - np.mean(has_more[high > low]) >= _SHARE_OF_SWITCHES)
+    return bool(has_more.any() and np.mean(~has_more[high > low]) >= _SHARE_OF_SWITCHES)
 
 
 def _suits_trees(traits: Traits) -> bool:
