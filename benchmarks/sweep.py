@@ -21,6 +21,7 @@ from benchmarks.harness import Row, Settings, figure, timed
 from benchmarks.sweep_inputs import NARROW, SHAPES, Input, Shape
 from benchmarks.sweep_peers import PEERS, answer
 from benchmarks.sweep_work import PROGRAM, WORK, Interface, Work
+from fewlabel import InputError
 
 SIZES = SMALL, MEDIUM, LARGE = 2_000, 200_000, 2_000_000
 _MOST_SECONDS_TO_GO_ON = 8
@@ -47,6 +48,7 @@ def _seconds(interface: Interface, work: Work, arguments: list[Path]) -> float |
 def _growing(interface: Interface, work: Work, inputs: list[Input]) -> list[float]:
     """Seconds for each input, as far as they are affordable."""
     found: list[float] = []
+    _seconds(interface, work, work.arguments(inputs[0]))
     for data in inputs:
         is_quadratic = work.method == "exact" and data.rows > MEDIUM
         if is_quadratic or (data.rows > MEDIUM and found[-1] > _MOST_SECONDS_TO_GO_ON):
@@ -98,15 +100,14 @@ def _sibling(data: Input) -> Input:
 def bench_sweep(settings: Settings) -> Iterator[Row]:
     """The Python functions, from Parquet files to a finished `--out`, with default options: seconds for 2,000 / 200,000
     / 2M rows, each one call after a small one to warm up. Rows are 16 curved functions of 8 latent dimensions, in 4
-    classes. `label` gets 400 labels, and `regress` and `stream` an answer on one row in ten. 2M rows are left out where
-    200,000 took over 8 s, and for `exact`. Growth is from 200,000 rows to 2M. The peer and the quality are for 200,000
-    rows; the peers, from scikit-learn and XGBoost, read and write the same files, but tune nothing, give no confidence
-    and save no model."""
+    classes; the code was profiled on other draws of this kind. `label` gets 400 labels. `regress` and `stream` get an
+    answer on one row in ten, and `stream` takes ten batches. 2M rows are left out where 200,000 took over 8 s, and for
+    `exact`. Growth is from 200,000 rows to 2M. The peer and the quality are for 200,000 rows. The peers, from
+    scikit-learn and XGBoost, read and write the same files, but tune nothing, give no confidence and save no model."""
     with _inputs(SIZES) as inputs:
         empty = dict.fromkeys(("growth", "peer", "peer's time", "ratio", "quality"), "")
         yield {"work": _COPY, "seconds": _cell(list(map(_copy_seconds, inputs))), **empty}
         for work in WORK:
-            _seconds(sweep_work.python, work, work.arguments(inputs[0]))
             seconds = _growing(sweep_work.python, work, inputs)
             growth = f"{seconds[2] / seconds[1]:.1f}x" if len(seconds) == len(SIZES) else ""
             yield {"work": work.name, "seconds": _cell(seconds), "growth": growth} | _beside_peer(
@@ -116,39 +117,44 @@ def bench_sweep(settings: Settings) -> Iterator[Row]:
 
 def bench_sweep_interfaces(settings: Settings) -> Iterator[Row]:
     """The work of `sweep`, at the same sizes and by the same rules, through the other interfaces. The command's time
-    includes starting Python. `pyspark.ml` reads, fits, transforms and writes in a running `local[2]` session, where
-    `stream` is Structured Streaming. mrjob uses its `inline` runner, which has one process and so one core. An empty
-    cell is work that the interface does not offer."""
+    includes starting Python. `pyspark.ml` reads, fits, transforms and writes in a running `local[2]` session. There
+    `stream` is Structured Streaming, whose batches of under 16 MB run on the driver. mrjob uses its `inline` runner,
+    which has one process and so one core. An empty cell is work that the interface does not offer."""
     interfaces = {"command": sweep_work.command_line, "`pyspark.ml`": sweep_work.pyspark_ml, "mrjob": sweep_work.mrjob}
     with _inputs(SIZES) as inputs:
-        for interface in interfaces.values():
-            _seconds(interface, WORK[0], WORK[0].arguments(inputs[0]))
         for work in WORK:
             yield {"work": work.name} | {name: _cell(_growing(via, work, inputs)) for name, via in interfaces.items()}
 
 
+def _shape_cells(shape: Shape) -> Iterator[str]:
+    """In another process, so that a call can be stopped."""
+    new_pool = partial(multiprocessing.get_context("spawn").Pool, 1)
+    with _inputs((SMALL, MEDIUM), shape) as inputs:
+        yield _cell(list(map(_copy_seconds, inputs)))
+        pool = new_pool()
+        for work in WORK:
+            few, many = ((sweep_work.python, work, work.arguments(data)) for data in inputs)
+            try:
+                _, first = (pool.apply(_seconds, few) for _ in range(2))
+                cell = _cell([first, pool.apply_async(_seconds, many).get(_MOST_SECONDS_FOR_A_SHAPE)])
+            except InputError:
+                cell = "refused"
+            except multiprocessing.TimeoutError:
+                cell = f"{_cell([first])} / over {_MOST_SECONDS_FOR_A_SHAPE}"
+                pool.terminate()
+                pool = new_pool()
+            print(work.name, shape, cell, file=sys.stderr, flush=True)
+            yield cell
+        pool.terminate()
+
+
 def bench_sweep_shapes(settings: Settings) -> Iterator[Row]:
     """The work of `sweep` through Python, with one thing changed: seconds for 2,000 / 200,000 rows. The CSV has a
-    column for each feature. The sparse rows have 30 of 20,000 words each. A call is stopped after 20 s."""
-    context, cells = multiprocessing.get_context("spawn"), {}
-    for name, shape in SHAPES.items():
-        with _inputs((SMALL, MEDIUM), shape) as (small, medium):
-            cells[_COPY, name], pool = _cell([_copy_seconds(small), _copy_seconds(medium)]), context.Pool(1)
-            for work in WORK:
-                few, many = ((sweep_work.python, work, work.arguments(data)) for data in (small, medium))
-                first = min(pool.apply(_seconds, few) for _ in range(2))
-                try:
-                    cells[work.name, name] = _cell(
-                        [first, pool.apply_async(_seconds, many).get(_MOST_SECONDS_FOR_A_SHAPE)]
-                    )
-                except multiprocessing.TimeoutError:
-                    cells[work.name, name] = f"{_cell([first])} / over {_MOST_SECONDS_FOR_A_SHAPE}"
-                    pool.terminate()
-                    pool = context.Pool(1)
-                print(work.name, name, cells[work.name, name], file=sys.stderr, flush=True)
-            pool.terminate()
-    for work in (_COPY, *(work.name for work in WORK)):
-        yield {"work": work} | {name: cells[work, name] for name in SHAPES}
+    column for each feature. The sparse rows have 30 of 20,000 words each. A call is stopped after 20 s, and "refused"
+    is past a limit that the method states."""
+    columns = [list(_shape_cells(shape)) for shape in SHAPES.values()]
+    for work, *cells in zip((_COPY, *(work.name for work in WORK)), *columns, strict=True):
+        yield {"work": work} | dict(zip(SHAPES, cells, strict=True))
 
 
 def bench_start_up(settings: Settings) -> Iterator[Row]:

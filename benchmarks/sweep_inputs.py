@@ -1,4 +1,4 @@
-"""The sweep's inputs, of a kind that no default was chosen on."""
+"""The sweep's inputs: synthetic tables of any size and shape."""
 
 import os
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from fewlabel_spark.vectors import spark_vectors
 _LATENT = 8
 _FEW_LABELS = 400
 _FILE_ROWS = 200_000
+_BATCHES = 10
 _WORDS_A_ROW = 30
 
 
@@ -46,15 +47,15 @@ class Input:
     shape: Shape = NARROW
 
     def __post_init__(self) -> None:
-        self._random = random = np.random.default_rng(11)
+        self._random = random = np.random.default_rng(71)
         self.kind = random.integers(self.shape.classes, size=self.rows)
-        centres = 1.2 * np.random.default_rng(12).standard_normal((self.shape.classes, _LATENT))
+        centres = 1.2 * np.random.default_rng(72).standard_normal((self.shape.classes, _LATENT))
         self._latent = centres[self.kind] + random.standard_normal((self.rows, _LATENT))
         self.target = self._latent[:, 0] + np.sin(self._latent[:, 1])
 
     @cached_property
     def features(self) -> np.ndarray | sparse.csr_array:
-        width, random = self.shape.width, np.random.default_rng(13)
+        width, random = self.shape.width, np.random.default_rng(73)
         if not self.shape.is_sparse:
             mixed = self._latent.astype(np.float32) @ random.standard_normal((_LATENT, width), np.float32)
             return 1 + np.tanh(mixed / 6)
@@ -71,9 +72,10 @@ class Input:
         if not folder.exists():
             folder.mkdir(parents=True)
             rows = self._events() if answers == "events" else self._table(self._answers(answers))
-            for start in range(0, self.rows, _FILE_ROWS):
+            size = self.rows // _BATCHES if answers == "some labels" else _FILE_ROWS
+            for start in range(0, self.rows, size):
                 file = folder / f"{start:08}.{self.shape.format}"
-                (csv.write_csv if self.shape.format == "csv" else pq.write_table)(rows.slice(start, _FILE_ROWS), file)
+                (csv.write_csv if self.shape.format == "csv" else pq.write_table)(rows.slice(start, size), file)
                 os.utime(file, (start, start))  # A stream waits for a new file to settle.
         return folder
 
