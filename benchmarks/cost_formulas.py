@@ -90,7 +90,7 @@ COSTS = {
         "(min(L, 200000) + min(n - L, 2000))*20 + 80*c*(min(L, 200000)/5 + min(n - L, 2000))"
         " + (0 if n <= F else 10*(fit + T*h))",
     ),
-    "batch": ("3", "B*(3200*d + 4*h)"),
+    "batch": ("3", "B*(3200*(d + c*(c > 1)) + 4*h)"),
 }
 """Jobs and bytes of the pieces that methods share."""
 
