@@ -79,7 +79,7 @@ COSTS = {
         "sample(s=min(1000*P, 2**23/d)) + n*k*(28 + 20*x) + n*(28 + 8*c) + (t + 1)*8*b*n*c + 8*b*n"
         " + (min(n*k, B*B) + 5*min(n, P*B) + (t + 1)*min(b*n, P*P)/2)*h + t*T(B=P)*48*c*c",
     ),
-    "solve": ("1 if Z <= 1 else rounds", "12*n*k + B*h if Z <= 1 else rounds"),
+    "solve": ("1 if Z <= 1 else rounds", "12*n*k + 20*n + 2*B*h if Z <= 1 else rounds"),
     "graph": ("join + solve + 1", "join + solve + min(n, 24000 + L)*(r + 20 + 8*c) + 2*T*h"),
     "levels": (
         "graph + (1 + levels(n=max(C, n/200) + L, k=min(3*k, k + 20)) if n > max(2*C, N*L) else 0)",

@@ -3,7 +3,7 @@ import operator
 import numpy as np
 import pytest
 
-from fewlabel.blocks import Blocks, Dataset, LocalEngine, local
+from fewlabel.blocks import Blocks, Dataset, LocalEngine, Rows, local
 from fewlabel.storage import Location
 
 
@@ -45,3 +45,9 @@ def test_a_sample_does_not_depend_on_blocks_or_engine(engine, hostile):
     many = Dataset.from_arrays(hostile, features, target, block_rows=700).sample("s", labeled=99, unlabeled=70)
     assert (one.labeled.sum(), len(one)) == (50, 120)
     np.testing.assert_array_equal(one.address, many.address)
+
+
+def test_rows_without_weights_weigh_one_beside_rows_with_them():
+    plain = Rows(np.arange(2), np.zeros((2, 1)), np.zeros(2))
+    weighted = Rows(np.arange(2, 3), np.zeros((1, 1)), np.zeros(1), np.array([5.0]))
+    assert Rows.concatenate([plain, weighted]).weight.tolist() == [1, 1, 5]

@@ -8,6 +8,9 @@ import pytest
 
 import fewlabel
 from fewlabel import InputError
+from fewlabel.blocks import Dataset, LocalEngine
+from fewlabel.validation.auto import Auto
+from fewlabel.validation.tuning import Tuned
 from support.tables import SAMPLES, rows_of, two_groups, vectors, write_csv, write_parts
 
 
@@ -187,3 +190,41 @@ def test_the_estimator_gives_the_commands_answers(spark):
         20:
     ].to_pylist()
     assert model.report["table"][0]["score"] == pytest.approx(expected.report["table"][0]["score"])
+
+
+def test_copies_of_a_labelled_row_are_no_test_of_each_other():
+    random = np.random.default_rng(0)
+    points, kind, at = random.normal(size=(100, 4)), random.integers(2, size=100), np.r_[np.arange(99).repeat(3), 99]
+    own = label(table(points[at], kind[at], np.ones(len(at), bool))).report["table"][0]
+    assert own["low"] < 0.5 < own["high"]
+
+
+def test_held_out_labels_of_one_class_choose_and_promise_nothing():
+    points, truth = touching(600, apart=4)
+    result = label(table(points, truth, first_of_each(truth, 30, 1)))
+    assert result.report["table"][0]["score"] is None
+    assert np.mean(predicted(result)[truth == 1] == 1) > 0.5
+
+
+def test_one_noisy_label_does_not_decide_all_rows_that_equal_its_row():
+    random = np.random.default_rng(0)
+    switches = random.integers(2, size=(1500, 7)).astype(float)
+    truth = switches[:, 0].astype(int)
+    noisy, known = truth ^ (random.random(1500) < 0.2), np.arange(1500) < 200
+    assert np.mean((predicted(label(table(switches, noisy, known))) == truth)[~known]) > 0.97
+
+
+def test_labels_of_a_deciding_category_all_count_and_tuning_scores_no_uncertain_pick():
+    truth = np.arange(600) % 5 < 2
+    rows = {"shop": np.where(truth, "north", "south"), "kind": pa.array(truth * 1, mask=np.arange(600) >= 60)}
+    assert label(rows).report["scored_rows"] == 60
+    points, truth = touching(80)
+    data = Dataset.from_arrays(LocalEngine(), points, np.where(np.arange(80) < 24, truth, -1))
+    fit = Tuned(learner=Auto(), space={"k": [4]}, inner_folds=2).fit(data, np.arange(10))
+    assert fit.details["scored_rows"] == 14
+
+
+def test_the_nearest_rows_stay_in_the_blend_however_much_room_they_take(monkeypatch):
+    monkeypatch.setattr("fewlabel.learners.graph.knn._MOST_HELD_BYTES", 0)
+    points, truth = touching(80, apart=8)
+    assert predicted(label(table(points, truth, np.arange(80) < 20))).tolist() == truth.tolist()

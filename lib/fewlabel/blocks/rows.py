@@ -73,7 +73,7 @@ class Rows:
     @staticmethod
     def concatenate(blocks: Iterable["Rows"]) -> "Rows":
         parts = list(blocks)
-        weights = [part.weight for part in parts if part.weight is not None]
+        weights = [part.weights for part in parts] if any(part.weight is not None for part in parts) else None
         return Rows(
             np.concatenate([part.address for part in parts]),
             stacked([part.features for part in parts]),

@@ -20,7 +20,7 @@ from fewlabel.commands.run import Run, RunOptions, running
 from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, TargetOptions, Targets
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.errors import InputError
-from fewlabel.learners.base import Fit, Learner, Task
+from fewlabel.learners.base import Fit, HoldsLabelsOut, Learner, Task
 from fewlabel.learners.graph import Edges, Propagation
 from fewlabel.options import Options, option
 from fewlabel.report.summary import counted
@@ -28,7 +28,7 @@ from fewlabel.tables.edges import addressed_edges
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import Table
-from fewlabel.validation.auto import AdvisedFit, Auto
+from fewlabel.validation.auto import AdvisedFit
 from fewlabel.validation.registry import methods_of
 from fewlabel.validation.tuning import Tuned
 
@@ -127,7 +127,7 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
             examples = Examples.fitted(table, columns, targets, learner.auto_scale, learner.text_weights == "tfidf")
             examples.refuse_repeated_ids()
         dataset = examples.dataset(options.seed)
-        if isinstance(learner, Auto | Tuned):
+        if isinstance(learner, HoldsLabelsOut):
             fit = learner.fit(dataset, picked_as_uncertain(table, label_files, targets))
         else:
             fit = _fit_edges(run, learner, examples, dataset) if has_edges else learner.fit(dataset)

@@ -79,6 +79,14 @@ class Learner(Options, ABC):
         raise InputError("This model's method cannot be continued on new rows. Fit it again on all rows.")
 
 
+class HoldsLabelsOut(Learner):
+    """A learner that scores its own choices."""
+
+    @abstractmethod
+    def fit(self, data: Dataset, unscored: Array | None = None) -> Fit:
+        """`unscored` are the addresses of labelled rows that only train."""
+
+
 def kept_share(half_life: float | None, new_rows: float) -> float:
     """The share of their weight that earlier rows keep in an update."""
     return 1.0 if half_life is None else float(0.5 ** (new_rows / half_life))

@@ -31,5 +31,4 @@ METHODS: dict[tuple[Task, str], type[Learner]] = (
 
 DEFAULT_METHODS: dict[Task, str] = {"label": "propagation", "cluster": "mixture", "regress": "lsqr"}
 
-_REGISTRY = Registry(METHODS, DEFAULT_METHODS)
-methods_of, learner_named = _REGISTRY.methods_of, _REGISTRY.learner_named
+methods_of = Registry(METHODS, DEFAULT_METHODS).methods_of

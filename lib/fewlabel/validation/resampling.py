@@ -1,6 +1,7 @@
 """Which labels each split hides. Their rows stay in the data, as unlabelled ones."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +40,10 @@ class Known:
     @property
     def has_classes(self) -> bool:
         return self.target.dtype.kind != "f"
+
+    def can_judge(self, tests: Sequence[Array]) -> bool:
+        """Tests of a single class would favour whatever always answers that class."""
+        return bool(tests) and not (self.has_classes and np.ptp(self.target[np.concatenate(tests)]) == 0)
 
 
 @dataclass(frozen=True)

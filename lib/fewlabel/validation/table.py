@@ -118,7 +118,8 @@ class Suspects:
 def _uninformed(scoring: Scoring) -> Array:
     """The class shares for every row, or the mean of the targets that each split trains on."""
     if scoring.shares is not None:
-        return np.tile(scoring.shares.values, (len(scoring.rows), 1))
+        shares = scoring.shares.values * np.isin(np.arange(len(scoring.shares.values)), scoring.truth)
+        return np.tile(shares / shares.sum(), (len(scoring.rows), 1))
     weight, target = scoring.known.weight, scoring.known.target
     total, mass = weight @ target, weight.sum()
     means = [(total - weight[test] @ target[test]) / (mass - weight[test].sum()) for test in scoring.tests]

@@ -9,7 +9,7 @@ import numpy as np
 from fewlabel.blocks import Array, Dataset
 from fewlabel.blocks.randomness import generator
 from fewlabel.errors import InputError, suggestion
-from fewlabel.learners.base import Fit, Learner
+from fewlabel.learners.base import Fit, HoldsLabelsOut, Learner
 from fewlabel.options import Options, option
 from fewlabel.validation.measures import measure_named
 from fewlabel.validation.questions import FINAL, Answer, Problem, Question
@@ -30,7 +30,7 @@ class TuningOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tuned(TuningOptions, Learner):
+class Tuned(TuningOptions, HoldsLabelsOut):
     """Fits `learner` with the setting from `space` whose held-out predictions are best.
 
     >>> from fewlabel.blocks import LocalEngine
@@ -58,11 +58,11 @@ class Tuned(TuningOptions, Learner):
         return {name: Dimension.of(declared[name], given) for name, given in self.space.items()}
 
     def fit(self, data: Dataset, unscored: Array | None = None) -> Fit:
-        """`unscored` are the addresses of labelled rows that only train."""
         with Schedule(Problem.of(data, unscored=unscored)) as schedule:
             (trials,) = _searched(schedule, [(self, FINAL)])
         best = trials[0][0]
-        fit = replace(self.learner, **best).fit(data)
+        learner = replace(self.learner, **best)
+        fit = learner.fit(data, unscored) if isinstance(learner, HoldsLabelsOut) else learner.fit(data)
         details = {"tuned": best, "trials": [{"options": setting, "score": score} for setting, score in trials]}
         chosen = ", ".join(f"{name}={value}" for name, value in best.items())
         note = f"Tuning chose {chosen}, of {len(trials):,} settings. `compare --tune` scores such a choice fairly."
@@ -75,8 +75,8 @@ class Tuned(TuningOptions, Learner):
         # Accuracy moves in steps, and so ties or jumps with few labels.
         measure = measure_named(task, self.tune_measure or ("brier" if known.has_classes else None))
         tests = KFold(self.inner_folds).tests(known, seed, problem.visible(outer))
-        if not tests:
-            raise InputError("--tune needs labels to hold out, and no class has one to spare. Label more rows.")
+        if not known.can_judge(tests):
+            raise InputError("--tune needs labels to hold out, and too few classes have one to spare. Label more rows.")
         questions, rows = [problem.question(test, outer) for test in tests], np.concatenate(tests)
         proposals = TUNERS[self.tuner](self._dimensions(), self.trials, generator(seed, "tuning"))
         scores: dict[str, tuple[Setting, float]] = {}

@@ -20,6 +20,7 @@ _WEIGHTS_HELP = "whether all votes weigh the same, or each 1 / distance"
 @dataclass(frozen=True, kw_only=True)
 class _NearestNeighbors(NeighborLearner):
     regression: ClassVar[bool]
+    must_hold: ClassVar[bool] = False
 
     k: int = option(5, "how many neighbours vote", at_least=1)
     weights: str = option("uniform", _WEIGHTS_HELP, choices=_WEIGHTS)
@@ -29,7 +30,7 @@ class _NearestNeighbors(NeighborLearner):
         classes, rule = len(data.classes), self.rule(self.weights, self.regression)
         voters = data.blocks.map(lambda rows: _voters(rows, classes))
         model: Model
-        if data.labeled_rows * (data.row_bytes + 8 * (classes + 2)) <= _MOST_HELD_BYTES:
+        if self.must_hold or data.labeled_rows * (data.row_bytes + 8 * (classes + 2)) <= _MOST_HELD_BYTES:
             held = Voters.concatenate(voters.collect("gather the labelled rows", lambda block: block))
             model, count = HeldVote(rule, held), len(held.weight)
         else:

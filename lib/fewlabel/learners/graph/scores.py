@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 from fewlabel.blocks import TASK_BYTES, Array, Blocks
 from fewlabel.learners.graph.edges import Edges
@@ -57,13 +59,17 @@ class Solver:
     def _in_one_task(self, nodes: Nodes, edges: Blocks[Edges]) -> Scores:
         labels, bounds = nodes.labels, [*nodes.data.starts.tolist(), nodes.data.rows]
 
-        def receive(key: int, messages: Iterator[Edges]) -> tuple[Array, Convergence]:
-            known = Labels.concatenate([labels.open(key) for key in labels.keys])
+        # Labels are sent too: opening them here would have this one task read every block of rows that they come from.
+        sources = [(labels, key) for key in labels.keys] + [(edges, key) for key in edges.keys]
+
+        def receive(key: int, messages: Iterator[Any]) -> tuple[Array, Convergence]:
+            known = Labels.concatenate(list(islice(messages, len(labels.keys))))
             weights = Edges.concatenate(messages).adjacency(known.address)
             return solve(weights, known.seeds, self.form, self.max_iter, self.tol)
 
-        solved, convergence = edges.shuffle_and_aggregate(
-            "solve the graph", lambda links: [(0, 0, links)], receive, lambda a, b: a
+        parts = Blocks(edges.engine, range(len(sources)), lambda at: sources[at][0].open(sources[at][1]))
+        solved, convergence = parts.shuffle_and_aggregate(
+            "solve the graph", lambda part: [(0, 0, part)], receive, lambda a, b: a
         )
         found = Blocks(nodes.data.engine, labels.keys, lambda key: solved.open(0)[bounds[key] : bounds[key + 1]])
         return Scores(found, solved, convergence, "direct", 1)

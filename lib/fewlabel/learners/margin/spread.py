@@ -93,7 +93,9 @@ class Spread:
         if standardize == "none":
             return np.ones(len(self.mean))
         sizes = self.sizes()
-        if standardize == "together" or (standardize == "auto" and sizes.max() <= _ONE_UNIT_WITHIN * sizes.min()):
+        # Two or three rows may nearly agree in a feature by chance.
+        within = _ONE_UNIT_WITHIN ** (3 if self.rows < 4 else 1)
+        if standardize == "together" or (standardize == "auto" and sizes.max() <= within * sizes.min()):
             sizes = np.ones(len(sizes))
         scales: Array = sizes * np.sqrt((self.variance / sizes**2)[self.varies()].sum() or 1)
         return scales

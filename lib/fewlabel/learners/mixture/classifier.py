@@ -8,6 +8,7 @@ import numpy as np
 
 from fewlabel.blocks import Dataset, Matrix, Units
 from fewlabel.blocks.threads import single_threaded_blas
+from fewlabel.errors import InputError
 from fewlabel.features.pca import Projection, principal_axes
 from fewlabel.learners.base import Fit, Model, Prediction, RowModel
 from fewlabel.learners.mixture import em
@@ -82,10 +83,7 @@ class MixtureClassifier(PinnedLearner):
 
     def fit(self, data: Dataset) -> Fit:
         axes = self._axes_for(data)
-        shapes = self._shapes(data, axes)
-        for shape in shapes:
-            components = int(np.minimum(data.class_counts, shape.components).sum())
-            check_size(shape.covariance, components, axes if shape.projected else data.width)
+        shapes = self._affordable(self._shapes(data, axes), data, axes)
         with em.preparing(data.engine):
             projection = principal_axes(data, axes) if any(shape.projected for shape in shapes) else None
             sample, extent = sample_by_class(data)
@@ -134,6 +132,19 @@ class MixtureClassifier(PinnedLearner):
         if model.projection is not None:
             fitted.blocks.release()
         return Fit(replace(model, run=run, classes=len(data.classes)), iterations=1)
+
+    def _affordable(self, shapes: list[Shape], data: Dataset, axes: int) -> list[Shape]:
+        """The first shape is the smallest. Only if even that is too large is the fit refused."""
+        kept = []
+        for shape in shapes:
+            components = int(np.minimum(data.class_counts, shape.components).sum())
+            try:
+                check_size(shape.covariance, components, axes if shape.projected else data.width)
+                kept.append(shape)
+            except InputError:
+                if not kept:
+                    raise
+        return kept
 
     def _axes_for(self, data: Dataset) -> int:
         """0 where the rows are narrow enough for their labels."""

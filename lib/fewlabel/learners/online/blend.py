@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import nnls
 
 from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
 from fewlabel.learners.base import Fit, Learner, Model, Prediction, RowModel, kept_share
@@ -111,8 +112,6 @@ def _member_names(data: Dataset) -> list[str]:
 
 def _best_weights(products: Array, rows: float) -> Array:
     """The shares whose blend has the least squared error, drawn towards equal ones as a few rows would."""
-    from scipy.optimize import nnls  # slow to import, and every command imports this module
-
     least = max(products.diagonal().min(), 1e-12 * products.diagonal().max(), 1e-300)
     products = products / least + (5 / rows + 1e-9) * np.eye(len(products))
     factor = cholesky(products + np.diag(1e-9 * products.diagonal()))

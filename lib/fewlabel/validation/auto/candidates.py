@@ -52,6 +52,12 @@ class Candidate:
     """Its weight before any label is held out."""
 
 
+class _HeldNearest(NearestClassifier):
+    """A blend needs a `RowModel`, and the sample is bounded."""
+
+    must_hold = True
+
+
 def _graph(k: int, alpha: float = 0.99) -> Learner:
     return Propagation(k=k, alpha=alpha, tol=0.03)
 
@@ -101,6 +107,6 @@ CANDIDATES = (
     Candidate("s3vm", "low density", "plain", S3VM(cost=16, runs=1, max_iter=10), _few_classes, _SOME_ROWS),
     Candidate("logistic", "none", "plain", Logistic(), prior=2),
     Candidate("logistic/standard", "none", "standard", Logistic(cost=16), _few_classes),
-    Candidate("knn", "none", "plain", NearestClassifier()),
+    Candidate("knn", "none", "plain", _HeldNearest()),
     *_TREES,
 )  # fmt: skip

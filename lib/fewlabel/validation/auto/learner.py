@@ -9,7 +9,7 @@ from scipy import sparse
 from fewlabel.blocks import UNLABELED, Array, Dataset
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError, suggestion
-from fewlabel.learners.base import Fit, Learner, Model
+from fewlabel.learners.base import Fit, HoldsLabelsOut, Model
 from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
 from fewlabel.options import assignment, configured, option
 from fewlabel.report.summary import some_of
@@ -35,7 +35,7 @@ class AdvisedFit(Fit):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Auto(Learner):
+class Auto(HoldsLabelsOut):
     """Tries graphs, mixtures, margins and supervised models on held-out labels, and blends those that do best.
 
     >>> from fewlabel.blocks import LocalEngine
@@ -68,7 +68,7 @@ class Auto(Learner):
         return sorted({name for candidate in CANDIDATES for name in candidate.learner.declarations()})
 
     def fit(self, data: Dataset, unscored: Array | None = None) -> AdvisedFit:
-        """Two jobs, or three if the table is large. `unscored` are the addresses of labelled rows that only train."""
+        """Two jobs, or three if the table is large."""
         self._check(data)
         return self._fit_sample(Sample.drawn(data, self.sample, unscored), data)
 
@@ -115,6 +115,7 @@ class Auto(Learner):
         count = sample.labeled_rows
         known = Known(np.arange(count), sample.target[:count], np.ones(count), np.arange(count), sample.scored[:count])
         tests = KFold(_FOLDS).tests(known, data.seed)
+        tests = tests if known.can_judge(tests) else []
         with single_threaded_blas():
             views = views_of(sample.features, data.seed)
             candidates = self._candidates(sample, views, len(data.classes))

@@ -21,7 +21,7 @@ from fewlabel.validation.auto.views import View
 from fewlabel.validation.blend import Blend
 
 _VOTE = Rule(k=6, metric="euclidean", search="exact", recall=1.0, weights="closeness")
-_MODEL_AS_LABELS = 0.25
+_MODEL_AS_LABELS, _MODEL_AS_NOISY_LABELS = 0.25, 4.0
 """What the blend's opinion of a row weighs beside the labels of identical rows."""
 
 
@@ -74,7 +74,9 @@ class AutoModel(RowModel):
         if len(twins := np.flatnonzero(np.isin(hashed, keys))):
             votes = np.zeros((len(keys), found.shape[1]))
             np.add.at(votes, (kind, target), 1)
-            found[twins] = normalized(votes[np.searchsorted(keys, hashed[twins])] + _MODEL_AS_LABELS * found[twins])
+            is_noisy = (np.count_nonzero(votes, axis=1) > 1).any()
+            opinion = _MODEL_AS_NOISY_LABELS if is_noisy else _MODEL_AS_LABELS
+            found[twins] = normalized(votes[np.searchsorted(keys, hashed[twins])] + opinion * found[twins])
         return Prediction(found)
 
     @cached_property

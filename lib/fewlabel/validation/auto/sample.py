@@ -101,10 +101,16 @@ def _representatives(hashed: Rows, most_unlabeled: int, seed: int) -> tuple[Arra
     _, kind, copies = np.unique(hashed.features, return_inverse=True, return_counts=True)
     known, unknown = np.flatnonzero(hashed.labeled), np.flatnonzero(~hashed.labeled)
     labels = np.bincount(kind[known], minlength=len(copies))
-    # Rows may be alike by nature, as categories are. Then their labels are separate evidence, and may be for others.
-    has_own_twins = (copies > copies.min()) & ((copies > labels) | (len(unknown) == 0))
     _, first = np.unique(np.column_stack([kind[known], hashed.target[known]]), axis=0, return_index=True)
     disagrees = np.bincount(kind[known[first]], minlength=len(copies)) > 1
+    # Rows may be alike by nature, as categories are. Then unlabelled rows have a labelled twin about as often as
+    # labelled ones do, or the labels of twins disagree; and those labels are separate evidence.
+    if len(unknown):
+        twinned = np.average(labels[kind[unknown]] > 0, weights=hashed.weight[unknown])
+        is_natural = 2 * twinned * len(known) >= np.count_nonzero(labels[kind[known]] > 1)
+    else:
+        is_natural = 20 * np.count_nonzero(disagrees) >= np.count_nonzero(labels > 1)
+    has_own_twins = (is_natural and copies.max() > copies.min()) & ((copies > labels) | (len(unknown) == 0))
     # A copied label is no test of a model that has seen the original.
     known = known[np.isin(np.arange(len(known)), first) | (has_own_twins | disagrees)[kind[known]]]
 

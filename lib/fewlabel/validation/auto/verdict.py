@@ -21,7 +21,7 @@ AUTO = "auto"
 
 _ACCURACY, _BRIER = measure_named("label", "accuracy"), measure_named("label", "brier")
 _SAME_ACCURACY = 0.02
-_UNTESTED = "No label can be held out, so the accuracy is unknown. Label several rows of each class."
+_UNTESTED = "Too few labels can be held out, so the accuracy is unknown. Label several rows of each class."
 _HELPED = {
     "yes": "The unlabelled rows helped: without them, {:.1%} of held-out labels were right.",
     "no": "The unlabelled rows did not help: without them, {:.1%} of held-out labels were right.",

@@ -35,10 +35,10 @@ class OfLearners(Learner):
         members, *_ = map(self.learners, self.naming_learners)
         if not members:
             raise InputError(f"{flag(self.naming_learners[0])} is empty. Name methods, as `logistic,knn:k=3`.")
-        # Distances and counts need `range`, and the other methods do about as well with it.
+        # Counts need `minmax` and distances `range`; the other methods do about as well with either.
         wanted = {member.auto_scale for member in members}
         object.__setattr__(
-            self, "auto_scale", next(each for each in ("range", "minmax", "standard", "none") if each in wanted)
+            self, "auto_scale", next(each for each in ("minmax", "range", "standard", "none") if each in wanted)
         )
         object.__setattr__(self, "text_weights", max(member.text_weights for member in members))
 

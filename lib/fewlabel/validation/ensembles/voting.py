@@ -48,7 +48,7 @@ class _Committee(OfLearners):
 
     def _held_out(self, data: Dataset) -> _HeldOut | None:
         problem = Problem.of(data)
-        if not (tests := KFold(self.member_folds).tests(problem.known, data.seed)):
+        if not problem.known.can_judge(tests := KFold(self.member_folds).tests(problem.known, data.seed)):
             return None
         found, rows = out_of_fold(problem, self.learners("members"), tests), np.concatenate(tests)
         return _HeldOut([each.values for each in found], problem.known.target[rows], problem.known.weight[rows])
@@ -70,7 +70,7 @@ class _Committee(OfLearners):
 
     def _fit_evenly(self, data: Dataset) -> Fit:
         fit = self._fit(data, Mean(even := np.ones(len(self.members))), even)
-        return replace(fit, notes=(*fit.notes, "No label could be held out, so the members weigh the same."))
+        return replace(fit, notes=(*fit.notes, "Too few labels could be held out, so the members weigh the same."))
 
 
 @dataclass(frozen=True, kw_only=True)
