@@ -103,7 +103,8 @@ def bench_sweep(settings: Settings) -> Iterator[Row]:
     classes; the code was profiled on other draws of this kind. `label` gets 400 labels. `regress` and `stream` get an
     answer on one row in ten, and `stream` takes ten batches. 2M rows are left out where 200,000 took over 8 s, and for
     `exact`. Growth is from 200,000 rows to 2M. The peer and the quality are for 200,000 rows. The peers, from
-    scikit-learn and XGBoost, read and write the same files, but tune nothing, give no confidence and save no model."""
+    scikit-learn and XGBoost, read and write the same files, but tune nothing, give no confidence and save no model.
+    `predict` and `update` take the model that `label auto` made of the same rows, so its blend differs by size."""
     with _inputs(SIZES) as inputs:
         empty = dict.fromkeys(("growth", "peer", "peer's time", "ratio", "quality"), "")
         yield {"work": _COPY, "seconds": _cell(list(map(_copy_seconds, inputs))), **empty}
