@@ -123,7 +123,7 @@ class Candidates:
     def _narrowed(self) -> "Candidates":
         """Without the columns that are 0 throughout, as most of hashed text's are."""
         if not sparse.issparse(self.features) or not self.features.nnz:
-            return self
+            return replace(self)  # Caching `self` would keep its arrays until a garbage collection.
         return replace(self, features=self.features[:, np.unique(self.features.indices)])
 
 
