@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from fewlabel.blocks import UNLABELED, Array, Blocks
 from fewlabel.commands.excerpt import Excerpt, Wanted
+from fewlabel.commands.regression_errors import in_sample_facts
 from fewlabel.commands.run import Run
 from fewlabel.commands.targets import Targets
 from fewlabel.commands.trained import TrainedModel
@@ -147,22 +148,13 @@ def write_answers(
         return rows, replace(tally, renamed=renamed, excerpt=excerpt)
 
     tally = run.write_rows(table.parts.zip(predictions).map(answered), table, kept)
-    facts = _regression_facts(tally, run.notes) if task == "regress" else _class_facts(tally, classes, run.notes)
+    facts = (
+        in_sample_facts(tally.residuals, run.notes) if task == "regress" else _class_facts(tally, classes, run.notes)
+    )
     if tally.unsure:
         run.notes.append(f"The prediction is null for {counted(tally.unsure, 'row')} with confidence below {least:g}.")
     run.notes += renamed_notes(tally.renamed)
     return facts, tally.excerpt
-
-
-def _regression_facts(tally: Tally, notes: list[str]) -> dict[str, Any]:
-    if tally.residuals is None or not tally.residuals.target.count[0]:
-        return {}
-    errors = tally.residuals.measures()
-    notes.append(
-        f"In-sample errors: RMSE {errors['rmse']:.6g}, MAE {errors['mae']:.6g}, R² {errors['r2']:.4f}, "
-        f"SMAPE {errors['smape']:.1%}."
-    )
-    return {"in_sample": errors}
 
 
 def _class_facts(tally: Tally, classes: Classes | None, notes: list[str]) -> dict[str, Any]:

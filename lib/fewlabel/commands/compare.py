@@ -180,7 +180,7 @@ def _finish(
     data, scoring, best = problem.data, standings.scoring, standings.ranked[0]
     tested, values = standings.by_row(best)
     address, table = problem.known.address[tested], standings.entries()
-    facts = {"method": best, "rows": data.rows, "features": data.width, "left_out": examples.left_out}
+    facts = {"method": best, "rows": data.rows, **examples.facts}
     facts |= {"labeled_rows": data.labeled_rows, "scored_rows": len(tested), "splits": len(scoring.tests)}
     facts |= {"resampling": resampling, "measure": standings.measure.name, "table": table}
     facts |= {"comparisons": standings.comparisons(), "converged": not any(f.unconverged for f in found.values())}

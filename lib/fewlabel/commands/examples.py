@@ -79,6 +79,11 @@ class Examples:
         return Examples(table, profiles[_IDS], encoding, settled, {}, unseen)
 
     @property
+    def facts(self) -> dict[str, Any]:
+        """What `report.json` says of the columns."""
+        return {"features": self.encoding.width, "left_out": self.left_out}
+
+    @property
     def notes(self) -> list[str]:
         unseen = some_of(f"{column} ({counted(count, 'row')})" for column, count in self.unseen.items())
         return left_out_notes(self.left_out) + [f"Categories that the model has not seen: {unseen}."] * bool(unseen)

@@ -78,7 +78,7 @@ def finish_fit(
     run: Run, examples: Examples, data: Dataset, fit: Fit, model: TrainedModel, output: OutputOptions, headline: str
 ) -> Result:
     predictions = fit.predictions or fit.model.predict(data)
-    facts = {"method": model.method, "rows": data.rows, "features": data.width, "left_out": examples.left_out}
+    facts = {"method": model.method, "rows": data.rows, **examples.facts}
     if model.task != "cluster":
         facts["labeled_rows"] = data.labeled_rows
     if model.task == "label":

@@ -70,7 +70,7 @@ def _neighbors(data: Any, given: dict[str, Any]) -> Result:
         pairs = run.write_tables(rows)
         count = (queries or reference.table).rows
         facts = {"method": joined.method, "rows": count, "pairs": pairs, "options": search.values()}
-        facts |= {"features": reference.encoding.width, "left_out": reference.left_out}
+        facts |= reference.facts
         if joined.recall is not None:
             facts["recall"] = joined.recall
             run.notes.append(f"Recall, measured on a sample: {joined.recall:.3f}.")

@@ -123,7 +123,7 @@ def _finish(run: Run, examples: Examples, standings: Standings, replays: dict[st
         if entry["method"] in replays:
             own = replays[entry["method"]].track.facts()
             entry |= {name: own[name] for name in ("prequential", "recent", "drifts")}
-    facts = {"method": best, **replays[best].track.facts(), "left_out": examples.left_out, "resampling": "prequential"}
+    facts = {"method": best, **replays[best].track.facts(), **examples.facts, "resampling": "prequential"}
     facts |= {"measure": measure, "table": table, "comparisons": standings.comparisons()}
     overall = facts["prequential"]
     last = (

@@ -29,6 +29,7 @@ from fewlabel.store.models import read_model, write_model
 from fewlabel.store.results import ResultFolder
 from fewlabel.store.written import Written, json_text, write
 from fewlabel.tables.files import InputFile, input_files
+from fewlabel.tables.in_memory import arrow_table
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing, read_files, read_memory
 from fewlabel.tables.table import Spellings, Table, no_spellings
@@ -78,13 +79,7 @@ class Source:
         if isinstance(given, str | os.PathLike):
             location = Location.of(given)
             return Source(str(location), input_files(location, reading.input_format, Location.of(out) if out else None))
-        try:
-            if any(getattr(getattr(given, "index", None), "names", ())):
-                # Arrow drops a pandas index that merely counts, even if it is the user's id.
-                given = pa.Table.from_pandas(given, preserve_index=True)
-            return Source("the table", table=given.to_table() if hasattr(given, "scanner") else pa.table(given))
-        except (TypeError, ValueError, pa.ArrowException) as error:
-            raise InputError(f"The data must be a path, or a table that Arrow can take: {error}") from None
+        return Source("the table", table=arrow_table(given))
 
 
 @dataclass

@@ -24,7 +24,12 @@ def pieces(whole: Stretch, has_header: bool, split: bool) -> list[Piece]:
     notes = (f"Skipped {layout.lines_above} line(s) above the table in {origin}.",) if layout.lines_above else ()
     return [
         Piece(
-            origin, partial(_read, part, layout), frozenset(layout.names), is_speculative=not part.is_whole, notes=notes
+            origin,
+            partial(_read, part, layout),
+            frozenset(layout.names),
+            is_speculative=not part.is_whole,
+            is_semicolon_separated=layout.separator == ";",
+            notes=notes,
         )
         for part in (replace(whole, begins_row=layout.begins_row).split() if split else [whole])
     ]

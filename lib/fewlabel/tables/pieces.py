@@ -20,4 +20,6 @@ class Piece:
     """Whether any other column of text, except ids and labels, may turn out to hold numbers or dates."""
     is_speculative: bool = False
     """Cut from a text file at a guess. If it meets any fault, the file is read again in one piece."""
+    is_semicolon_separated: bool = False
+    """As spreadsheets write where the decimal mark is a comma."""
     notes: tuple[str, ...] = ()

@@ -2,9 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice, pairwise
 
 import numpy as np
@@ -13,22 +11,20 @@ import pyarrow as pa
 from fewlabel.blocks import Blocks, Engine
 from fewlabel.blocks.scratch import Scratch
 from fewlabel.errors import InputError
-from fewlabel.tables import delimited, json_lines, libsvm, parquet
 from fewlabel.tables.assembly import StoredBlock, assemble
 from fewlabel.tables.cells import Evidence
 from fewlabel.tables.files import InputFile
+from fewlabel.tables.formats import pieces_of, reading_from
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.pieces import Piece
 from fewlabel.tables.plain_columns import plain_columns
 from fewlabel.tables.table import Table, loosely
-from fewlabel.tables.text_files import Stretch
 
 MOST_BLOCK_BYTES = 16 << 20
 _LEAST_BLOCK_BYTES = 1 << 20
 _MOST_BLOCK_ROWS = 131_072
 _BLOCKS_WANTED = 8
 _MOST_NOTES = 3
-_TEXT_READERS = {"csv": delimited.pieces, "jsonl": json_lines.pieces, "libsvm": libsvm.pieces}
 
 
 @dataclass(frozen=True)
@@ -50,10 +46,10 @@ class Typing:
 
 def read_files(engine: Engine, name: str, files: Sequence[InputFile], options: ReadOptions, typing: Typing) -> Table:
     block_bytes = _block_bytes(sum(file.size for file in files))
-    pieces = [_pieces(file, options, split=True) for file in files]
+    pieces = [pieces_of(file, options, split=True) for file in files]
     stored = _unpacked(engine, "read the input", pieces, block_bytes, typing)
     if failed := [number for number, blocks in enumerate(stored) if blocks is None]:
-        whole = [_pieces(files[number], options, split=False) for number in failed]
+        whole = [pieces_of(files[number], options, split=False) for number in failed]
         for number, blocks in zip(
             failed, _unpacked(engine, "read files whole", whole, block_bytes, typing), strict=True
         ):
@@ -73,7 +69,7 @@ def _unpacked(
     def unpack(number: int) -> list[StoredBlock] | None:
         piece = shared.value[number]
         try:
-            with _reading(piece.origin):
+            with reading_from(piece.origin):
                 blocks = store_blocks(scratch, f"{group}/{number}", piece.origin, piece.read(), block_bytes)
                 return [replace(block, evidence=_evidence(table, piece, typing)) for block, table in blocks]
         except InputError:
@@ -89,37 +85,6 @@ def _unpacked(
 def read_memory(engine: Engine, table: pa.Table, name: str = "the table") -> Table:
     blocks = store_blocks(engine.scratch, engine.new_group(), name, [table], _block_bytes(table.nbytes))
     return assemble(engine, name, [block for block, _ in blocks], ReadOptions())
-
-
-@contextmanager
-def _reading(origin: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
-        # Arrow reports damaged data as an I/O error that has no number. A full disk is no fault of the input.
-        if getattr(error, "errno", None) and not isinstance(error, PermissionError):
-            raise
-        cause = str(error).splitlines()[0].rstrip(".")
-        raise InputError(f"{origin} cannot be read: {cause}. Check that it is whole and readable.") from None
-
-
-def _pieces(file: InputFile, options: ReadOptions, split: bool) -> list[Piece]:
-    def with_partition(piece: Piece) -> Iterator[pa.Table]:
-        for table in piece.read():
-            for column, value in file.partition.items():
-                if column not in table.column_names:
-                    table = table.append_column(column, pa.repeat(pa.scalar(value, pa.string()), len(table)))
-            yield table
-
-    with _reading(str(file.location)):
-        if file.format == "parquet":
-            pieces = parquet.pieces(file)
-        else:
-            pieces = _TEXT_READERS[file.format](Stretch(file, options.encoding), options.header, split)
-    return [
-        replace(piece, read=partial(with_partition, piece), untyped=piece.untyped.union(file.partition))
-        for piece in pieces
-    ]
 
 
 def _block_bytes(input_bytes: int) -> int:
