@@ -1,7 +1,8 @@
 """From a file, folder or glob to the files that make up a table."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
@@ -9,6 +10,10 @@ from pyarrow.fs import FileInfo
 
 from fewlabel.errors import InputError, NoRows, listed
 from fewlabel.storage import Location
+from fewlabel.tables import lakes
+from fewlabel.tables.input_file import InputFile, natural_order, suffixes
+
+__all__ = ["InputFile", "glob_root", "input_files"]
 
 _FORMATS = {
     **dict.fromkeys(("parquet", "parq", "pq"), "parquet"),
@@ -16,55 +21,24 @@ _FORMATS = {
     **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
     **dict.fromkeys(("libsvm", "svm", "svmlight"), "libsvm"),
 }
-_COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4)$")
 _WILDCARD = re.compile(r"[*?[]")
+_HIDDEN = re.compile(r"(^|/)(\.|_[^/=]*(/|$))")
+_HALF_WRITTEN = re.compile(r"(^|/)~\$[^/]*$|\.(_COPYING_|tmp|temp|part|partial|filepart|crdownload)$", re.IGNORECASE)
 _RESULT_PARTS = ("rows/", "model/", "report.", "label_next")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-@dataclass(frozen=True)
-class InputFile:
-    location: Location
-    format: str
-    size: int
-    modified: int | None
-    partition: dict[str, str | None]
-    """The columns that Hive-style folders such as `year=2024` give to every row of the file."""
-    note: str | None = None
-    """What the summary should say of the folder that holds it."""
-
-    @property
-    def extension(self) -> str:
-        return _extension(self.location.name)
-
-    @property
-    def is_compressed(self) -> bool:
-        return bool(_COMPRESSED.search(self.location.name))
-
-
 def input_files(source: Location, format: str | None, skip: Location | None = None) -> list[InputFile]:
-    """The files in name order. Hidden ones, as Spark and Hive leave them, and any under `skip` are passed over."""
-    if source.exists() and not source.is_folder():
-        found = {source.name: source.info()}
-        root, named = source.parent, True
+    """The files in name order, then the live files of any lake tables. Those under `skip` are passed over."""
+    if not (info := source.info()).is_file:
+        files = _below(source, format, skip)
+    elif source.name.endswith(".metadata.json") and source.parent.name == "metadata":
+        files = lakes.live_files(source, "Iceberg")
     else:
-        root, found = _below(source)
-        named = False
-    if skip is not None and skip.uri.startswith(root.uri + "/") and not named:
-        found = {name: info for name, info in found.items() if not (root / name).uri.startswith(skip.uri + "/")}
-    found = {name: info for name, info in found.items() if info.size}
-    passed_over = []
-    if format is None and any(_extension(name) in _FORMATS for name in found):
-        # Beside data files, a README or a picture is no part of the table; Hive's files have no extension at all.
-        passed_over = sorted(name for name in found if _extension(name) not in ("", *_FORMATS))
-        found = {name: info for name, info in found.items() if _extension(name) in ("", *_FORMATS)}
-    note = f"Passed over in {source}, for their extension: {listed(passed_over, 4)}." if passed_over else None
-    if not found:
+        files = [InputFile(source, format or _format(source), info.size, info.mtime_ns, {})] if info.size else []
+    if not files:
         raise NoRows(f"{source} is empty. Give a file, folder or glob that holds rows.")
-    return [
-        InputFile(root / name, format or _format(root / name), info.size, info.mtime_ns, _partition(name), note)
-        for name, info in sorted(found.items(), key=lambda item: _natural_order(item[0]))
-    ]
+    return files
 
 
 def glob_root(source: Location) -> tuple[Location, list[str]]:
@@ -75,26 +49,72 @@ def glob_root(source: Location) -> tuple[Location, list[str]]:
     return root, pattern
 
 
-def _below(source: Location) -> tuple[Location, dict[str, FileInfo]]:
+def _below(source: Location, format: str | None, skip: Location | None) -> list[InputFile]:
     root, pattern = glob_root(source)
-    found = {}
     below = root.files() if root.is_folder() else {}
     # An earlier result is no part of the table beside it, unless the glob asks for it.
-    results = tuple(
+    unwanted = tuple(
         name.removesuffix("_manifest.json") + part
         for name in below
         if name.rpartition("/")[2] == "_manifest.json"
         for part in _RESULT_PARTS
         if not any(step.startswith(part.rstrip("/.")) for step in pattern)
     )
-    for name, info in below.items():
-        steps = name.split("/")
-        hidden = any(step.startswith(".") or (step.startswith("_") and "=" not in step) for step in steps)
-        if not hidden and not name.startswith(results) and _matches(steps, pattern):
-            found[name] = info
+    if skip is not None and (inside := _relative(skip, root)):
+        unwanted += (inside + "/",)
+    found = {
+        name: info
+        for name, info in below.items()
+        if not (_HIDDEN.search(name) or _HALF_WRITTEN.search(name) or name.startswith(unwanted))
+        if _matches(name.split("/"), pattern)
+    }
     if not found and not source.exists():
         raise NoRows(f"{source} {'matches no file' if pattern else 'does not exist'}. Check the path.")
-    return root, found
+    if around := lakes.table_around(root):
+        return [file for file in lakes.live_files(*around) if _is_chosen(file, root, pattern)]
+    tables = lakes.tables_among(below)
+    live = list(_live_files(root, pattern, tables, found))
+    starts, taken = tuple(tables), {_relative(file.location, root) for file in live}
+    plain = {name: info for name, info in found.items() if not name.startswith(starts) and name not in taken}
+    return [*_plain_files(source, root, plain, format), *live]
+
+
+def _live_files(
+    root: Location, pattern: list[str], tables: Mapping[str, str], found: Mapping[str, FileInfo]
+) -> Iterator[InputFile]:
+    for start in sorted(tables, key=natural_order):
+        is_whole = _matches(start.split("/")[:-1], pattern)
+        if any(name.startswith(start) for name in found) or (is_whole and not start):
+            for file in lakes.live_files(root / start.rstrip("/") if start else root, tables[start]):
+                if is_whole or _is_chosen(file, root, pattern):
+                    yield replace(file, partition=_partition(start))
+
+
+def _is_chosen(file: InputFile, root: Location, pattern: list[str]) -> bool:
+    name = _relative(file.location, root)
+    return name is not None and _matches(name.split("/"), pattern)
+
+
+def _relative(inner: Location, root: Location) -> str | None:
+    start = (root / "").uri
+    return inner.uri.removeprefix(start) if inner.uri.startswith(start) else None
+
+
+def _plain_files(
+    source: Location, root: Location, found: Mapping[str, FileInfo], format: str | None
+) -> list[InputFile]:
+    extensions = {name: suffixes(name)[0] for name in sorted(found, key=natural_order) if found[name].size}
+    passed_over = []
+    if format is None and not _FORMATS.keys().isdisjoint(extensions.values()):
+        # Beside data files, a README or a picture is no part of the table; Hive's files have no extension at all.
+        passed_over = [name for name, extension in extensions.items() if extension and extension not in _FORMATS]
+    note = f"Passed over in {source}, for their extension: {listed(passed_over, 4)}." if passed_over else None
+    for name in passed_over:
+        del extensions[name]
+    return [
+        InputFile(root / name, format or _format(root / name), info.size, info.mtime_ns, _partition(name), note)
+        for name, info in ((name, found[name]) for name in extensions)
+    ]
 
 
 def _matches(steps: list[str], pattern: list[str]) -> bool:
@@ -106,18 +126,8 @@ def _matches(steps: list[str], pattern: list[str]) -> bool:
     return fnmatchcase(steps[0], pattern[0]) and _matches(steps[1:], pattern[1:])
 
 
-def _natural_order(name: str) -> list[str]:
-    """Puts part-2 before part-10."""
-    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name]
-
-
-def _extension(name: str) -> str:
-    stem, _, extension = _COMPRESSED.sub("", name.rpartition("/")[2]).rpartition(".")
-    return extension.lower() if stem else ""
-
-
 def _format(file: Location) -> str:
-    extension = _extension(file.name)
+    extension = suffixes(file.name)[0]
     if extension in _FORMATS:
         return _FORMATS[extension]
     with file.stream() as stream:

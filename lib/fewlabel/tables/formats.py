@@ -23,7 +23,7 @@ def reading_from(origin: str) -> Iterator[None]:
         yield
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         # Arrow reports damaged data as an I/O error that has no number. A full disk is no fault of the input.
-        if getattr(error, "errno", None) and not isinstance(error, PermissionError):
+        if getattr(error, "errno", None) and not isinstance(error, PermissionError | FileNotFoundError):
             raise
         cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(f"{origin} cannot be read: {cause}. Check that it is whole and readable.") from None
@@ -38,7 +38,9 @@ def pieces_of(file: InputFile, options: ReadOptions, split: bool) -> list[Piece]
             yield table
 
     with reading_from(str(file.location)):
-        if file.format == "parquet":
+        if file.lake:
+            pieces = file.lake.pieces(file)
+        elif file.format == "parquet":
             pieces = parquet.pieces(file)
         else:
             pieces = _TEXT_READERS[file.format](Stretch(file, options.encoding), options.header, split)

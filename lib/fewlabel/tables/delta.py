@@ -1,0 +1,114 @@
+"""Reading Delta tables. `deltalake` replays the log on the driver, and tasks read the files that it names."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import partial
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from fewlabel.blocks import Array
+from fewlabel.errors import InputError
+from fewlabel.storage import Location
+from fewlabel.tables import parquet
+from fewlabel.tables.input_file import InputFile, LiveRows, Snapshot, natural_order
+from fewlabel.tables.pieces import Piece
+
+_KNOWN_FEATURES = {
+    *("columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"),
+    *("typeWidening", "typeWidening-preview", "variantType", "variantType-preview"),
+}
+
+
+def live_files(folder: Location) -> list[InputFile]:
+    from deltalake import DeltaTable
+    from deltalake.exceptions import DeltaError
+
+    # Arrow takes a plain HTTP endpoint as given, and deltalake only when told to.
+    storage = {"allow_http": "true"} if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http:") else None
+    try:
+        table = DeltaTable(folder.uri.replace("s3n://", "s3://"), storage_options=storage)
+        if unknown := sorted(set(table.protocol().reader_features or ()) - _KNOWN_FEATURES):
+            raise DeltaError(f"it needs the reader feature {unknown[0]}")
+        schema = pa.schema(table.schema().to_arrow())
+        mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none")
+        added = pa.table(table.get_add_actions())
+        deleted = {
+            unquote(row["filepath"][0].as_py()): np.flatnonzero(~np.asarray(row["selection_vector"][0].values))
+            for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors())
+            for row in (batch.slice(at, 1) for at in range(len(batch)))
+        }
+    except (DeltaError, OSError, pa.ArrowException) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InputError(f"The Delta table {folder} cannot be read: {cause}. Export it as Parquet.") from None
+
+    snapshot = Snapshot("Delta", folder, table.version())
+    committed = (folder / f"_delta_log/{snapshot.version:020}.json").info().mtime_ns or 0
+    partitions = pa.Table.from_struct_array(added["partition"]) if "partition" in added.column_names else pa.table({})
+    files = []
+    for at, add in enumerate(added.select(["path", "size_bytes", "modification_time"]).to_pylist()):
+        path = unquote(add["path"])
+        is_absolute = path.startswith(("/", "file:")) or "://" in path
+        location = Location.of(add["path"] if path.startswith("file:") else path) if is_absolute else folder / path
+        partition = {name: partitions[name][at] for name in partitions.column_names}
+        dead = deleted.pop(path if is_absolute else unquote(table.table_uri).rstrip("/") + "/" + path, np.arange(0))
+        rows = LiveRows(snapshot, partial(_pieces, schema, mapping, partition, dead), add["modification_time"] * 10**6)
+        # Object stores keep times to the second, in which several commits fit.
+        files.append(InputFile(location, "parquet", add["size_bytes"], committed + snapshot.version, {}, lake=rows))
+    if deleted:
+        raise InputError(f"The Delta table {folder} has deletion vectors for unknown files, such as {min(deleted)}.")
+    return sorted(files, key=lambda file: (file.lake and file.lake.written, natural_order(file.location.uri)))
+
+
+def _pieces(
+    schema: pa.Schema, mapping: str, partition: Mapping[str, pa.Scalar], deleted: Array, file: InputFile
+) -> list[Piece]:
+    def read(first_row: int, row_groups: list[int] | None) -> Iterator[pa.Table]:
+        for stored in parquet.tables(file, row_groups):
+            rows = pa.Table.from_struct_array(
+                _projected(stored.to_struct_array().combine_chunks(), pa.struct(schema), mapping)
+            )
+            for name, value in partition.items():
+                rows = rows.set_column(schema.get_field_index(name), name, pa.repeat(value, len(rows)))
+            start, end = np.searchsorted(deleted, [first_row, first_row + len(rows)])
+            is_live = np.ones(len(rows), bool)
+            is_live[deleted[start:end] - first_row] = False
+            first_row += len(rows)
+            yield rows.filter(is_live) if end > start else rows
+
+    return [Piece(str(file.location), partial(read, *run)) for run in parquet.runs_of_row_groups(file)]
+
+
+def _projected(stored: pa.Array, kind: pa.DataType, mapping: str) -> pa.Array:
+    """Under the names and types that the table has now. A field that was added later is a gap."""
+    if pa.types.is_struct(kind):
+        places = {_stored_key(field, mapping): place for place, field in enumerate(stored.type)}
+        if None in places:
+            raise pa.ArrowInvalid("its columns lack the field ids by which the Delta table knows them")
+        fields = [
+            pa.nulls(len(stored), field.type)
+            if (place := places.get(_table_key(field, mapping))) is None
+            else _projected(stored.field(place), field.type, mapping)
+            for field in kind
+        ]
+        return pa.StructArray.from_arrays(fields, [field.name for field in kind], mask=stored.is_null())
+    if pa.types.is_map(kind):
+        keys, items = _projected(stored.keys, kind.key_type, mapping), _projected(stored.items, kind.item_type, mapping)
+        return pa.MapArray.from_arrays(stored.offsets, keys, items, mask=stored.is_null())
+    if pa.types.is_list(kind) and pa.types.is_nested(kind.value_type):
+        values = _projected(stored.values, kind.value_type, mapping)
+        return pa.ListArray.from_arrays(stored.offsets.cast(pa.int32()), values, mask=stored.is_null())
+    return stored.cast(kind, safe=not pa.types.is_timestamp(kind))
+
+
+def _stored_key(field: pa.Field, mapping: str) -> bytes | None:
+    key: bytes | None = (
+        (field.metadata or {}).get(b"PARQUET:field_id") if mapping == "id" else field.name.lower().encode()
+    )
+    return key
+
+
+def _table_key(field: pa.Field, mapping: str) -> bytes:
+    keys = {"id": b"delta.columnMapping.id", "name": b"delta.columnMapping.physicalName"}
+    return str((field.metadata or {}).get(keys.get(mapping), field.name.encode()), "utf-8").lower().encode()
