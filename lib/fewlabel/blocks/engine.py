@@ -35,14 +35,14 @@ class JobRecord:
 
 @dataclass(frozen=True)
 class Shared(Generic[S]):
-    """A handle on side data. Tasks carry the handle, and each worker fetches the value."""
+    """A handle on side data. Tasks carry the handle, and each worker fetches the value once: never change it."""
 
     scratch: Scratch
     group: str
 
     @property
     def value(self) -> S:
-        value: S = self.scratch.get(self.group, 0)
+        value: S = self.scratch.shared(self.group)
         return value
 
     def release(self) -> None:
@@ -91,6 +91,7 @@ class Engine(ABC):
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.scratch.close()
         self.close()
 
     def new_group(self) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fewlabel.blocks import serialization
+from fewlabel.blocks import serialization, side_data
 from fewlabel.storage import Location
 
 _UPLOAD_BYTES = 8 << 20
@@ -35,6 +35,13 @@ class Scratch(ABC):
 
     @abstractmethod
     def drop(self, group: str) -> None: ...
+
+    def shared(self, group: str) -> Any:
+        """A group's only value, which a process fetches once for all its tasks."""
+        return self.get(group, 0)
+
+    def close(self) -> None:  # noqa: B027
+        """Free what this process has fetched. The values stay."""
 
     def within_reach(self, file: Location) -> Location:
         """An input file, or a copy of it, where tasks can read it."""
@@ -77,14 +84,24 @@ class FolderScratch(Scratch):
                 file.write(piece)
 
     def get(self, group: str, key: int) -> Any:
-        file = self._file(group, key)
-        return serialization.loads(file.mapped() if file.is_local else _copies.content(self.run, file))
+        return serialization.loads(self._content(self._file(group, key)))
+
+    def shared(self, group: str) -> Any:
+        file = self._file(group, 0)
+        return side_data.cache.value(self.run, file, lambda: self._content(file), serialization.loads)
+
+    def _content(self, file: Location) -> pa.Buffer:
+        return file.mapped() if file.is_local else _copies.content(self.run, file)
 
     def has(self, group: str, key: int) -> bool:
         return self._file(group, key).exists()
 
     def drop(self, group: str) -> None:
+        side_data.cache.forget(self.run, self._file(group, 0))
         (self.folder / group).remove()
+
+    def close(self) -> None:
+        side_data.cache.forget(self.run)
 
     def within_reach(self, file: Location) -> Location:
         if self.folder.is_local or not file.is_local:
