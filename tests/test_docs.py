@@ -1,67 +1,69 @@
-"""The manual is true: its examples print what it shows, its links lead somewhere, and its reference is current."""
+"""The manual is true: its examples print what it shows, its links lead somewhere, and its reference is current.
+
+The released manual's examples still run, too.
+"""
 
 import re
 import runpy
-import shlex
 import shutil
-import subprocess
-import sys
 
 import pytest
 
+from support import released
+from support.manual import OUR_COMMAND, examples, needs_java, outputs, pages
 from support.tables import ROOT, SAMPLES
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OUR_COMMAND = r"(?:fewlabel|\./spark-submit\.sh|python -m fewlabel_mr\.\w+) .*"
-
-
-def blocks(page, languages):
-    found = re.findall(rf"^```({languages})\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    return [(language, code if language == "python" else code.replace("\\\n", "")) for language, code in found]
-
-
-def examples(page):
-    """A `text` block is what the Python before it prints."""
-    return blocks(page, "python|console|text") if blocks(page, "python|console") else []
+PAGES = pages(ROOT)
 
 
 def case(page):
-    starts_spark = r"import.*Spark|spark-submit|--engine spark|fewlabel stream(?!.*--engine local)"
-    needs_java = any(re.search(starts_spark, code) for _, code in examples(page))
-    return pytest.param(page, id=page.name, marks=[pytest.mark.jvm] if needs_java else [])
+    return pytest.param(page, id=page.name, marks=[pytest.mark.jvm] if needs_java(examples(page)) else [])
 
 
-def output_of(command, run):
-    program, *arguments = shlex.split(command, comments=True)
-    if program == "python":
-        return subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
-    # The script itself runs in test_ways_in.py. Here the tests' own session saves starting a JVM.
-    status, output, errors = run(*arguments, *(["--engine", "spark"] if program == "./spark-submit.sh" else []))
-    assert status == 0, errors
-    return output
+def code_of(page):
+    return [code for _, code, _ in examples(page) if code]
 
 
-def assert_shows(shown, output):
-    lines = [line for line in shown.splitlines() if line.strip() != "..."]
-    assert [line for line in output.splitlines() if line in lines] == lines, output
+def released_pages():
+    """Less those whose examples today's page begins with, which have then been run."""
+    if not released.is_in_history():
+        return [None]
+    root = released.source()
+    return [
+        case(page)
+        for page in pages(root)
+        if (code := code_of(page))
+        and not ((today := ROOT / page.relative_to(root)).exists() and code_of(today)[: len(code)] == code)
+    ]
+
+
+@pytest.fixture
+def followed(run, request, capsys, tmp_path, monkeypatch):
+    """Follows a page beside a copy of the samples. Gives what it shows of each step, and what that step printed."""
+
+    def followed(page, samples):
+        if request.node.get_closest_marker("jvm"):
+            request.getfixturevalue("spark")
+        shutil.copytree(samples, tmp_path / "data")
+        monkeypatch.chdir(tmp_path)
+        steps = examples(page)
+        return [(shown, output) for (*_, shown), output in zip(steps, outputs(steps, run, capsys), strict=True)]
+
+    return followed
 
 
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if examples(page)])
-def test_the_examples_run_and_print_what_is_shown(page, run, request, capsys, tmp_path, monkeypatch):
-    if request.node.get_closest_marker("jvm"):
-        request.getfixturevalue("spark")
-    shutil.copytree(SAMPLES, tmp_path / "data")
-    monkeypatch.chdir(tmp_path)
-    names, printed = {"__name__": "__main__"}, ""
-    for language, code in examples(page):
-        if language == "python":
-            exec(code, names)
-            printed = capsys.readouterr().out
-        elif language == "text":
-            assert_shows(code, printed)
-        else:
-            for command, shown in re.findall(rf"^\$ ({OUR_COMMAND})\n((?:[^$].*\n)*)", code, re.MULTILINE):
-                assert_shows(shown, output_of(command, run))
+def test_the_examples_run_and_print_what_is_shown(page, followed):
+    for shown, output in followed(page, SAMPLES):
+        lines = [line for line in shown.splitlines() if line.strip() != "..."]
+        assert [line for line in output.splitlines() if line in lines] == lines, output
+
+
+@pytest.mark.parametrize("page", released_pages())
+def test_the_released_examples_still_run(page, followed):
+    """Wording and figures may have changed, but what printed something still does."""
+    samples = released.source() / "data"
+    assert [shown for shown, output in followed(page, samples) if shown.strip() and not output] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
