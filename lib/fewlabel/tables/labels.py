@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from shlex import quote
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +14,9 @@ from fewlabel.errors import InputError, listed
 from fewlabel.features.categories import spelled, without_point_zero
 from fewlabel.features.part import Part
 from fewlabel.storable import storable
+from fewlabel.tables.label_spellings import NULL_MARKERS, as_read, doubtful_class, may_mean_no_label
 
 MOST_CLASSES = 10_000
-
-_LIKE_NO_LABEL = {"-1", "-1.0", "?", "-", "na", "n/a", "null", "none", "unknown", "unlabeled", "unlabelled"}
 
 
 @storable("classes")
@@ -55,55 +55,75 @@ class LabelSource:
 
     def names_in(self, values: pa.Array) -> pa.Array:
         """Labels as text; null for no label."""
-        names = spelled(values)
-        blank = pc.is_in(names, pa.array(["", "nan", "NaN", "NAN"]))
+        names = self._written(values)
+        return pc.if_else(self.are_null_markers(names), None, names)
+
+    def _written(self, values: pa.Array) -> pa.Array:
+        """With null markers still in place, since a model may have one as a class."""
+        marks = {"", "nan", "NaN", "NAN"}
         if self.unlabeled is not None:
-            marks = {self.unlabeled.strip(), re.sub(r"^(-?\d+)\.0*$", r"\1", self.unlabeled.strip())}
+            mark = as_read(pa.array([self.unlabeled.strip()]))[0].as_py()
+            marks |= {mark, re.sub(r"^(-?\d+)\.0*$", r"\1", mark)}
             marks |= {f"{mark}.0" for mark in marks if re.fullmatch(r"-?\d+", mark)}
-            blank = pc.or_(blank, pc.is_in(names, pa.array(marks)))
-        return pc.if_else(blank, None, names)
+        names = spelled(values)
+        return pc.if_else(pc.is_in(as_read(names), pa.array(marks)), None, names)
+
+    def are_null_markers(self, names: pa.Array) -> pa.Array:
+        """`--unlabeled ''` says that only a blank is no label."""
+        return pc.is_in(as_read(names), NULL_MARKERS[:0] if self.unlabeled == "" else NULL_MARKERS)
 
     def names(self, part: Part) -> pa.Array:
         own = pa.nulls(len(part), pa.string())
         if self.column in part.table.column_names:
             if pa.types.is_nested(part.table[self.column].type):
                 raise part.error(0, self.column, "a label must be a single value, not a list or a structure.")
-            own = self.names_in(part.column(self.column))
+            own = self._written(part.column(self.column))
         if self.extra is None:
             return own
         extra = self.extra.value
         added = extra.take(pc.index_in(part.ids, extra["id"].combine_chunks()))
         names = added["name"].combine_chunks()
+        own = pc.if_else(pc.and_(self.are_null_markers(own), names.is_valid()), None, own)
         if (at := pc.index(pc.not_equal(self.folded(own), self.folded(names)), True).as_py()) >= 0:
             problem = f"the label is {own[at].as_py()!r}, but {added['origin'][at]} gives {names[at].as_py()!r}."
-            raise part.error(at, self.column, f"{problem} Correct one of them.")
+            marks = [name for name in (own[at].as_py(), names[at].as_py()) if may_mean_no_label(name)]
+            otherwise = f", or if {marks[0]!r} means no label, give --unlabeled {quote(marks[0])}" if marks else ""
+            raise part.error(at, self.column, f"{problem} Correct one of them{otherwise}.")
         return pc.coalesce(own, names)
 
     def folded(self, names: pa.Array) -> pa.Array:
         """One spelling for all names of a class."""
+        names = as_read(names)
         return without_point_zero(pc.utf8_lower(names) if self.fold_case else names)
 
     def numbers(self, part: Part, classes: Classes) -> Array:
-        known = self.folded(pa.array(classes.names, pa.string()))
-        numbers: Array = pc.index_in(self.folded(self.names(part)), known).fill_null(UNLABELED).to_numpy()
+        numbers: Array = self.positions(self.names(part), classes.names).fill_null(UNLABELED).to_numpy()
         return numbers
+
+    def positions(self, names: pa.Array, classes: tuple[str, ...]) -> pa.Array:
+        """Each name's class. The very spelling comes first, since a model may hold two that fold to one."""
+        known, distinct = pa.array(classes, pa.string()), names.unique()
+        alike = pc.index_in(self.folded(distinct), self.folded(known))
+        found = pc.coalesce(pc.index_in(distinct, known), pc.if_else(self.are_null_markers(distinct), None, alike))
+        return found.take(pc.index_in(names, distinct))
 
 
 @dataclass(frozen=True)
 class LabelProfile:
     counts: Counter[str]
     extra_found: int
+    rows: int
 
     @staticmethod
     def of(part: Part, source: LabelSource) -> "LabelProfile":
         found = source.names(part).drop_null().value_counts()[: MOST_CLASSES + 1]
         counts = Counter(dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)))
         extra_found = pc.is_in(part.ids, source.extra.value["id"].combine_chunks()).true_count if source.extra else 0
-        return LabelProfile(counts, extra_found)
+        return LabelProfile(counts, extra_found, len(part))
 
     def merge(self, other: "LabelProfile") -> "LabelProfile":
         counts = self.counts if len(self.counts) > MOST_CLASSES else self.counts + other.counts
-        return LabelProfile(counts, self.extra_found + other.extra_found)
+        return LabelProfile(counts, self.extra_found + other.extra_found, self.rows + other.rows)
 
     def classes(
         self, source: LabelSource, kind: pa.DataType, keep_case: bool, known: Classes | None = None
@@ -115,34 +135,57 @@ class LabelProfile:
                 "To predict a quantity, use `regress`."
             )
         old = known.names if known else ()
-        seen = list(dict.fromkeys([*old, *sorted(self.counts, key=lambda name: (-self.counts[name], name))]))
-        spelling: dict[str, str] = {}
-        counts: Counter[str] = Counter()
-        for name, identity in zip(seen, source.folded(pa.array(seen, pa.string())).to_pylist(), strict=True):
-            counts[spelling.setdefault(identity, name)] += self.counts[name]
-        by_lower_case = defaultdict(list)
-        for name in counts:
-            by_lower_case[name.lower()].append(name)
-        for alike in by_lower_case.values():
-            if len(alike) > 1 and not keep_case and not set(alike) <= set(old):
-                raise InputError(
-                    f"Column {source.column!r} has the labels {listed(alike)}, which differ only in letter case. "
-                    "Give --label-case fold if they are one class, or --label-case keep if not."
-                )
+        counts = self._counts_by_class(source, old)
+        if not keep_case:
+            _refuse_mixed_case(source.column, list(counts), old)
+        if source.unlabeled is None:
+            self._question_doubtful_class(source.column, counts, old)
         new = Classes.of(tuple(name for name in counts if name not in old), known.type if known else kind)
         names = (*old, *(new.names[at] for at in pc.sort_indices(new.values).to_pylist()))
         return Classes.of(names, known.type if known else kind), tuple(counts.get(name, 0) for name in names)
 
+    def _counts_by_class(self, source: LabelSource, old: tuple[str, ...]) -> Counter[str]:
+        """A new class goes by its commonest spelling."""
+        seen = pa.array(sorted(self.counts, key=lambda name: (-self.counts[name], name)), pa.string())
+        found = seen, source.positions(seen, old), source.folded(seen), source.are_null_markers(seen)
+        spelling: dict[str, str] = {}
+        counts = Counter(dict.fromkeys(old, 0))
+        for name, at, identity, is_marker in zip(*(each.to_pylist() for each in found), strict=True):
+            if at is not None:
+                counts[old[at]] += self.counts[name]
+            elif not is_marker:
+                counts[spelling.setdefault(identity, name)] += self.counts[name]
+        return counts
+
+    def _question_doubtful_class(self, column: str, counts: Counter[str], old: tuple[str, ...]) -> None:
+        name = doubtful_class(counts, self.rows)
+        # A stream may have met the name before it had the two other classes that raise the doubt.
+        if name is not None and (name not in old or len(old) <= 2 < len(counts)):
+            raise InputError(
+                f"Column {column!r}: {counts[name]:,} of {counts.total():,} labels are {name!r}. If that means no "
+                f"label, give --unlabeled {quote(name)}; if it is a class, give --unlabeled ''."
+            )
+
     def check_can_learn(self, source: LabelSource, classes: Classes, table_name: str, rows: int) -> None:
         where = f"{table_name}, column {source.column!r}"
+        seen = pa.array(list(self.counts), pa.string())
+        markers = seen.filter(source.are_null_markers(seen)).to_pylist()
+        aside = f" Cells of {listed(markers)} are no labels, unless you give --unlabeled ''." if markers else ""
         if not classes.names:
-            raise InputError(f"{where}: no row has a label. Label a few rows of each class.")
+            raise InputError(f"{where}: no row has a label. Label a few rows of each class.{aside}")
         if len(classes.names) == 1:
-            raise InputError(f"{where}: the only class is {classes.names[0]!r}. Label rows of at least two classes.")
-        name, count = self.counts.most_common(1)[0]
-        no_blanks = self.counts.total() == rows and source.unlabeled is None
-        if no_blanks and len(classes.names) > 2 and count > rows / 2 and name.lower() in _LIKE_NO_LABEL:
             raise InputError(
-                f"{where}: no label is blank, and {count:,} of {rows:,} are {name!r}. If that means no label, give "
-                f"--unlabeled {name}; if it is a class, give --unlabeled ''."
+                f"{where}: the only class is {classes.names[0]!r}. Label rows of at least two classes.{aside}"
+            )
+
+
+def _refuse_mixed_case(column: str, names: list[str], old: tuple[str, ...]) -> None:
+    by_lower_case = defaultdict(list)
+    for name, plain in zip(names, as_read(pa.array(names, pa.string())).to_pylist(), strict=True):
+        by_lower_case[plain.lower()].append(name)
+    for alike in by_lower_case.values():
+        if len(alike) > 1 and not set(alike) <= set(old):
+            raise InputError(
+                f"Column {column!r} has the labels {listed(alike)}, which differ only in letter case. "
+                "Give --label-case fold if they are one class, or --label-case keep if not."
             )
