@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fewlabel.blocks import Blocks
+from fewlabel.blocks import Blocks, Dataset
 from fewlabel.commands.catalog import Command, refuse_unknown
 from fewlabel.commands.columns import FeatureOptions
 from fewlabel.commands.examples import Examples, reads_text
 from fewlabel.commands.result import Result
-from fewlabel.commands.run import RunOptions, running
-from fewlabel.commands.targets import Targets
+from fewlabel.commands.run import Run, RunOptions, running
+from fewlabel.commands.targets import Count, Targets
+from fewlabel.features.encoding import Encoding
 from fewlabel.features.part import Part
 from fewlabel.neighbors import Joined, Neighbors, Search
+from fewlabel.neighbors.dominance import RowSample, dominant_columns, samples_under
 from fewlabel.options import Options, option
 from fewlabel.report.summary import counted
 from fewlabel.tables.ids import ids_at
@@ -30,9 +32,24 @@ class QueriesOption(Options):
     queries: str | None = option(None, "find neighbours for this table's rows, not the input's own", metavar="INPUT")
 
 
+@dataclass(frozen=True)
+class Searched:
+    reference: Dataset
+    joined: Joined
+
+
+@dataclass(frozen=True)
+class _Written:
+    pairs: Count
+    sample: RowSample
+
+    def merge(self, other: "_Written") -> "_Written":
+        return _Written(self.pairs.merge(other.pairs), self.sample.merge(other.sample))
+
+
 def neighbor_rows(
     search: Search, reference: Examples, queries: Table | None, seed: int
-) -> tuple[Blocks[pa.Table], Joined]:
+) -> tuple[Blocks[pa.Table], Searched]:
     """`id`, `neighbor`, `rank` and `distance`."""
     # With addresses in id order, the join's ties go to the smaller id.
     reference, ordered = reference.by_id()
@@ -40,7 +57,8 @@ def neighbor_rows(
     if queries is not None:
         asked = Examples.encoded(queries, reference.encoding, Targets())
         asked.refuse_repeated_ids()
-    joined = search.join(reference.dataset(seed), asked.dataset(seed) if asked else None)
+    data = reference.dataset(seed)
+    joined = search.join(data, asked.dataset(seed) if asked else None)
     reference.table.parts.engine.phase = "write"
     neighbor_ids = ids_at(ordered, joined.blocks.map(lambda found: found.neighbor.ravel()))
 
@@ -50,7 +68,26 @@ def neighbor_rows(
         id, rank = part.ids.take(np.repeat(np.arange(rows), k)), np.tile(np.arange(1, k + 1, dtype=np.int32), rows)
         return pa.table({"id": id, "neighbor": neighbor, "rank": rank, "distance": found.distance.ravel()})
 
-    return (asked or reference).table.parts.zip(joined.blocks).zip(neighbor_ids).map(rows_of), joined
+    return (asked or reference).table.parts.zip(joined.blocks).zip(neighbor_ids).map(rows_of), Searched(data, joined)
+
+
+def _write_and_weigh(
+    run: Run, rows: Blocks[pa.Table], encoding: Encoding, reference: Dataset, of_lengths: bool
+) -> tuple[int, dict[str, float]]:
+    """One job: how many pairs were written, and the shares of any columns that swamp the others."""
+    sampled = rows.zip(samples_under(rows.keys, reference))
+    written = run.write_rows(sampled.map(lambda pair: (pair[0], _Written(Count(len(pair[0])), pair[1]))))
+    shares = dominant_columns(written.sample, [encoder.width for encoder in encoding.encoders], of_lengths)
+    return written.pairs.count, {encoding.encoders[at].column: share for at, share in shares.items()}
+
+
+def _dominance_note(shares: dict[str, float], of_lengths: bool) -> str:
+    names = " and ".join(map(repr, shares))
+    return (
+        f"{f'Column {names} makes' if len(shares) == 1 else f'Columns {names} make'} up {sum(shares.values()):.1%} of "
+        f"the {'lengths of the rows' if of_lengths else 'distances'}, so the others hardly count. "
+        "To weigh all columns alike, give --scale standard."
+    )
 
 
 def _neighbors(data: Any, given: dict[str, Any]) -> Result:
@@ -66,11 +103,17 @@ def _neighbors(data: Any, given: dict[str, Any]) -> Result:
             text = [encoder.column for encoder in reference.encoding.encoders if reads_text(encoder)]
             queries = run.read("queries", replace(typing, text=text, conventions=reference.table.conventions))
             queries = queries.with_ids(columns.id)
-        rows, joined = neighbor_rows(search, reference, queries, options.seed)
-        pairs = run.write_tables(rows)
+        rows, searched = neighbor_rows(search, reference, queries, options.seed)
+        joined, of_lengths = searched.joined, search.metric != "euclidean" or columns.scale == "unit"
+        if len(reference.encoding.encoders) > 1 and columns.scale not in ("standard", "minmax"):
+            pairs, dominant = _write_and_weigh(run, rows, reference.encoding, searched.reference, of_lengths)
+        else:
+            pairs, dominant = run.write_tables(rows), {}
         count = (queries or reference.table).rows
         facts = {"method": joined.method, "rows": count, "pairs": pairs, "options": search.values()}
-        facts |= reference.facts
+        facts |= reference.facts | {"dominant_columns": dominant}
+        if dominant:
+            run.notes.append(_dominance_note(dominant, of_lengths))
         if joined.recall is not None:
             facts["recall"] = joined.recall
             run.notes.append(f"Recall, measured on a sample: {joined.recall:.3f}.")
