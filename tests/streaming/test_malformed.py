@@ -33,7 +33,7 @@ def rejects(out):
         (CSV, "csv", b"99,oops,2,a", "column 'x': 'oops' is not a number"),
         (CSV, "csv", b"99,1e200,2,a", "too large"),
         (JSONL, "jsonl", b'{"x": 1.5, "v"', "not a JSON object"),
-        (JSONL, "jsonl", b'{"x": "oops", "v": [1, 2], "kind": "a"}', "'x' is text"),
+        (JSONL, "jsonl", b'{"x": "oops", "v": [1, 2], "kind": "a"}', "'oops' is not a number"),
         (JSONL, "jsonl", b'{"x": 1.5, "v": [1, 2, 3], "kind": "a"}', "3 values, where 2 are expected"),
         (LIBSVM, "libsvm", b"1 one:2", "INDEX:VALUE"),
     ],

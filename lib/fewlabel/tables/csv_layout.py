@@ -2,97 +2,161 @@
 
 import csv
 import io
-import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import islice
 
-from fewlabel.errors import InputError, NoRows
+from fewlabel.errors import NoRows
+from fewlabel.tables.headers import MOST_ROWS_BELOW, SAMPLE_ROWS, Header, Top, footer_length
 from fewlabel.tables.text_files import Stretch
 
 _HEAD_CHARACTERS = 1 << 16
-_HEAD_LINES = 40
-_MOST_LINES_OF_METADATA = 20
+_LEAST_LINES = 6
+TAIL_CHARACTERS = 1 << 13
+_SEPARATORS = ",;\t|"
+_R_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')
+_QUOTED = re.compile(r'"[^"]*"?')
+_DECIMAL_COMMA = re.compile(r"-?[\d.]*(,\d+)?\s*")
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    quoted: bool
-    backslash_escapes: bool
-    names: tuple[str, ...] = ()
+    quoted: bool = True
+    backslash_escapes: bool = False
+    is_spaced: bool = False
+    """Whether a space follows each separator."""
+    header: Header = Header((), 0, 0)  # noqa: RUF009 (it is frozen)
     lines_above: int = 0
     """Lines that are no part of the table."""
     header_lines: int = 0
+    lines_below: int = 0
 
-    def rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.header.names
+
+    def rows(self, lines: Iterable[str], strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each row's cells, after how many lines have been read with it."""
         reader = csv.reader(
-            lines, delimiter=self.separator, quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+            lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            escapechar="\\" if self.backslash_escapes else None,
+            skipinitialspace=self.is_spaced,
+            strict=strict,
         )
         return ((reader.line_num, cells) for cells in reader)
 
+    def sample(self, lines: Iterable[str], most: int | None = None) -> list[tuple[int, list[str]]]:
+        """The rows before any cell that is too long for Python's parser."""
+        rows = list[tuple[int, list[str]]]()
+        with suppress(csv.Error):
+            rows += islice(self.rows(lines), most)
+        return rows
+
     def begins_row(self, text: str) -> bool:
-        whole_rows = [cells for _, cells in self.rows(io.StringIO(text, newline="")) if cells][:-1]
+        whole_rows = [cells for _, cells in self.sample(_lines(text)) if cells][:-1]
         return all(len(cells) == len(self.names) for cells in whole_rows)
+
+    def footer(self, text: str) -> list[str]:
+        """The lines of notes that end this text, which ends the file."""
+        lines = _lines(text[-TAIL_CHARACTERS:])[-MOST_ROWS_BELOW - 1 :]
+        # A line with an odd number of quotes ends a cell, whatever it looks like.
+        rows = [["part of", "a", "row"] if line.count('"') % 2 else self.sample([line])[0][1] for line in lines]
+        return lines[len(lines) - footer_length(rows, len(self.names)) :]
 
 
 def layout_of(whole: Stretch, has_header: bool) -> Layout:
     with whole.open() as text:
-        head = text.read(_HEAD_CHARACTERS) + "".join(text.readline() for _ in range(_HEAD_LINES))
+        head = text.read(_HEAD_CHARACTERS) + "".join(text.readline() for _ in range(_LEAST_LINES))
     if "\0" in head[:4]:
         raise whole.wrong_encoding()
-    lines = io.StringIO(head, newline="").readlines()
-    layout = _dialect(lines, "\t" if whole.file.extension in ("tsv", "tab") else ",")
-    lines_read = 0
-    for lines_with_row, cells in layout.rows(lines[layout.lines_above :]):
-        filled = sum(bool(cell.strip()) for cell in cells)
-        # A spreadsheet pads a title to the table's width.
-        is_title = has_header and filled == 1 and len(cells) > 2 and not cells[-1].strip()
-        if filled and not is_title:
-            names = [(cell.strip() if has_header else "") or str(number) for number, cell in enumerate(cells, 1)]
-            if repeated := [name for name, count in Counter(names).items() if count > 1]:
-                raise InputError(
-                    f"{whole.file.location} has two columns called {repeated[0]!r}. "
-                    "Rename one, or give --no-header if the first line is a row."
-                )
-            above, header_lines = layout.lines_above + lines_read, lines_with_row - lines_read if has_header else 0
-            return replace(layout, names=tuple(names), lines_above=above, header_lines=header_lines)
-        lines_read = lines_with_row
-    raise NoRows(f"{whole.file.location} holds no table.")
-
-
-def _dialect(lines: list[str], usual_separator: str) -> Layout:
-    import duckdb
-
+    lines = _lines(head)
     # Excel's `sep=;` line is no part of the table.
-    stated = int(bool(lines) and lines[0].lower().startswith("sep="))
-    head = "".join(lines[stated:]).replace("\r\n", "\n").replace("\r", "\n")
-    query = "select Delimiter, Quote, Escape, SkipRows, len(Columns) from sniff_csv(?, all_varchar=true, comment='')"
-    with tempfile.NamedTemporaryFile("w", suffix=".csv", encoding="utf-8") as sample, duckdb.connect() as database:
-        sample.write(head)
-        sample.flush()
-        try:
-            separator, quote, escape, skipped, width = database.execute(query, [sample.name]).fetchall()[0]
-        except duckdb.InvalidInputException:
-            width = 1
-    if width == 1:
-        # Rows of uneven length hide the separator. The first line's is then taken, so that the odd row gets named.
-        separator = max((usual_separator, ",", ";", "\t"), key=head.partition("\n")[0].count)
-        return Layout(separator, True, False, lines_above=stated)
-    quoted = quote == '"' or separator != "\t" or '"' not in head
-    layout = Layout(separator, quoted, escape == "\\")
-    return replace(layout, lines_above=stated + _lines_of_title(layout, lines[stated:][:skipped], width))
+    stated = re.match(r'"?sep=([^\w\r\n"])', head, re.IGNORECASE)
+    lines = lines[bool(stated) :]
+    separators = stated[1] if stated and stated[1].isascii() else _possible_separators(lines, whole.file.extension)
+    readings = [_Reading(_dialect(separator, lines), lines) for separator in separators]
+    reading = max(readings, key=_Reading.plausibility)
+    if not reading.top.rows:
+        raise NoRows(f"{whole.file.location} holds no table.")
+    layout = reading.layout(str(whole.file.location), has_header)
+    tail = head if len(head) < _HEAD_CHARACTERS else whole.tail(TAIL_CHARACTERS)
+    return replace(layout, lines_above=layout.lines_above + bool(stated), lines_below=len(layout.footer(tail)))
 
 
-def _lines_of_title(layout: Layout, skipped: list[str], width: int) -> int:
-    """The sniffer also skips good rows if wider ones follow them. Those are the table, and the wider ones a fault."""
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
+
+
+def _possible_separators(lines: Sequence[str], extension: str) -> str:
+    """The usual one first, since it wins a tie."""
+    top = "".join(lines[:SAMPLE_ROWS])
+    if lines and _R_NAMES.fullmatch(lines[0]):
+        return " "
+    is_one_column = bool(lines) and not re.search(f"[{_SEPARATORS}]", lines[0])
+    if is_one_column and "," in top and all(map(_DECIMAL_COMMA.fullmatch, lines[1:SAMPLE_ROWS])):
+        return ";"
+    usual = "\t" if extension in ("tsv", "tab") else ","
+    return usual + "".join(separator for separator in _SEPARATORS if separator != usual and separator in top)
+
+
+def _dialect(separator: str, lines: Sequence[str]) -> Layout:
+    """Quotes are as RFC 4180 has them, unless that fails where backslashes, or in TSV no quoting at all, succeed."""
+    text, unquoted = "".join(lines), _QUOTED.sub("_", "".join(lines[:SAMPLE_ROWS]))
+    is_spaced = unquoted.count(separator + " ") > 1 and not re.search(f"{re.escape(separator)}[^ \r\n]", unquoted)
+    usual = Layout(separator, is_spaced=is_spaced)
+    others = [replace(usual, backslash_escapes=True)] if '\\"' in text else []
+    others += [replace(usual, quoted=False)] if separator == "\t" and '"' in text else []
+    fitting = (each for each in [usual, *others] if _is_well_quoted(each, lines, len(text) >= _HEAD_CHARACTERS))
+    return next(fitting, usual) if others else usual
+
+
+def _is_well_quoted(layout: Layout, lines: Sequence[str], is_cut_short: bool) -> bool:
     lines_read = 0
-    for cells, run in groupby(layout.rows(skipped), lambda row: len(row[1])):
-        rows = list(run)
-        is_key_and_value = cells == 2 < width - 1 and len(rows) <= _MOST_LINES_OF_METADATA
-        if cells > 1 and len(rows) >= 3 and not is_key_and_value:
-            break
-        lines_read = rows[-1][0]
-    return lines_read
+    try:
+        for lines_read, _ in layout.rows(lines, strict=True):  # noqa: B007 (it is read after an error)
+            pass
+    except csv.Error as error:
+        # A stray quote in TSV also runs to the end, but over lines that are whole rows.
+        tabs = {line.count("\t") for line in lines[max(lines_read - 1, 0) :]}
+        return is_cut_short and "expected after" not in str(error) and (len(tabs) > 1 or tabs == {0})
+    return True
+
+
+class _Reading:
+    """The top of a file under one dialect."""
+
+    def __init__(self, dialect: Layout, lines: Sequence[str]) -> None:
+        self._dialect, self._lines = dialect, lines
+        rows = dialect.sample(lines, SAMPLE_ROWS)
+        self._lines_before = [0, *(lines_read for lines_read, _ in rows)]
+        self.top = Top(cells for _, cells in rows)
+
+    def plausibility(self) -> tuple[float, ...]:
+        top = self.top
+        if not top.rows:
+            return ()
+        names, *rows = top.rows[top.names_at :]
+        if len(names) < 2:
+            return ()
+        # A wrong separator finds some rows that fit it, and takes the rest for titles.
+        others, unsplit = _SEPARATORS.replace(self._dialect.separator, ""), "".join(names).replace(", ", "")
+        is_contrived = top.names_at > 0 and max(map(unsplit.count, others)) >= len(names) - 1
+        fits = abs(len(names) - top.width) <= 1 and top.width > 1
+        share = sum(len(row) == top.width for row in rows) / max(len(rows), 1)
+        # Commas are common within cells, so they must give many more columns to win.
+        columns = top.width if self._dialect.separator == "," else 2 * top.width + 1
+        is_sure = share == 1 and len(names) == top.width
+        return fits, is_sure and not top.names_at, not is_contrived, share, len(names) == top.width, columns
+
+    def layout(self, origin: str, has_header: bool) -> Layout:
+        # Rows that are one cell too wide may also hold a decimal comma. R quotes its row names.
+        starts = [self._lines[at][0] for at in self._lines_before[:-1]]
+        may_name_rows = self._dialect.separator != "," or 2 * starts.count('"') >= len(starts)
+        header = self.top.header(origin, has_header, may_name_rows)
+        start, end = self._lines_before[header.start], self._lines_before[header.end]
+        return replace(self._dialect, header=header, lines_above=start, header_lines=end - start)

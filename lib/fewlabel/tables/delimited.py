@@ -1,18 +1,17 @@
-"""Reading CSV and TSV. Every cell arrives as text; `cells` gives the columns their types."""
+"""Reading CSV and TSV. Every cell arrives as text, as it was typed."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from fewlabel.errors import InputError
 from fewlabel.tables.csv_layout import Layout, layout_of
 from fewlabel.tables.pieces import Piece
-from fewlabel.tables.text_files import Stretch, line_count, next_chunk
+from fewlabel.tables.text_files import Stretch, is_last, line_count, next_chunk
 
 _END_MARK = "end-of-chunk-7f3a9c"
 _MOST_LINES_IN_A_CELL = 1000
@@ -21,7 +20,7 @@ _MOST_CHUNKS_IN_A_CELL = 8
 
 def pieces(whole: Stretch, has_header: bool, split: bool) -> list[Piece]:
     layout, origin = layout_of(whole, has_header), str(whole.file.location)
-    notes = (f"Skipped {layout.lines_above} line(s) above the table in {origin}.",) if layout.lines_above else ()
+    notes = layout.header.notes(origin, layout.lines_above, layout.lines_below)
     return [
         Piece(
             origin,
@@ -42,6 +41,8 @@ def _read(stretch: Stretch, layout: Layout) -> Iterator[pa.Table]:
         for _ in range(lines_before):
             text.readline()
         while chunk := next_chunk(text):
+            if stretch.end is None and is_last(chunk):
+                chunk = chunk.removesuffix("".join(layout.footer(chunk)))
             # An odd number of quotes suggests an open cell. Whether it is one, only parsing tells.
             rest: list[str] = []
             quotes = chunk.count('"') * layout.quoted
@@ -56,7 +57,7 @@ def _read(stretch: Stretch, layout: Layout) -> Iterator[pa.Table]:
                 chunk += more
             if isinstance(parsed, int):
                 raise InputError(f'{stretch.file.location}, line {parsed:,}: a quote (") is never closed. Close it.')
-            yield parsed
+            yield layout.header.body(parsed)
             lines_before += line_count(chunk)
 
 
@@ -65,13 +66,18 @@ def _parsed(chunk: str, layout: Layout, stretch: Stretch, lines_before: int) -> 
     odd_rows = []
 
     def on_odd_row(row: arrow_csv.InvalidRow) -> str:
-        if not row.text.replace(layout.separator, "").strip():
+        cells = [cell.strip(' "\ufeff') for cell in row.text.split(layout.separator)]
+        if list(filter(str.strip, cells)) in ([], list(filter(None, layout.header.cells))):
             return "skip"
         odd_rows.append(row)
         return "error"
 
     # Arrow closes an open quote at the end without a word. A last row of our own shows if that has happened.
-    marked = chunk + "\n" + layout.separator.join([_END_MARK] * len(layout.names))
+    marked = (
+        (_unspaced(chunk, layout.separator) if layout.is_spaced else chunk)
+        + "\n"
+        + layout.separator.join([_END_MARK] * len(layout.names))
+    )
     content = marked.encode()
     try:
         table = arrow_csv.read_csv(
@@ -102,7 +108,10 @@ def _parsed(chunk: str, layout: Layout, stretch: Stretch, lines_before: int) -> 
         ) from None
     if (last := table.column(-1)[-1].as_py()) != _END_MARK:
         return lines_before + line_count(marked) - line_count(last) + 1
-    table = table[:-1]
-    if all(column.null_count for column in table.columns):
-        table = table.filter(reduce(pc.or_, (column.is_valid() for column in table.columns)))
-    return table
+    return table[:-1]
+
+
+def _unspaced(text: str, separator: str) -> str:
+    """Arrow takes a quote after a space for a part of the cell."""
+    mark = re.escape(separator)
+    return re.sub(rf'(?:(?<={mark}) |(?<![^{mark}\r\n]))((?:"[^"]*")+|[^{mark}\r\n]*)', r"\1", text)

@@ -65,7 +65,7 @@ def _pieces(
     schema: pa.Schema, mapping: str, partition: Mapping[str, pa.Scalar], deleted: Array, file: InputFile
 ) -> list[Piece]:
     def read(first_row: int, row_groups: list[int] | None) -> Iterator[pa.Table]:
-        for stored in parquet.tables(file, row_groups):
+        for stored in parquet.tables(file, first_row, row_groups):
             rows = pa.Table.from_struct_array(
                 _projected(stored.to_struct_array().combine_chunks(), pa.struct(schema), mapping)
             )

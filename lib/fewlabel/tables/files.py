@@ -11,7 +11,7 @@ from pyarrow.fs import FileInfo
 from fewlabel.errors import InputError, NoRows, listed
 from fewlabel.storage import Location
 from fewlabel.tables import lakes
-from fewlabel.tables.input_file import InputFile, natural_order, suffixes
+from fewlabel.tables.input_file import InputFile, natural_order, reading_from, suffixes
 
 __all__ = ["InputFile", "glob_root", "input_files"]
 
@@ -20,6 +20,8 @@ _FORMATS = {
     **dict.fromkeys(("csv", "tsv", "tab"), "csv"),
     **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
     **dict.fromkeys(("libsvm", "svm", "svmlight"), "libsvm"),
+    **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "excel"),
+    "orc": "orc",
 }
 _WILDCARD = re.compile(r"[*?[]")
 _HIDDEN = re.compile(r"(^|/)(\.|_[^/=]*(/|$))")
@@ -35,7 +37,7 @@ def input_files(source: Location, format: str | None, skip: Location | None = No
     elif source.name.endswith(".metadata.json") and source.parent.name == "metadata":
         files = lakes.live_files(source, "Iceberg")
     else:
-        files = [InputFile(source, format or _format(source), info.size, info.mtime_ns, {})] if info.size else []
+        files = [replace(_file(source, info, format), is_alone=True)] if info.size else []
     if not files:
         raise NoRows(f"{source} is empty. Give a file, folder or glob that holds rows.")
     return files
@@ -104,17 +106,21 @@ def _plain_files(
     source: Location, root: Location, found: Mapping[str, FileInfo], format: str | None
 ) -> list[InputFile]:
     extensions = {name: suffixes(name)[0] for name in sorted(found, key=natural_order) if found[name].size}
-    passed_over = []
-    if format is None and not _FORMATS.keys().isdisjoint(extensions.values()):
-        # Beside data files, a README or a picture is no part of the table; Hive's files have no extension at all.
-        passed_over = [name for name, extension in extensions.items() if extension and extension not in _FORMATS]
-    note = f"Passed over in {source}, for their extension: {listed(passed_over, 4)}." if passed_over else None
-    for name in passed_over:
+    # Beside data files, a README is no part of the table, nor is a workbook, which is often their source or codebook.
+    known = {_FORMATS[extension] for extension in extensions.values() if extension in _FORMATS and format is None}
+    wanted = known - {"excel"} or known
+    # Hive's files have no extension at all.
+    others = [name for name, ending in extensions.items() if wanted and ending and _FORMATS.get(ending) not in wanted]
+    note = f"Passed over in {source}, for their extension: {listed(others, 4)}." if others else None
+    for name in others:
         del extensions[name]
-    return [
-        InputFile(root / name, format or _format(root / name), info.size, info.mtime_ns, _partition(name), note)
-        for name, info in ((name, found[name]) for name in extensions)
-    ]
+    return [_file(root / name, found[name], format, name, note) for name in extensions]
+
+
+def _file(location: Location, info: FileInfo, format: str | None, path: str = "", note: str | None = None) -> InputFile:
+    format = format or _FORMATS.get(suffixes(location.name)[0])
+    file = InputFile(location, format or "", info.size, info.mtime_ns, _partition(path), note)
+    return file if format else replace(file, format=_format_of_content(file))
 
 
 def _matches(steps: list[str], pattern: list[str]) -> bool:
@@ -126,19 +132,26 @@ def _matches(steps: list[str], pattern: list[str]) -> bool:
     return fnmatchcase(steps[0], pattern[0]) and _matches(steps[1:], pattern[1:])
 
 
-def _format(file: Location) -> str:
-    extension = suffixes(file.name)[0]
-    if extension in _FORMATS:
-        return _FORMATS[extension]
-    with file.stream() as stream:
+def _format_of_content(file: InputFile) -> str:
+    with reading_from(str(file.location)), file.stream() as stream:
         head = stream.read(256)
     if head.startswith(b"PAR1"):
         return "parquet"
-    if extension in ("", "txt", "dat", "data") and b"\0" not in head:
-        return "libsvm" if re.match(rb"\S* \d+:\S", head) else "jsonl" if head.startswith(b"{") else "csv"
+    if re.match(rb"ORC[^ -~]", head):
+        return "orc"
+    if file.extension in ("", "txt", "dat", "data"):
+        # Only ASCII marks matter here, and UTF-16 puts a zero beside each.
+        marks = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \r\n")
+        return (
+            "libsvm"
+            if re.match(rb"[^\s,;]* \d+:[-+.\d]", marks)
+            else "jsonl"
+            if re.match(rb"(\[\s*)?{", marks)
+            else "csv"
+        )
     raise InputError(
-        f"{file} is not a kind of file that fewlabel reads. Save it as Parquet, CSV, TSV, JSON Lines or libsvm, "
-        "or name its format with --input-format."
+        f"{file.location} is not a kind of file that fewlabel reads. Save it as Parquet, ORC, CSV, TSV, Excel, JSON "
+        "or libsvm, or name its format with --input-format."
     )
 
 

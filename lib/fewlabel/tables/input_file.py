@@ -1,13 +1,18 @@
 """One file of a table, as listing finds it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
+from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.tables.pieces import Piece
 
-COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
+_COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
+_JSON_ARRAY = re.compile(rb"[^!-~]*\[[^!-~]*[{\]]")
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class InputFile:
     note: str | None = None
     """What the summary should say of the folder that holds it."""
     lake: LiveRows | None = None
+    is_alone: bool = False
+    """Whether the user named this very file, rather than its folder."""
 
     @property
     def extension(self) -> str:
@@ -54,7 +61,28 @@ class InputFile:
     @property
     def has_lines(self) -> bool:
         """Whether its rows are lines of text, which can be read without each other."""
-        return self.format in ("csv", "jsonl", "libsvm")
+        if self.format != "jsonl":
+            return self.format in ("csv", "libsvm")
+        with suppress(OSError), self.stream() as stream:
+            return not _JSON_ARRAY.match(stream.read(256))
+        return True
+
+    def stream(self) -> pa.NativeFile:
+        """Its content from the start, decompressed."""
+        system, path = self.location.resolve()
+        return system.open_input_stream(path, compression=suffixes(self.location.name)[1])
+
+
+@contextmanager
+def reading_from(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, UnicodeError, OSError) as error:
+        # Arrow reports damaged data as an I/O error that has no number. A full disk is no fault of the input.
+        if getattr(error, "errno", None) and not isinstance(error, PermissionError | FileNotFoundError):
+            raise
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(f"{origin} cannot be read: {cause}. Check that it is whole and readable.") from None
 
 
 def suffixes(name: str) -> tuple[str, str | None]:
@@ -64,7 +92,7 @@ def suffixes(name: str) -> tuple[str, str | None]:
     (('csv', 'gzip'), ('', 'gzip'), ('tsv', None))
     """
     _, *endings = name.rpartition("/")[2].lower().split(".")
-    compression = COMPRESSIONS[endings.pop()] if endings and endings[-1] in COMPRESSIONS else None
+    compression = _COMPRESSIONS[endings.pop()] if endings and endings[-1] in _COMPRESSIONS else None
     return endings[-1] if endings else "", compression
 
 

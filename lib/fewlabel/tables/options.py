@@ -10,10 +10,15 @@ class ReadOptions(Options):
     """Reading."""
 
     input_format: str | None = option(
-        None, "the input's format, if its file names do not tell", choices=("parquet", "csv", "jsonl", "libsvm")
+        None,
+        "the input's format, if its file names do not tell",
+        choices=("parquet", "orc", "csv", "excel", "jsonl", "libsvm"),
     )
-    header: bool = option(True, "CSV files begin with column names; without them, columns are called 1, 2, ...")
+    header: bool = option(
+        True, "CSV files and sheets begin with column names; without them, columns are called 1, 2, ..."
+    )
     encoding: str = option("utf-8", "the encoding of text files, such as cp1252 or utf-16")
+    sheet: str | None = option(None, "the sheet of a workbook that has several tables", metavar="NAME")
     decimal: str | None = option(
         None, "the decimal mark in CSV files, where it is ambiguous", choices=("point", "comma")
     )

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from fewlabel.errors import InputError
 from fewlabel.tables import pieces
-from fewlabel.tables.files import InputFile
+from fewlabel.tables.input_file import InputFile
 
 _STRETCHES_WANTED = 8
 _MOST_CHUNKS_PER_STRETCH = 8
@@ -44,10 +44,10 @@ class Stretch:
 
     @contextmanager
     def open(self) -> Iterator[io.TextIOWrapper]:
-        content = self.file.location.stream() if self.is_whole else io.BytesIO(self._content())
+        content = self.file.stream() if self.is_whole else io.BytesIO(self._content())
         try:
             text = io.TextIOWrapper(content, "utf-8-sig" if self._is_utf8 else self.encoding, newline="")
-        except LookupError:
+        except (LookupError, ValueError):
             raise InputError(f"--encoding {self.encoding} is not known. Try utf-8, cp1252 or utf-16.") from None
         try:
             with text:
@@ -62,6 +62,13 @@ class Stretch:
             while chunk := next_chunk(text):
                 yield lines_before, chunk
                 lines_before += line_count(chunk)
+
+    def tail(self, size: int) -> str:
+        """The end of the file, if that can be had without reading all of it."""
+        if self.file.is_compressed or not self._is_utf8:
+            return ""
+        with self.file.location.open() as file:
+            return bytes(file.read_at(size, max(file.size() - size, 0))).decode(errors="replace")
 
     def wrong_encoding(self) -> InputError:
         return InputError(
@@ -86,6 +93,10 @@ class Stretch:
 
 def next_chunk(text: io.TextIOWrapper) -> str:
     return text.read(pieces.CHUNK_BYTES) + text.readline()
+
+
+def is_last(chunk: str) -> bool:
+    return len(chunk) < pieces.CHUNK_BYTES
 
 
 def line_count(text: str) -> int:

@@ -1,0 +1,239 @@
+"""Where a table lies among the rows of a CSV file or a sheet: titles and the header above it, and notes below."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import accumulate, groupby
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fewlabel.errors import InputError
+
+Row = Sequence[str]
+
+MOST_ROWS_ABOVE = 60
+MOST_ROWS_BELOW = 20
+SAMPLE_ROWS = MOST_ROWS_ABOVE + 20
+_ROWS_COMPARED = 20
+_MOST_KEYS_ABOVE = 20
+_NUMBER = re.compile(r"[-+\u2212($€£¥]*\s?[.,]?\d[\d\s.,:/TZ+\-eE]*[%)€]?")
+_PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_GAPS = frozenset(("na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"))
+_UNIT = re.compile(r"\(.*\)|\[.*\]")
+_FOOTNOTE = re.compile(r"(sources?|notes?)\s*:|\(\d+ rows?( affected)?\)$|```$|©", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    start: int
+    """Rows before this one are no part of the table."""
+    end: int
+    """The first row of data."""
+    cells: tuple[str, ...] = ()
+    """The row of names as it was typed, with a blank for each column that has none."""
+    remark: str | None = None
+
+    def notes(self, origin: str, lines_above: int, lines_below: int) -> tuple[str, ...]:
+        places = {"above": lines_above, "below": lines_below}
+        skipped = " and ".join(f"{count} line(s) {place}" for place, count in places.items() if count)
+        notes = [skipped and f"Skipped {skipped} the table in {origin}.", self.remark and f"{origin} {self.remark}."]
+        return tuple(filter(None, notes))
+
+    def body(self, table: pa.Table) -> pa.Table:
+        """Of a table of text, without empty rows, repeats of the header and unused columns."""
+        if all(column.null_count for column in table.itercolumns()):
+            table = table.filter(reduce(pc.or_, (column.is_valid() for column in table.itercolumns())))
+        named = [(place, cell) for place, cell in enumerate(self.cells) if cell]
+        if len(named) > 1:
+            # Files that were joined keep their headers, and their byte-order marks before the first name.
+            is_repeat = pa.scalar(True)
+            for place, cell in named[::-1]:
+                is_repeat = pc.and_(is_repeat, pc.equal(pc.utf8_trim(table[place], ' "\ufeff'), cell)).fill_null(False)
+                if not pc.any(is_repeat).as_py():
+                    break
+            else:
+                table = table.filter(pc.invert(is_repeat))
+        return self.without_unused_columns(table)
+
+    def without_unused_columns(self, table: pa.Table) -> pa.Table:
+        """Those that have neither a name nor any cell."""
+        unnamed = (place for place, cell in enumerate(self.cells) if self.names[place] == str(place + 1) != cell)
+        empty = [self.names[place] for place in unnamed if 0 < len(table) == table[place].null_count]
+        return table.drop_columns(empty) if empty else table
+
+
+class Top:
+    """The first rows of a file or sheet."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        numbered = [(number, row) for number, row in enumerate(rows) if any(map(str.strip, row))]
+        self._numbers = [number for number, _ in numbered]
+        self.rows = [list(map(str.strip, row)) for _, row in numbered]
+        # Of equally common widths the last wins, since titles come first.
+        widths = Counter(map(len, reversed(self.rows))).most_common(1)
+        self.width = widths[0][0] if widths else 0
+
+    @cached_property
+    def names_at(self) -> int:
+        """The last row that is fuller than all before it, and shows that those are titles."""
+        found = fullest = 0
+        for at, row in enumerate(self.rows[:MOST_ROWS_ABOVE]):
+            fullness = self._fullness(row)
+            if at and fullness > fullest and self._ends_titles(at):
+                found = at
+            if (fullest := max(fullest, fullness)) == self.width:
+                break
+        return found
+
+    def header(self, origin: str, has_names: bool, may_name_rows: bool = False) -> Header:
+        """`may_name_rows` says that a header which is one cell short lacks the first name, as R writes it."""
+        at = self.names_at if has_names else self._first_wide_row()
+        start, row = self._numbers[at], self.rows[at]
+        if not has_names or self._is_data(at):
+            remark = "begins with a row of data, so its columns were given numbers for names" if has_names else None
+            return Header(tuple(str(number + 1) for number in range(len(row))), start, start, (), remark)
+        cells = names = self._widened(at, may_name_rows)
+        if at and self._numbers[at - 1] == start - 1 and len(above := self.rows[at - 1]) == len(cells):
+            names = _with_groups(cells, above) if _filled(above) > 1 else cells
+        if twins := [name for name, count in Counter(names).items() if count > 1 and _NUMBER.fullmatch(name)]:
+            raise InputError(
+                f"{origin} has two columns called {twins[0]!r}. Rename one, or give --no-header if that line is a row."
+            )
+        names = distinct_names([name or str(number) for number, name in enumerate(names, 1)])
+        if self._holds_units(at + 1):
+            return Header(names, start, start + 2, tuple(cells), "has a row of units, which was skipped")
+        return Header(names, start, start + 1, tuple(cells))
+
+    def _fullness(self, row: Row) -> int:
+        names = set(row) - {""}
+        if len(row) != self.width:
+            # One cell off may be a header, or a title that happens to hold separators.
+            is_near = abs(len(row) - self.width) == 1 and not row[0].startswith("#")
+            return min(len(names), self.width - 1) if is_near else 0
+        # pandas leaves the name of its index blank.
+        return len(names) + (not row[0] and len(names) == len(row) - 1)
+
+    def _ends_titles(self, at: int) -> bool:
+        above, row = self.rows[:at], self.rows[at]
+        for width, run in groupby(above, len):
+            rows = [each for each in run if _filled(each) > 1 and not each[0].startswith("#")]
+            is_keys_and_values = all(_filled(each) == 2 < self.width - 1 for each in rows)
+            if len(rows) >= 3 and width > 1 and not (is_keys_and_values and len(rows) <= _MOST_KEYS_ABOVE):
+                return False
+        most = max(1 if each[0].startswith("#") and len(each) != self.width else _filled(each) for each in above)
+        if self._follows_blank(at) and not self._follows_blank(at + 1) and (most == 1 or 2 * most <= _filled(row)):
+            return True
+        if self._is_names(at):
+            return bool(self._number_columns(at)) or 2 * most <= _filled(row) or self._follows_blank(at)
+        return most == 1 and _filled(row) > 2
+
+    def _first_wide_row(self) -> int:
+        """Without a header, only a line of one cell can be told from the rows."""
+        return next((at for at, row in enumerate(self.rows) if len(row) > 1), 0) if self.width > 2 else 0
+
+    def _follows_blank(self, at: int) -> bool:
+        return at < len(self.rows) and self._numbers[at] > self._numbers[at - 1] + 1
+
+    def _columns_below(self, at: int) -> list[tuple[str, ...]]:
+        below = self.rows[at + 1 : at + 1 + _ROWS_COMPARED]
+        return list(zip(*(row for row in below if len(row) == self.width and row != self.rows[at]), strict=True))
+
+    def _number_columns(self, at: int) -> list[int]:
+        """Those that hold only numbers or dates below this row."""
+        values = ([cell for cell in column if not _is_gap(cell)] for column in self._columns_below(at))
+        return [place for place, cells in enumerate(values) if cells and all(map(_NUMBER.fullmatch, cells))]
+
+    def _recurs(self, at: int) -> bool:
+        pairs = zip(self.rows[at], self._columns_below(at), strict=False)
+        return any(cell and cell in column and not _NUMBER.fullmatch(cell) for cell, column in pairs)
+
+    def _is_names(self, at: int) -> bool:
+        has_values = any(_NUMBER.fullmatch(cell) or cell.lower() in _GAPS for cell in self.rows[at])
+        return not has_values and not self._recurs(at)
+
+    def _is_data(self, at: int) -> bool:
+        """Numbers can be names too, but then they are whole or in order, as years and wavelengths are."""
+        row = self.rows[at]
+        numbers = [float(cell.replace(",", ".")) for cell in row if _PLAIN_NUMBER.fullmatch(cell)]
+        if not numbers or not row[0] or len(row) != self.width or not (columns := self._number_columns(at)):
+            return False
+        if not all(_NUMBER.fullmatch(row[place]) or _is_gap(row[place]) for place in columns):
+            return False
+        is_in_order = len(numbers) > 2 and sorted(numbers) in (numbers, numbers[::-1])
+        has_fractions = not all(number.is_integer() for number in numbers)
+        has_only_twins = len(set(numbers)) < len(numbers) == len(row)
+        return has_only_twins or ((has_fractions or self._recurs(at)) and not is_in_order)
+
+    def _widened(self, at: int, may_name_rows: bool) -> list[str]:
+        """The names, with a blank added or removed if all rows have one cell more or fewer."""
+        row, below = self.rows[at], [row for row in self.rows[at + 1 :] if row != self.rows[at]]
+        if len(row) == self.width + 1 and not row[-1]:
+            return row[:-1]
+        if len(row) == self.width - 1 and (wider := [each for each in below if len(each) == self.width]):
+            if not any(each[-1] for each in wider):
+                return [*row, ""]
+            if may_name_rows and len({each[0] for each in wider}) == len(wider):
+                return ["", *row]
+        return row
+
+    def _holds_units(self, at: int) -> bool:
+        if at + 2 >= len(self.rows) or self._follows_blank(at) or not self._is_names(at):
+            return False
+        numbers = set(self._number_columns(at))
+        cells = enumerate(self.rows[at])
+        return bool(numbers) and all(place in numbers or _UNIT.fullmatch(cell) for place, cell in cells if cell)
+
+
+def _filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def _is_gap(cell: str) -> bool:
+    return cell in ("", "-") or cell.lower() in _GAPS
+
+
+def _with_groups(names: Row, groups: Row) -> list[str]:
+    """A row of groups above the names tells twins apart, and names the columns that have no other."""
+    counts, spans = Counter(names), accumulate(groups, lambda left, group: group or left)
+    return [
+        f"{span} {name}".strip() if name and counts[name] > 1 else name or group
+        for name, group, span in zip(names, groups, spans, strict=True)
+    ]
+
+
+def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
+    """Later twins get a number.
+
+    >>> distinct_names(["a", "a", "a_2", "a"])
+    ('a', 'a_3', 'a_2', 'a_4')
+    """
+    taken, numbers, distinct = set(names), dict[str, int](), []
+    for name in names:
+        free, is_twin = name, name in numbers
+        numbers.setdefault(name, 1)
+        while is_twin and free in taken:
+            numbers[name] += 1
+            free = f"{name}_{numbers[name]}"
+        taken.add(free)
+        distinct.append(free)
+    return tuple(distinct)
+
+
+def footer_length(last_rows: Sequence[Row], width: int) -> int:
+    """How many of the last rows are notes under the table, with the blank rows among them."""
+    rows, length = [list(map(str.strip, row)) for row in last_rows], 0
+    for at in reversed(range(1, len(rows))):
+        if any(rows[at][2 if width > 4 else 1 :]) or (width < 2 and any(rows[at])):
+            break
+        first = rows[at][0] if rows[at] else ""
+        is_apart, is_marked = not any(rows[at - 1]), bool(_FOOTNOTE.match(first))
+        is_phrase = bool(re.search(r"[^\W\d]{2}[ :]", first))
+        # In a table of a text and its label, any unlabelled row is a phrase alone.
+        may_be_row = width == len(rows[at]) == 2
+        if (is_apart and is_marked) if may_be_row else (is_marked or (is_apart and is_phrase)):
+            length = len(rows) - at
+    return length
