@@ -4,12 +4,17 @@ import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from fewlabel.credentials import without_secrets
+
 CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
 """A full or forbidden disk, which no retry mends."""
 
 
 class InputError(ValueError):
     """Wrong input or options. The message names the place, the cause and the remedy."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_secrets(message) if isinstance(message, str) else message)
 
 
 class NoRows(InputError):
@@ -20,7 +25,8 @@ class JobFailed(RuntimeError):
     """The cluster gave up on a job."""
 
     def __init__(self, name: str, cause: str) -> None:
-        super().__init__(f"The job {name!r} failed. The same command resumes with it. The cause:\n{cause.strip()}")
+        cause = without_secrets(cause.strip())
+        super().__init__(f"The job {name!r} failed. The same command resumes with it. The cause:\n{cause}")
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:

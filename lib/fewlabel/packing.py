@@ -140,8 +140,12 @@ def _installed_files(package: metadata.Distribution) -> Iterator[tuple[str, Path
                 yield name, file
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fewlabel")
+
+
 def _cached(kind: str, identity: str, suffix: str, pack: Callable[[Path], None]) -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fewlabel")
+    folder = cache_folder()
     archive = folder / f"fewlabel-{kind}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}{suffix}"
     if not archive.exists():
         folder.mkdir(parents=True, exist_ok=True)

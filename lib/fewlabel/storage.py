@@ -5,7 +5,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from urllib.parse import unquote
 
@@ -13,9 +13,10 @@ import pyarrow as pa
 from pyarrow import fs
 
 from fewlabel import hdfs
+from fewlabel.credentials import Login, split_login
 from fewlabel.errors import InputError
 
-_REMOTE = re.compile(r"([a-z][a-z0-9]+)://([^/]*)(.*)", re.DOTALL)
+_REMOTE = re.compile(r"([a-z][a-z0-9]+)://([^/]*)(.*)", re.DOTALL | re.IGNORECASE)
 _LOCAL_URI = re.compile(r"file:(?://[^/]*)?(/.*)", re.DOTALL)
 _OBJECT_STORES = ("s3", "gcs")
 _REMEDIES = {
@@ -35,6 +36,12 @@ def _kind(scheme: str) -> str:
     return {"s3a": "s3", "s3n": "s3", "viewfs": "hdfs"}.get(scheme, scheme)
 
 
+def _unreachable(action: str, uri: str, cause: str) -> Unreachable:
+    scheme = _kind(uri.partition(":")[0])
+    remedy = _REMEDIES.get(scheme, "Use a local path, or a URI on HDFS, S3 or Google Cloud Storage.")
+    return Unreachable(f"Cannot {action} {uri}: {cause.strip().rstrip('.')}. {remedy}")
+
+
 @contextmanager
 def _first_use(action: str, uri: str) -> Iterator[None]:
     """Later failures stay what they are, so that a network's bad minute is not taken for wrong input."""
@@ -44,19 +51,22 @@ def _first_use(action: str, uri: str) -> Iterator[None]:
     except (pa.ArrowException, OSError) as error:
         if not remote or (action, remote[1], remote[2]) in _has_worked:
             raise
-        remedy = _REMEDIES.get(_kind(remote[1]), "Use a local path, or a URI on HDFS, S3 or Google Cloud Storage.")
-        raise Unreachable(f"Cannot {action} {uri}: {str(error).strip().rstrip('.')}. {remedy}") from None
+        raise _unreachable(action, uri, str(error)) from None
     if remote:
         _has_worked.add((action, remote[1], remote[2]))
 
 
 @cache
-def _file_system(scheme: str, authority: str) -> tuple[fs.FileSystem, str]:
-    with _first_use("open", f"{scheme}://{authority}"):
+def _file_system(scheme: str, authority: str, login: Login | None) -> tuple[fs.FileSystem, str]:
+    place = f"{_kind(scheme)}://{authority}/"
+    whole = login.put_into(_kind(scheme), authority) if login else place
+    try:
         if _kind(scheme) == "hdfs":
             return hdfs.connect(scheme, authority), ""
         # For S3, Arrow takes the endpoint from AWS_ENDPOINT_URL or, without one, asks Amazon for the bucket's region.
-        system, root = fs.FileSystem.from_uri(f"{_kind(scheme)}://{authority}/")
+        system, root = fs.FileSystem.from_uri(whole)
+    except (pa.ArrowException, OSError) as error:
+        raise _unreachable("open", f"{scheme}://{authority}", str(error).replace(whole, place)) from None
     return system, root.rstrip("/")
 
 
@@ -65,6 +75,14 @@ class Location:
     """A file or folder: an absolute local path, or a URI such as `s3://bucket/key` or `hdfs:///path`."""
 
     uri: str
+    """It holds no secret, and may be shown and stored."""
+    login: Login | None = field(default=None, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # Hadoop hands URIs back with the keys that they were given.
+        if "@" in self.uri and self.login is None and (login := split_login(self.uri)[1]) and login.password:
+            object.__setattr__(self, "uri", login.name)
+            object.__setattr__(self, "login", login)
 
     @staticmethod
     def of(given: "str | os.PathLike[str] | Location") -> "Location":
@@ -74,18 +92,26 @@ class Location:
             raise InputError(
                 f"A path is needed here, not a {type(given).__name__}. A result has its model in `.model`."
             )
-        text = os.fspath(given)
+        text, login = split_login(os.fspath(given))
         if local := _LOCAL_URI.fullmatch(text):
             text = unquote(local[1])
         elif text.startswith("hdfs:/") and not text.startswith("hdfs://"):  # as Hadoop prints it
             text = text.replace("/", "///", 1)
         if remote := _REMOTE.fullmatch(text):
-            return Location(f"{remote[1]}://{remote[2]}{remote[3].rstrip('/')}")
+            return Location(f"{remote[1].lower()}://{remote[2]}{remote[3].rstrip('/')}", login)
+        if login:
+            raise InputError(f"{text} is no URI that fewlabel can open. Write it as text, such as s3://bucket/key.")
         return Location(os.path.abspath(os.path.expanduser(text)))
 
     def __truediv__(self, name: str) -> "Location":
         folder = self.uri if self.uri.endswith("://") else self.uri.rstrip("/")
-        return Location(f"{folder}/{name}")
+        return Location(f"{folder}/{name}", self.login)
+
+    def at(self, uri: str) -> "Location":
+        """Another place, with this one's login if it is in the same bucket."""
+        here, there = _REMOTE.fullmatch(self.uri), _REMOTE.fullmatch(uri)
+        is_same = here and there and (_kind(here[1]), here[2]) == (_kind(there[1]), there[2])
+        return Location(uri, self.login if is_same else None)
 
     def __str__(self) -> str:
         """The short form for messages."""
@@ -98,7 +124,7 @@ class Location:
     @property
     def parent(self) -> "Location":
         remote = _REMOTE.fullmatch(self.uri)
-        return self if remote and not remote[3] else Location(self.uri.rpartition("/")[0] or "/")
+        return self if remote and not remote[3] else Location(self.uri.rpartition("/")[0] or "/", self.login)
 
     @property
     def is_local(self) -> bool:
@@ -109,7 +135,7 @@ class Location:
         remote = _REMOTE.fullmatch(self.uri)
         if not remote:
             return fs.LocalFileSystem(), self.uri
-        system, root = _file_system(remote[1], remote[2])
+        system, root = _file_system(remote[1], remote[2], self.login)
         return system, root + remote[3] or "/"
 
     def canonical(self) -> "Location":
@@ -132,6 +158,11 @@ class Location:
         system, path = self.resolve()
         found = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
         return {info.path.removeprefix(path).lstrip("/"): info for info in found if info.is_file}
+
+    def names(self) -> list[str]:
+        """Of the files and folders directly in this folder; none if it does not exist."""
+        system, path = self.resolve()
+        return [info.base_name for info in system.get_file_info(fs.FileSelector(path, allow_not_found=True))]
 
     def open(self) -> pa.NativeFile:
         """For reading, with random access."""

@@ -62,9 +62,10 @@ class MRJobEngine(Engine):
         self._held.close()
 
     def _run_step(self, job: AggregateJob | ShuffleJob) -> Outcome:
-        shipped = self._folder / "mrjob" / str(len(self.jobs)) / "job"
+        assert isinstance(self.scratch, FolderScratch)
+        shipped, seal = self._folder / "mrjob" / str(len(self.jobs)) / "job", self.scratch.seal
         shipped.parent.remove()
-        shipped.write(dumps(job))
+        shipped.write(seal.dumps(shipped.uri, job))
         arguments = ["--block-job", shipped.uri, "--launcher", packing.PYTHON]
         tasks = [" ".join(map(str, keys)) for keys in np.array_split(job.keys, self.task_count(len(job.keys)))]
         if isinstance(job, ShuffleJob):
@@ -76,12 +77,15 @@ class MRJobEngine(Engine):
             arguments.append("--map-only")
             reducers = 0
         arguments += ["--jobconf", f"mapreduce.job.name=fewlabel: {job.name}"]
-        log = StepLog()
+        keys, log = dumps((seal, self._folder)), StepLog()
         try:
-            with self._steps.running(arguments, tasks, reducers, log) as lines:
-                outcome = reduce(job.merge, (from_text(line.partition(b"\t")[2]) for line in lines), Outcome())
+            with self._steps.running(arguments, tasks, reducers, keys, log) as lines:
+                outcome = reduce(job.merge, (from_text(seal, line.partition(b"\t")[2]) for line in lines), Outcome())
         except (StepFailedException, CalledProcessError):
-            noted = [(failures_of(shipped) / name).read().decode() for name in sorted(failures_of(shipped).files())[:1]]
+            noted = [
+                (failures_of(shipped) / name).read().decode(errors="replace")
+                for name in sorted(failures_of(shipped).files())[:1]
+            ]
             raise JobFailed(job.name, "\n".join([*(noted or [str(log)]), self._steps.where_logs_are(log)])) from None
         shipped.parent.remove()
         return outcome

@@ -6,6 +6,9 @@ Each line of input names the blocks of one map task, which opens them from the s
   pass through reducers first. There is no combiner: it would cost a process, and get one value.
 - To shuffle, the mapper emits `key, sort key, message`. Hadoop partitions on the first field and sorts on two, so
   the reducer streams each key's messages in order, stores the block that it makes, and emits its statistics.
+
+The job and all messages are signed. The key comes in a private file, the way that the code does, since all who can see
+a job can read its settings.
 """
 
 import base64
@@ -15,7 +18,8 @@ import traceback
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
+from pathlib import Path
 from typing import Any, NoReturn
 
 from mrjob.job import MRJob
@@ -24,25 +28,27 @@ from mrjob.step import MRStep
 
 from fewlabel import packing
 from fewlabel.blocks.failures import not_shared
-from fewlabel.blocks.serialization import dumps, loads
+from fewlabel.blocks.sealing import Seal
+from fewlabel.blocks.serialization import loads
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
 
 _OUTCOME = b"outcome"
+_MESSAGE = "a task's message"
 _SECONDS_BETWEEN_STATUS = 60
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 Pairs = Iterator[tuple[bytes, bytes]]
 
 
-def to_text(value: Any) -> bytes:
-    return base64.b64encode(dumps(value))
+def to_text(seal: Seal, value: Any) -> bytes:
+    return base64.b64encode(seal.dumps(_MESSAGE, value))
 
 
-def from_text(text: bytes) -> Any:
-    return loads(base64.b64decode(text))
+def from_text(seal: Seal, text: bytes) -> Any:
+    return seal.loads(_MESSAGE, base64.b64decode(text))
 
 
 def failures_of(job: Location) -> Location:
@@ -69,6 +75,7 @@ class BlockJob(MRJob):  # type: ignore[misc]
     def configure_args(self) -> None:
         super().configure_args()
         self.add_passthru_arg("--block-job", help="the URI of the serialised job")
+        self.add_passthru_arg("--keys-file", help="the local file that holds the run's secrets")
         self.add_passthru_arg("--launcher", default=packing.PYTHON, help="the Python that serialised it")
         self.add_passthru_arg("--shuffle", action="store_true", help="shuffle messages, rather than aggregate")
         self.add_passthru_arg("--map-only", action="store_true", help="leave all merging to the launcher")
@@ -84,12 +91,27 @@ class BlockJob(MRJob):  # type: ignore[misc]
         return [MRStep(mapper=self.summarise, reducer=self.merge, reducer_final=self.report_merged)]
 
     @cached_property
+    def _keys_file(self) -> tuple[Seal, Location]:
+        """The run's seal, and its scratch folder with any login."""
+        seal, folder = loads(Path(self.options.keys_file).read_bytes())
+        return seal, folder
+
+    @property
+    def seal(self) -> Seal:
+        return self._keys_file[0]
+
+    @property
+    def job_file(self) -> Location:
+        return self._keys_file[1].at(self.options.block_job)
+
+    @cached_property
     def job(self) -> Any:
         if self.options.launcher != packing.PYTHON:
             versions = f"The tasks run {packing.PYTHON}, and the launcher {self.options.launcher}"
             return self._refusal(InputError(f"{versions}. Give --python-bin a Python of the launcher's version."))
         try:
-            return loads(Location(self.options.block_job).read())
+            self.seal.check(self.job_file.uri, content := self.job_file.read())
+            return self.seal.loads(self.job_file.uri, content)
         except FileNotFoundError:
             return self._refusal(not_shared(f"it lacks {self.options.block_job}"))
         except InputError as error:
@@ -110,30 +132,30 @@ class BlockJob(MRJob):  # type: ignore[misc]
     def summarise(self, _: None, line: bytes) -> Pairs:
         job, keys = self.job, _keys(line)
         with single_threaded_blas():
-            yield _sortable(keys[0]), to_text(job.combined(map(job.map, keys)))
+            yield _sortable(keys[0]), to_text(self.seal, job.combined(map(job.map, keys)))
 
     def merge(self, key: bytes, outcomes: Iterable[bytes]) -> None:
         job = self.job
         with single_threaded_blas():
-            self._received = reduce(job.merge, map(from_text, outcomes), self._received)
+            self._received = reduce(job.merge, map(partial(from_text, self.seal), outcomes), self._received)
 
     def report_merged(self) -> Pairs:
-        yield _OUTCOME, to_text(self._received)
+        yield _OUTCOME, to_text(self.seal, self._received)
 
     def send(self, _: None, line: bytes) -> Pairs:
         job = self.job
         with single_threaded_blas():
             for key in _keys(line):
                 for destination, order, message in job.map(key):
-                    yield _sortable(destination), _sortable(*order) + b"\t" + to_text(message)
+                    yield _sortable(destination), _sortable(*order) + b"\t" + to_text(self.seal, message)
 
     def receive(self, key: bytes, values: Iterable[bytes]) -> None:
-        job, messages = self.job, (from_text(value.partition(b"\t")[2]) for value in values)
+        job, messages = self.job, (from_text(self.seal, value.partition(b"\t")[2]) for value in values)
         with single_threaded_blas():
             self._received = job.merge(self._received, job.reduce(int(key, 16) - 2**63, messages))
 
     def report_received(self) -> Pairs:
-        yield _OUTCOME, to_text(self.job.combined([self._received]))
+        yield _OUTCOME, to_text(self.seal, self.job.combined([self._received]))
 
     def execute(self) -> None:
         """Hadoop kills a task that stays silent for ten minutes."""
@@ -148,7 +170,7 @@ class BlockJob(MRJob):  # type: ignore[misc]
             super().execute()
         except Exception:
             with suppress(OSError, InputError):
-                note = failures_of(Location(self.options.block_job)) / uuid.uuid4().hex
+                note = failures_of(self.job_file) / uuid.uuid4().hex
                 note.write(traceback.format_exc().encode())
             raise
         finally:

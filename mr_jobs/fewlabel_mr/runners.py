@@ -19,6 +19,7 @@ from fewlabel.errors import InputError
 from fewlabel_mr.job import BlockJob
 
 _LOG_RECORDS_KEPT = 12
+_KEYS_FILE = "fewlabel.keys"
 _HADOOP_JOB = re.compile(r"(?:Submitting tokens for|Running) job: (job_\w+)")
 # Hadoop's default container is 1 GB, which a task's Python alone may fill.
 _MEMORY = {
@@ -73,16 +74,22 @@ class Steps:
         self._folder = Path(self._held.enter_context(tempfile.TemporaryDirectory(prefix="fewlabel-mrjob-")))
         self.defaults: dict[str, Any] = {"bootstrap_mrjob": False, "cleanup": ["TMP"], "cleanup_on_failure": ["TMP"]}
         """Options beneath those of mrjob.conf and the command line, which mrjob merges with them."""
+        # mrjob's own folder, which holds the rows that are shuffled, would be readable by all.
+        self.defaults["local_tmp_dir"] = str(self._folder)
         # Tasks use one BLAS thread, and so need not start one for each core.
         self.defaults["cmdenv"] = {} if alias == "inline" else {"OPENBLAS_NUM_THREADS": "1"}
 
     @contextmanager
     def running(
-        self, arguments: Sequence[str], tasks: Sequence[str], reducers: int, log: StepLog
+        self, arguments: Sequence[str], tasks: Sequence[str], reducers: int, keys: bytes, log: StepLog
     ) -> Iterator[Iterator[bytes]]:
-        """Run a step with a mapper for each of `tasks`, and give its lines of output one at a time."""
+        """Run a step with a mapper for each of `tasks`, and give its lines of output one at a time.
+
+        `keys` are the run's secrets, which tasks get as a private file.
+        """
         with log.listening():
             self._get_ready()
+            arguments = [*arguments, *self._handing_over(keys)]
         (listing := self._folder / "tasks").write_text("".join(f"{task}\n" for task in tasks))
         arguments = [*arguments, "--jobconf", f"mapreduce.job.reduces={reducers}", str(listing)]
         with log.listening(), self._runner(*arguments) as runner:
@@ -103,6 +110,15 @@ class Steps:
 
     def _get_ready(self) -> None:
         """Whatever must precede a step."""
+
+    def _handing_over(self, keys: bytes) -> list[str]:
+        """The arguments by which tasks find them."""
+        return ["--keys-file", str(self._private_file(keys))]
+
+    def _private_file(self, content: bytes) -> Path:
+        (file := self._folder / _KEYS_FILE).touch(0o600)
+        file.write_bytes(content)
+        return file
 
     def _runner(self, *arguments: str) -> Any:
         job = BlockJob([*self._arguments, *arguments])
@@ -130,6 +146,8 @@ class ClusterSteps(Steps):
             "check_input_paths": False,
         }
         self._is_ready = False
+        self._uploader: Any = None
+        self._handed_over: dict[bytes, str] = {}
 
     def _get_ready(self) -> None:
         if not self._is_ready:
@@ -139,6 +157,17 @@ class ClusterSteps(Steps):
     def _prepare(self) -> None:
         raise NotImplementedError
 
+    def _handing_over(self, keys: bytes) -> list[str]:
+        if keys not in self._handed_over:
+            uri = f"{self._uploader._upload_mgr.prefix}{len(self._handed_over)}-{_KEYS_FILE}"
+            self._upload_privately(self._private_file(keys), uri)
+            self._handed_over[keys] = uri
+        return ["--files", f"{self._handed_over[keys]}#{_KEYS_FILE}", "--keys-file", _KEYS_FILE]
+
+    def _upload_privately(self, file: Path, uri: str) -> None:
+        """A bucket's policy says who reads it."""
+        self._uploader.fs.put(str(file), uri)
+
     def _holder(self) -> Any:
         holder = self._runner()
         self._held.callback(holder.cleanup, mode=["TMP"])
@@ -146,7 +175,7 @@ class ClusterSteps(Steps):
 
     def _ship(self, holder: Any) -> None:
         """Upload the code and, unless the nodes have a Python that was prepared for it, the packages."""
-        folder = holder._upload_mgr.prefix
+        self._uploader, folder = holder, holder._upload_mgr.prefix
         holder.fs.mkdir(folder)
 
         def uploaded(archive: Path) -> str:
@@ -186,6 +215,10 @@ class HadoopSteps(ClusterSteps):
         self.defaults["hadoop_streaming_jar"] = jar
         self._held.callback(holder.cleanup, mode=["TMP"])
         self._ship(holder)
+
+    def _upload_privately(self, file: Path, uri: str) -> None:
+        """HDFS would let all read it."""
+        self._uploader.fs.hadoop.invoke_hadoop(["fs", "-D", "fs.permissions.umask-mode=077", "-put", str(file), uri])
 
     def where_logs_are(self, log: StepLog) -> str:
         if log.hadoop_job is None:

@@ -1,5 +1,6 @@
-"""Paths without a scheme on a cluster, which Spark takes to lie on Hadoop's default file system."""
+"""Paths on spark-submit's command line: those that Spark takes to lie on Hadoop, and those that hold secrets."""
 
+import json
 import os
 import posixpath
 import re
@@ -7,11 +8,33 @@ from collections.abc import Callable, Sequence
 
 from fewlabel.commands.catalog import command_named
 from fewlabel.commands.cli import parser_for
+from fewlabel.credentials import split_login
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
 
 _HAS_SCHEME = re.compile(r"[a-z][a-z0-9]+:/")
+_URI = re.compile(r"[a-z][a-z0-9+.-]+:/.*", re.IGNORECASE | re.DOTALL)
 _PATH_VALUES = ("DIR", "FILE", "INPUT", "MODEL")
+_WITHHELD = "FEWLABEL_WITHHELD_ARGUMENTS"
+
+
+def withholding_secrets(arguments: Sequence[str], is_cluster_mode: bool) -> list[str]:
+    """The command line for spark-submit, which logs it. The driver finds the whole one in its environment."""
+    shown = [_URI.sub(lambda uri: split_login(uri[0])[0], word) for word in arguments]
+    os.environ.pop(_WITHHELD, None)
+    if shown != list(arguments):
+        if is_cluster_mode:
+            raise InputError(
+                "In cluster mode YARN shows the command line to all, so a URI may hold no keys or query. Give the "
+                "nodes a role or their own credentials, or leave out --deploy-mode cluster."
+            )
+        os.environ[_WITHHELD] = json.dumps(list(arguments))
+    return shown
+
+
+def with_secrets(arguments: Sequence[str]) -> list[str]:
+    """For the driver: the command line as it was typed."""
+    return list(json.loads(os.environ.pop(_WITHHELD)) if _WITHHELD in os.environ else arguments)
 
 
 def on_default_file_system(arguments: Sequence[str], home: str) -> list[str]:

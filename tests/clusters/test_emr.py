@@ -1,12 +1,15 @@
 """`-r emr` against moto. moto runs no steps, so a stand-in does, from their arguments and the files on S3."""
 
+import contextlib
 import io
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,8 +37,11 @@ class Emr:
 
 
 def run_streaming(arguments):
+    """In the working folder, as in a container."""
     option = dict(zip(arguments[1::2], arguments[2::2], strict=True))
-    assert all(Location(file.partition("#")[0]).exists() for file in option["-files"].split(","))
+    for file in option["-files"].split(","):
+        uri, _, name = file.partition("#")
+        Path(name).write_bytes(Location(uri).read())
     lines = [b"0\t" + line for line in Location(option["-input"]).read().splitlines(keepends=True)]
     for stage in filter(option.get, ("-mapper", "-reducer")):
         task = BlockJob(shlex.split(option[stage])[2:])
@@ -45,7 +51,7 @@ def run_streaming(arguments):
 
 
 @pytest.fixture
-def emr(bucket, monkeypatch):
+def emr(bucket, monkeypatch, tmp_path_factory):
     import boto3
     from moto.emr import models, responses
 
@@ -60,7 +66,8 @@ def emr(bucket, monkeypatch):
             emr.steps.append(step.args)
             emr.before_step()
             try:
-                run_streaming(step.args)
+                with contextlib.chdir(tmp_path_factory.mktemp("container")):
+                    run_streaming(step.args)
                 step.state = "COMPLETED"
             except ZeroDivisionError:
                 step.state = "FAILED"
@@ -91,7 +98,7 @@ def test_a_fit_of_several_steps_boots_one_cluster_and_ends_it(run, emr, bucket, 
         scripts.append(Location(action["Path"]).read().decode())
 
     emr.before_step = boot
-    command = ["regress", plane[0], "--target", "y", "--out", f"s3://{bucket.name}/out", "--engine", "mrjob"]
+    command = ["regress", plane[0], "--target", "y", "--out", f"s3://KEY:hush@{bucket.name}/out", "--engine", "mrjob"]
     assert run(*command, "--", *emr.arguments)[0] == 0
     np.testing.assert_allclose(rows_on_s3("out")["prediction"], plane[1], atol=1e-9)
     assert len(emr.steps) > 2
@@ -103,7 +110,7 @@ def test_a_fit_of_several_steps_boots_one_cluster_and_ends_it(run, emr, bucket, 
     assert f"numpy=={np.__version__}" in scripts[0]
     assert all(step[step.index("-mapper") + 1].startswith("/opt/fewlabel/bin/python ") for step in emr.steps)
     assert len({file for step in emr.steps for file in step[2].split(",") if file.endswith("#fewlabel.zip")}) == 1
-    assert not any("testing" in word for step in emr.steps for word in step), "credentials stay with the launcher"
+    assert not re.search("testing|hush", repr((emr.steps, emr.requests, scripts))), "all can read a step's arguments"
     assert not [file.key for file in bucket.objects.all() if file.key.startswith(("tmp/", "out/_work"))]
 
 

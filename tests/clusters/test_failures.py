@@ -12,7 +12,10 @@ import pytest
 
 from fewlabel import InputError
 from fewlabel.blocks import Blocks
+from fewlabel.blocks.sealing import Seal
+from fewlabel.blocks.serialization import dumps
 from fewlabel.errors import JobFailed
+from fewlabel.storage import Location
 from fewlabel_mr.job import BlockJob, from_text
 from support.engines import start
 from support.tables import ROOT, SAMPLES, contents, rows_of
@@ -51,12 +54,14 @@ def test_a_folder_that_tasks_cannot_see_is_refused_at_the_first_job(kind, reques
     [([], "cannot see"), (["--shuffle"], "cannot see"), (["--launcher", "python2.7"], "launcher's version")],
 )
 def test_a_hadoop_task_that_cannot_take_its_job_says_why_in_its_output(tmp_path, arguments, message):
-    lines = [b"0\t3 4\n"]
+    lines, seal = [b"0\t3 4\n"], Seal.random()
+    (tmp_path / "keys").write_bytes(dumps((seal, Location.of(tmp_path))))
+    arguments = ["--keys-file", str(tmp_path / "keys"), *arguments]
     for stage in ("--mapper", "--reducer"):
         task = BlockJob([stage, "--block-job", str(tmp_path / "none"), *arguments]).sandbox(stdin=lines)
         task.execute()
         lines = task.stdout.getvalue().splitlines()
-    assert message in str(from_text(lines[0].partition(b"\t")[2]).error[1])
+    assert message in str(from_text(seal, lines[0].partition(b"\t")[2]).error[1])
 
 
 def test_a_failed_spark_task_shows_its_cause_without_javas_stack(spark, request, tmp_path):

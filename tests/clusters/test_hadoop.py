@@ -58,6 +58,7 @@ def test_a_whole_fit_uploads_the_code_once_and_leaves_no_temporary_files(run, ha
     assert sum(call.startswith("jar") for call in calls) > 2
     assert calls.count("version") == 1
     assert sum(call.startswith("fs -put") and "fewlabel-code" in call for call in calls) == 1
+    assert sum("umask-mode=077 -put" in call and "fewlabel.keys" in call for call in calls) == 1
     assert not list((tmp_path / "hadoop-tmp").iterdir())
     assert not (tmp_path / "out/_work").exists()
 

@@ -1,16 +1,20 @@
 import errno
+import hashlib
 import json
 import os
 import pickle
 import shutil
 
+import numpy as np
 import pytest
 
 import fewlabel
 from fewlabel import InputError
 from fewlabel.commands.run import Run
 from fewlabel.storage import Location
+from fewlabel.store import codec
 from fewlabel.store.results import ResultFolder
+from fewlabel.store.versions import Versions
 from support.tables import contents, rows_of, two_groups, write_csv
 
 
@@ -154,3 +158,55 @@ def test_a_results_lazy_rows_can_be_sent_to_another_process(label):
     rows = label().rows
     assert rows.filesystem.type_name == "local"
     assert pickle.loads(pickle.dumps(rows)).to_table() == rows.to_table()
+
+
+def without_checksums(model):
+    """As the first release saved it, and listed it in its result."""
+    document = json.loads((model / "model.json").read_text())
+    del document["sha256"]
+    (model / "model.json").write_text(json.dumps(document))
+    manifest = json.loads((model.parent / "_manifest.json").read_text())
+    for entry in manifest["files"]:
+        entry["sha256"] = hashlib.sha256((model.parent / entry["name"]).read_bytes()).hexdigest()
+    (model.parent / "_manifest.json").write_text(json.dumps(manifest))
+
+
+@pytest.mark.parametrize("has_checksums", [True, False])
+@pytest.mark.parametrize("name", ["arrays.npz", "model.json", "blocks-0/0.npz"])
+def test_a_model_with_another_models_file_is_refused(label, tmp_path, monkeypatch, name, has_checksums):
+    monkeypatch.setattr("fewlabel.learners.graph.knn._MOST_HELD_BYTES", 0)
+    other = two_groups("c", "d")
+    other["x"] = [3 * x + 1 for x in other["x"]]
+    method = "knn" if "blocks" in name else "logistic"
+    label(method=method)
+    label(write_csv(tmp_path / "other.csv", other), method=method, out=tmp_path / "other")
+    if not has_checksums:
+        without_checksums(tmp_path / "out/model")
+        without_checksums(tmp_path / "other/model")
+    assert fewlabel.predict(tmp_path / "out", two_groups()).rows["prediction"].to_pylist() == ["a"] * 20 + ["b"] * 20
+    shutil.copy(tmp_path / "other/model" / name, tmp_path / "out/model" / name)
+    with pytest.raises(InputError, match="is damaged"):
+        fewlabel.predict(tmp_path / "out", two_groups())
+
+
+def test_a_model_without_checksums_opens_in_another_results_folder(label, tmp_path):
+    label()
+    label(method="logistic", out=tmp_path / "other")
+    without_checksums(tmp_path / "other/model")
+    shutil.rmtree(tmp_path / "out/model")
+    shutil.copytree(tmp_path / "other/model", tmp_path / "out/model")
+    assert fewlabel.load(tmp_path / "out").method == "logistic"
+
+
+def test_arrays_that_an_outline_does_not_name_are_anothers():
+    with pytest.raises(ValueError, match="another's"):
+        codec.decode(codec.encode([np.ones(2)])[0], codec.encode([np.ones(2), np.ones(3)])[1])
+
+
+def test_a_streams_state_with_another_versions_arrays_is_refused(tmp_path):
+    versions = Versions(Location.of(tmp_path))
+    for number in range(2):
+        versions.seal(number, np.full(3, number))
+    (versions.folder(0) / "state.npz").move_to(versions.folder(1) / "state.npz")
+    with pytest.raises(InputError, match="is damaged"):
+        versions.state(1)

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from fewlabel.blocks.scratch import MemoryScratch, Scratch
+from fewlabel.blocks.resuming import JOURNAL, earlier_scratch, fresh_scratch, is_whole
+from fewlabel.blocks.scratch import FolderScratch, MemoryScratch, Scratch
+from fewlabel.blocks.sealing import DamagedScratch
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.progress import Advance, Progress
 
@@ -18,7 +20,6 @@ TASK_BYTES = 1 << 30
 """The memory that one task may plan to use. It is the same on every engine, so that they all make the same plan."""
 
 _MOST_BLOCKS_PER_TASK = 16
-_JOURNAL = "journal"
 
 
 @dataclass(frozen=True)
@@ -71,18 +72,23 @@ class Engine(ABC):
     def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
         """Run every mapper and, for a shuffle, every reducer, and merge their outcomes."""
 
-    def make_resumable(self) -> None:
-        """Save each finished job's outcome in scratch.
+    def make_resumable(self, identity: str = "") -> None:
+        """Save each finished job's outcome in scratch. Call it before anything is put there.
 
         A driver decides from those outcomes and nothing else, so they are the state of any loop: the same program, run
         again on the same scratch, gets them back without running the jobs, and goes on from where it was stopped.
+        A scratch that is damaged, another user's or of another `identity` is emptied instead.
         """
-        self._resumable = True
-        # Plans depend on this number, and a cluster may come back with other cores.
-        if self.scratch.has("partitions", 0):
-            self.partitions = self.scratch.get("partitions", 0)
-        else:
-            self.scratch.put("partitions", 0, self.partitions)
+        assert isinstance(self.scratch, FolderScratch)
+        folder, self._resumable = self.scratch.folder, True
+        if earlier := earlier_scratch(folder, identity):
+            self.scratch = earlier
+            if earlier.has("partitions", 0) and is_whole(earlier, lambda job: self._run_shown(0, job)):
+                # Plans depend on this number, and a cluster may come back with other cores.
+                self.partitions = earlier.get("partitions", 0)
+                return
+        self.scratch = fresh_scratch(folder, identity)
+        self.scratch.put("partitions", 0, self.partitions)
 
     def close(self) -> None:  # noqa: B027
         """Give back what the engine started."""
@@ -125,23 +131,30 @@ class Engine(ABC):
         )
         return sorted(outcome.keys), outcome.statistic
 
+    def _run_shown(self, number: int, job: AggregateJob | ShuffleJob) -> Outcome:
+        with self.progress.job(number, job.name, self.remark) as advance:
+            return self.run(job, advance)
+
     def _finish(self, job: AggregateJob | ShuffleJob) -> Outcome:
         if not job.keys:
             raise ValueError(f"the job {job.name!r} has no blocks")
         number, started = len(self.jobs), time.perf_counter()
-        resumed = self._resumable and self.scratch.has(_JOURNAL, number)
+        if self._resumable and self.phase == "write":
+            # The result's files are not signed, so a resumed run writes them again, and needs all that is here now.
+            assert isinstance(self.scratch, FolderScratch)
+            self._resumable, self.scratch.keeps_all = False, True
+        resumed = self._resumable and self.scratch.has(JOURNAL, number)
         outcome: Outcome
         if resumed:
-            name, outcome = self.scratch.get(_JOURNAL, number)
+            name, outcome = self.scratch.get(JOURNAL, number)
             if name != job.name:
-                raise RuntimeError(f"cannot resume: job {number + 1} was {name!r} and is now {job.name!r}")
+                raise DamagedScratch(f"job {number + 1} was {name!r} and is now {job.name!r}")
         else:
-            with self.progress.job(number + 1, job.name, self.remark) as advance:
-                outcome = self.run(job, advance)
+            outcome = self._run_shown(number + 1, job)
             if outcome.error is not None:
                 raise outcome.error[1]
             if self._resumable:
-                self.scratch.put(_JOURNAL, number, (job.name, outcome))
+                self.scratch.put(JOURNAL, number, (job.name, outcome))
         seconds = time.perf_counter() - started
         self.jobs.append(
             JobRecord(job.name, self.phase, seconds, outcome.shuffled_bytes, outcome.partial_bytes, resumed)

@@ -9,11 +9,13 @@ from abc import ABC, abstractmethod
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from fewlabel.blocks import serialization, side_data
+from fewlabel.blocks import side_data
+from fewlabel.blocks.sealing import DamagedScratch, Seal
 from fewlabel.storage import Location
 
 _UPLOAD_BYTES = 8 << 20
@@ -67,11 +69,15 @@ class MemoryScratch(Scratch):
         self._groups.pop(group, None)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class FolderScratch(Scratch):
     """A folder that every task reaches. Values are memory-mapped: remote ones from a copy on the worker's disk."""
 
     folder: Location
+    seal: Seal = field(default_factory=Seal.random)
+    is_resumed: bool = False
+    keeps_all: bool = False
+    """Whether released values stay, for jobs that a resumed run would repeat."""
     # A long-lived worker must not take an earlier run's copy for this run's value.
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -80,25 +86,39 @@ class FolderScratch(Scratch):
 
     def put(self, group: str, key: int, value: Any) -> None:
         with self._file(group, key).create() as file:
-            for piece in serialization.pieces(value):
+            for piece in self.seal.pieces(f"{group}/{key}", value):
                 file.write(piece)
 
     def get(self, group: str, key: int) -> Any:
-        return serialization.loads(self._content(self._file(group, key)))
+        return self.seal.loads(f"{group}/{key}", self._content(self._file(group, key)))
+
+    def check(self, group: str, key: int) -> None:
+        """Raise `DamagedScratch` unless the value is as it was put. No copy is kept, since it may be put again."""
+        file = self._file(group, key)
+        self.seal.check(f"{group}/{key}", file.mapped() if file.is_local else file.read())
 
     def shared(self, group: str) -> Any:
         file = self._file(group, 0)
-        return side_data.cache.value(self.run, file, lambda: self._content(file), serialization.loads)
+        return side_data.cache.value(
+            self.run, file, lambda: self._content(file), partial(self.seal.loads, f"{group}/0")
+        )
 
     def _content(self, file: Location) -> pa.Buffer:
-        return file.mapped() if file.is_local else _copies.content(self.run, file)
+        try:
+            return file.mapped() if file.is_local else _copies.content(self.run, file)
+        except FileNotFoundError:
+            # A task that sees no folder at all is on the wrong disk, which is no reason to give up the work.
+            if self.is_resumed and self.folder.exists():
+                raise DamagedScratch(f"{file} is missing") from None
+            raise
 
     def has(self, group: str, key: int) -> bool:
         return self._file(group, key).exists()
 
     def drop(self, group: str) -> None:
         side_data.cache.forget(self.run, self._file(group, 0))
-        (self.folder / group).remove()
+        if not self.keeps_all:
+            (self.folder / group).remove()
 
     def close(self) -> None:
         side_data.cache.forget(self.run)

@@ -1,8 +1,12 @@
-"""Tasks, blocks and messages as bytes, for the length of one run. Arrays travel raw, so they can be memory-mapped."""
+"""Tasks, blocks and messages as bytes, for the length of one run. Arrays travel raw, so they can be memory-mapped.
+
+`loads` runs whatever its input says, so it is for an engine's own channel. What passes through files needs a `Seal`.
+"""
 
 import io
 import pickle
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
@@ -35,7 +39,7 @@ def _array(table: pa.Table) -> pa.Array:
     return table.column(0).combine_chunks()
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         # Arrow pickles a slice with the whole of its parent; its stream format does not.
         if isinstance(value, pa.Table):
@@ -45,12 +49,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def pieces(value: Any) -> list[bytes | memoryview]:
-    """The serialised value, to be written in order. Arrays are not copied."""
+def parts_of(value: Any, pickler: Callable[..., Pickler] = Pickler) -> list[memoryview]:
+    """The value's pickle, then its arrays, which are not copied."""
     buffers: list[pickle.PickleBuffer] = []
     outline = io.BytesIO()
-    _Pickler(outline, protocol=5, buffer_callback=buffers.append).dump(value)
-    parts = [outline.getbuffer(), *(buffer.raw() for buffer in buffers)]
+    pickler(outline, protocol=5, buffer_callback=buffers.append).dump(value)
+    return [outline.getbuffer(), *(buffer.raw() for buffer in buffers)]
+
+
+def framed(parts: list[memoryview]) -> list[bytes | memoryview]:
+    """The parts behind an index of their sizes, and aligned, to be written in order."""
     index = struct.pack(f"<{len(parts) + 1}Q", len(parts), *map(len, parts))
     padded: list[bytes | memoryview] = []
     for part in (memoryview(index), *parts):
@@ -58,23 +66,31 @@ def pieces(value: Any) -> list[bytes | memoryview]:
     return padded
 
 
-def dumps(value: Any) -> bytes:
-    return b"".join(pieces(value))
-
-
-def size_of(value: Any) -> int:
-    """About how many bytes a value takes in a shuffle."""
-    return sum(map(len, pieces(value)))
-
-
-def loads(content: bytes | pa.Buffer) -> Any:
-    """The value, whose arrays are read-only views of `content`."""
+def unframed(content: bytes | memoryview | pa.Buffer) -> list[memoryview]:
+    """The parts, as read-only views of `content`."""
     view = memoryview(content).cast("B").toreadonly()
-    (count,) = struct.unpack_from("<Q", view)
+    count = int.from_bytes(view[:8], "little")
     end = 8 * (count + 1)
+    if end > len(view):
+        raise ValueError("the index is cut short")
     parts = []
     for size in struct.unpack_from(f"<{count}Q", view, 8):
         start = end + -end % _ALIGNMENT
         end = start + size
         parts.append(view[start:end])
-    return pickle.loads(parts[0], buffers=parts[1:])
+    return parts
+
+
+def dumps(value: Any) -> bytes:
+    return b"".join(framed(parts_of(value)))
+
+
+def size_of(value: Any) -> int:
+    """About how many bytes a value takes in a shuffle."""
+    return sum(map(len, framed(parts_of(value))))
+
+
+def loads(content: bytes | pa.Buffer) -> Any:
+    """The value, whose arrays are read-only views of `content`."""
+    outline, *arrays = unframed(content)
+    return pickle.loads(outline, buffers=arrays)

@@ -161,6 +161,7 @@ class Run:
         # A model that holds no blocks needs a folder only if the user has asked for one.
         is_saved = model is not None and (self.options.out or not isinstance(model.parameters, RowModel))
         if self.folder and is_saved:
+            self.engine.phase = "write"
             self.written += write_model(model, self.folder.staging / "model", self.engine)
         report = {"command": self.command, "iterations": 0, "converged": True, "changes": self.engine.changes}
         report |= {**facts, "notes": self.notes}
@@ -207,15 +208,14 @@ def running(
     engine_settings = (options.engine, options.partitions, options.seed, options.format)
     identity = repr((__version__, command, engine_settings, reading, settings, files)).encode()
     fingerprint = hashlib.sha256(identity).hexdigest() if resumable else None
-    # A cluster's job may outlive its launcher, and must not write blocks among those of a run with other options.
-    scratch = folder.work / f"scratch-{(fingerprint or '')[:16]}"
     with (
         folder.claimed(options.overwrite, [file[0] for file in files], fingerprint),
-        start_engine(options.engine, scratch, options.partitions, options.mrjob) as engine,
+        start_engine(options.engine, folder.scratch(fingerprint), options.partitions, options.mrjob) as engine,
     ):
-        if resumable:
-            engine.make_resumable()
-        yield Run(command, options, reading, engine, folder, sources, started)
+        run = Run(command, options, reading, engine, folder, sources, started)
+        if fingerprint and options.out:
+            engine.make_resumable(fingerprint)
+        yield run
 
 
 def kept_spellings(table: Table, kept: Sequence[str], format: str) -> Spellings:

@@ -3,6 +3,7 @@
 import io
 import math
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
@@ -14,6 +15,11 @@ from scipy import sparse
 from fewlabel.blocks import Array, Blocks
 from fewlabel.errors import InputError
 from fewlabel.storable import NAMES_BY_TYPE, TYPES_BY_NAME
+
+_FAULTS = (
+    *(ValueError, LookupError, TypeError, AttributeError, RecursionError, NotImplementedError),
+    *(EOFError, FileNotFoundError, zipfile.BadZipFile, zlib.error),
+)
 
 
 class UnknownType(Exception):
@@ -27,7 +33,7 @@ def reading(what: str, remedy: str) -> Iterator[None]:
         yield
     except UnknownType as error:
         raise InputError(f"{what} needs a newer fewlabel: it uses {error}. Upgrade.") from None
-    except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile) as error:
+    except _FAULTS as error:
         raise InputError(f"{what} is damaged ({error}). {remedy}") from None
 
 
@@ -65,6 +71,7 @@ def encode(value: Any, save_blocks: Callable[[Blocks[Any]], str] | None = None) 
 def decode(outline: Any, content: bytes, open_block: Callable[[str, int], Any] | None = None) -> Any:
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
         arrays: Mapping[str, Array] = dict(archive)
+    unused = set(arrays)
 
     def build(node: Any) -> Any:
         match node:
@@ -75,6 +82,7 @@ def decode(outline: Any, content: bytes, open_block: Callable[[str, int], Any] |
             case {"type": "dict", "items": items}:
                 return {key: build(item) for key, item in items.items()}
             case {"type": "array", "name": name}:
+                unused.discard(name)
                 return arrays[name]
             case {"type": "csr", "parts": parts, "shape": shape}:
                 matrix = sparse.csr_array(build(parts), shape=tuple(shape))
@@ -88,4 +96,7 @@ def decode(outline: Any, content: bytes, open_block: Callable[[str, int], Any] |
                 return TYPES_BY_NAME[node["type"]](**{name: build(item) for name, item in node["fields"].items()})
         return node
 
-    return build(outline)
+    value = build(outline)
+    if unused:
+        raise ValueError("its arrays are another's")
+    return value

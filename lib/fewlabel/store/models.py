@@ -1,7 +1,8 @@
 """A model's folder: `model.json`, `arrays.npz`, and for a few methods, blocks. See docs/model-format.md."""
 
+import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib import import_module
@@ -11,8 +12,9 @@ from fewlabel.blocks import Blocks, Engine
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.store import codec
+from fewlabel.store.results import ResultFolder
 from fewlabel.store.versions import Versions
-from fewlabel.store.written import Written, json_text, write
+from fewlabel.store.written import Written, json_text, read_checked, write
 
 FORMAT = "fewlabel-model"
 FORMAT_VERSION = 1
@@ -20,6 +22,9 @@ FORMAT_VERSION = 1
 _MOST_BYTES_AT_HAND = 16 << 20
 _DECLARED_IN = {"stream-model": "fewlabel.commands.stream_model", "recommender": "fewlabel.commands.recommend"}
 """Types that are registered only once their module is imported."""
+
+Checksums = Mapping[str, str]
+OpenBlock = Callable[[str, int], Any]
 
 
 def write_model(model: Any, folder: Location, engine: Engine) -> list[Written]:
@@ -40,7 +45,8 @@ def write_model(model: Any, folder: Location, engine: Engine) -> list[Written]:
 
     outline, arrays = codec.encode(model, save_blocks)
     written.append(write(folder, "arrays.npz", arrays))
-    document = {"format": FORMAT, "version": FORMAT_VERSION, "model": outline}
+    checksums = {file.name: file.sha256 for file in written}
+    document = {"format": FORMAT, "version": FORMAT_VERSION, "sha256": checksums, "model": outline}
     written.append(write(folder, "model.json", json_text(document).encode()))
     return [replace(file, name=f"{folder.name}/{file.name}") for file in written]
 
@@ -64,15 +70,15 @@ def read_model(folder: Location) -> Any:
     versions = Versions(folder.parent)
     while (number := versions.number_of(folder)) is not None:
         try:
-            return _read_model(folder, _blocks_at_hand(folder))
+            return _read_model(folder, _blocks_at_hand)
         except (InputError, FileNotFoundError):
             if versions.is_whole(number) or versions.newest() is None:
                 raise
             folder = model_folder(versions.root)
-    return _read_model(folder, _blocks_on_demand(folder))
+    return _read_model(folder, _blocks_on_demand)
 
 
-def _blocks_on_demand(folder: Location) -> Callable[[str, int], Any]:
+def _blocks_on_demand(folder: Location, checksums: Checksums) -> OpenBlock:
     """A later run may put another model in the folder, whose blocks must not pass for this one's."""
     document = folder / "model.json"
     written = document.info().mtime_ns
@@ -80,37 +86,52 @@ def _blocks_on_demand(folder: Location) -> Callable[[str, int], Any]:
     def open_block(name: str, key: int) -> Any:
         if document.info().mtime_ns != written:
             raise InputError(f"The model in {folder} has been replaced or removed since it was loaded. Load it again.")
-        return _read_block(folder, name, key)
+        return _read_block(folder, name, key, checksums)
 
     return open_block
 
 
-def _blocks_at_hand(folder: Location) -> Callable[[str, int], Any]:
+def _blocks_at_hand(folder: Location, checksums: Checksums) -> OpenBlock:
     """Small blocks are read now, so that the model outlives its version."""
     files = {name: info.size for name, info in folder.files().items() if name.startswith("blocks-")}
     if sum(files.values()) > _MOST_BYTES_AT_HAND:
-        return _blocks_on_demand(folder)
-    stems = (name.removesuffix(".json").split("/") for name in files if name.endswith(".json"))
-    blocks = {(name, int(key)): _read_block(folder, name, int(key)) for name, key in stems}
-    return lambda name, key: blocks[name, key]
+        return _blocks_on_demand(folder, checksums)
+    stems = (name.removesuffix(".json").split("/") for name in checksums or files if name.endswith(".json"))
+    blocks = {(name, int(key)): _read_block(folder, name, int(key), checksums) for name, key in stems}
+    return lambda name, key: blocks[name, key] if (name, key) in blocks else _read_block(folder, name, key, checksums)
 
 
-def _read_model(folder: Location, open_block: Callable[[str, int], Any]) -> Any:
+def _read_model(folder: Location, block_opener: Callable[[Location, Checksums], OpenBlock]) -> Any:
     with _reading(folder):
-        document = json.loads((folder / "model.json").read())
+        document = json.loads(content := (folder / "model.json").read())
         if document["format"] != FORMAT:
             raise ValueError("it is in another program's format")
         if document["version"] > FORMAT_VERSION:
             raise codec.UnknownType(f"format {document['version']}")
         if module := _DECLARED_IN.get(document["model"]["type"]):
             import_module(module)
-        return codec.decode(document["model"], (folder / "arrays.npz").read(), open_block)
-
-
-def _read_block(folder: Location, name: str, key: int) -> Any:
+        checksums = document.get("sha256") or _checksums_in_manifest(folder, content)
+        arrays = read_checked(folder, "arrays.npz", checksums)
+    open_block = block_opener(folder, checksums)
     with _reading(folder):
-        blocks = folder / f"blocks-{int(name.removeprefix('blocks-'))}"
-        return codec.decode(json.loads((blocks / f"{key:d}.json").read()), (blocks / f"{key:d}.npz").read())
+        return codec.decode(document["model"], arrays, open_block)
+
+
+def _checksums_in_manifest(folder: Location, document: bytes) -> Checksums:
+    """For a model that was saved without any: those of the result around it, if that result is about this model."""
+    listed = ResultFolder(folder.parent).checksums(folder.name) if folder.name == "model" else {}
+    if listed.pop("model.json", None) == hashlib.sha256(document).hexdigest():
+        return listed
+    if listed and listed.get("arrays.npz") == hashlib.sha256((folder / "arrays.npz").read()).hexdigest():
+        raise ValueError("model.json is not the file that was saved with it")
+    return {}
+
+
+def _read_block(folder: Location, name: str, key: int, checksums: Checksums) -> Any:
+    with _reading(folder):
+        stem = f"blocks-{int(name.removeprefix('blocks-'))}/{key:d}"
+        outline, arrays = (read_checked(folder, stem + ending, checksums) for ending in (".json", ".npz"))
+        return codec.decode(json.loads(outline), arrays)
 
 
 def _reading(folder: Location) -> AbstractContextManager[None]:

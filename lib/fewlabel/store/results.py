@@ -1,31 +1,36 @@
 """The `--out` folder: where a run works, and how its result replaces an earlier one without losing anything."""
 
-import fcntl
 import hashlib
 import itertools
 import json
-import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+import uuid
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pyarrow.fs import FileInfo
 
+from fewlabel.blocks.sealing import DamagedScratch
 from fewlabel.errors import InputError
-from fewlabel.storage import Location
+from fewlabel.storage import Location, Unreachable
+from fewlabel.store.lock import FolderTaken, sole_writer
 from fewlabel.store.written import Written, json_text
 
 _MANIFEST_VERSION = 1
 _RESULT_NAMES = re.compile(r"rows/part-.*|model/(model\.json|arrays\.npz|blocks-.*)|report\.(json|html)")
+_WORK_NAMES = re.compile(r"\..*|(scratch|result)-[0-9a-f]{16}/.*")
 
 
-@dataclass(frozen=True)
+@dataclass
 class ResultFolder:
-    """Spark, Hive and Arrow pass over the two names that begin with an underscore."""
+    """Spark, Hive and Arrow pass over the names that begin with an underscore."""
 
     root: Location
+    # A cluster's job may outlive its launcher, and must not write among the files of a later run.
+    _attempt: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    _check_sole_writer: Callable[[], None] = lambda: None
 
     @property
     def work(self) -> Location:
@@ -34,7 +39,11 @@ class ResultFolder:
     @property
     def staging(self) -> Location:
         """Where the new result is put together."""
-        return self.work / "result"
+        return self.work / f"result-{self._attempt}"
+
+    def scratch(self, fingerprint: str | None) -> Location:
+        """Runs share one only if they can resume each other."""
+        return self.work / f"scratch-{(fingerprint or self._attempt)[:16]}"
 
     @property
     def manifest(self) -> Location:
@@ -46,7 +55,7 @@ class ResultFolder:
         if not is_new and not self.root.is_folder():
             raise InputError(f"--out {self.root} is a file. Name a folder.")
         for part in re.finditer(r"/(rows|model)(?=/|$)", self.root.uri):
-            if (outer := ResultFolder(Location(self.root.uri[: part.start()]))).manifest.exists():
+            if (outer := ResultFolder(self.root.at(self.root.uri[: part.start()]))).manifest.exists():
                 raise InputError(f"--out {self.root} is inside the result in {outer.root}. Choose another folder.")
         try:
             self.root.make_folder()
@@ -58,25 +67,33 @@ class ResultFolder:
     def claimed(self, overwrite: bool, inputs: Collection[Location], fingerprint: str | None) -> Iterator[None]:
         """Hold the folder for one run. Work that a run of the same `fingerprint` left unfinished is kept."""
         is_new = self.make()
-        with self.locked():
-            if self._read_manifest()["complete"] and not overwrite:
-                raise InputError(f"{self.root} holds a finished result. Give --overwrite, or another --out.")
-            self._replaceable(inputs)
-            is_resumed = self._start(fingerprint)
-            try:
-                yield
-            except InputError:
-                # Other failures leave the work for a second try; this one needs other input or options.
-                # An earlier run's work stays, since the mistake may be in how the cluster was named this time.
-                if not is_resumed:
-                    self.work.remove()
-                if is_new and not self.root.files():
-                    self.root.remove()
-                raise
-            self.work.remove()
+        try:
+            with sole_writer(self.root) as self._check_sole_writer:
+                if self._read_manifest()["complete"] and not overwrite:
+                    raise InputError(f"{self.root} holds a finished result. Give --overwrite, or another --out.")
+                self._replaceable(inputs)
+                is_resumed = self._start(fingerprint)
+                try:
+                    yield
+                except InputError as error:
+                    # Other failures leave the work for a second try; this one needs other input or options.
+                    # An earlier run's work stays, since the mistake may be in how the cluster was named this time.
+                    if not is_resumed or isinstance(error, DamagedScratch):
+                        self._remove_work()
+                    raise
+                self._remove_work()
+        except InputError as error:
+            if is_new and not isinstance(error, FolderTaken | Unreachable) and not self.root.files():
+                self.root.remove()
+            raise
+
+    def _remove_work(self) -> None:
+        self._check_sole_writer()
+        self.work.remove()
 
     def publish(self, files: Sequence[Written], inputs: Collection[Location] = ()) -> None:
         """Move the staged files into place, then write the manifest. A second call finishes an interrupted one."""
+        self._check_sole_writer()
         new = {file.name: asdict(file) for file in files}
         old = self._replaceable(inputs, new)
         staged = self.staging.files()
@@ -91,6 +108,7 @@ class ResultFolder:
             (self.root / name).parent.make_folder()
             (self.staging / name).move_to(self.root / name)
         present = self._files()
+        self._check_sole_writer()
         self._write_manifest(True, [entry | {"modified": present[name].mtime_ns} for name, entry in new.items()])
 
     def free_name(self, name: str, inputs: Collection[Location]) -> str:
@@ -100,12 +118,23 @@ class ResultFolder:
         names = itertools.chain([name], (f"{stem}-{number}.{extension}" for number in itertools.count(2)))
         return next(name for name in names if name in replaceable or not (self.root / name).exists())
 
+    def checksums(self, folder: str) -> dict[str, str]:
+        """Of a finished result's files in that folder, by their paths within it; none if there is no such result."""
+        with suppress(InputError, OSError):
+            if (manifest := self._read_manifest())["complete"]:
+                paths = ((entry["name"].partition("/"), entry["sha256"]) for entry in manifest["files"])
+                return {name: checksum for (top, _, name), checksum in paths if top == folder}
+        return {}
+
     def _start(self, fingerprint: str | None) -> bool:
         """Whether there is work to resume."""
         marker = self.work / "fingerprint"
-        if not marker.exists() and any(not name.startswith(".") for name in self.work.files()):
+        if not marker.exists() and not all(map(_WORK_NAMES.fullmatch, self.work.files())):
             raise InputError(f"{self.work} was not written by fewlabel. Move it, or choose another --out.")
         if fingerprint and marker.exists() and marker.read() == fingerprint.encode():
+            for name in self.work.names():
+                if name.startswith("result"):
+                    (self.work / name).remove()
             return True
         self.work.remove()
         marker.write((fingerprint or "").encode())
@@ -147,23 +176,6 @@ class ResultFolder:
 
     def _write_manifest(self, complete: bool, files: list[dict[str, Any]]) -> None:
         self.manifest.write(json_text({"version": _MANIFEST_VERSION, "complete": complete, "files": files}).encode())
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        if not self.root.is_local:
-            yield
-            return
-        descriptor = os.open(self.root.uri, os.O_RDONLY)
-        try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"Another run is writing to {self.root}. Wait, or choose another --out.") from None
-            except OSError:
-                pass  # Some network file systems cannot lock a folder.
-            yield
-        finally:
-            os.close(descriptor)
 
 
 def _is_unchanged(file: Location, info: FileInfo, entry: dict[str, Any]) -> bool:

@@ -5,11 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from pyarrow import fs
-
 from fewlabel.storage import Location
 from fewlabel.store import codec
-from fewlabel.store.written import json_text
+from fewlabel.store.written import json_text, read_checked, write
 
 FORMAT = "fewlabel-stream"
 FORMAT_VERSION = 1
@@ -43,8 +41,7 @@ class Versions:
         """The newest first."""
         if not self.root.is_folder():
             return []
-        system, path = self.root.resolve()
-        names = (_NAME.fullmatch(info.base_name) for info in system.get_file_info(fs.FileSelector(path)))
+        names = map(_NAME.fullmatch, self.root.names())
         return sorted((int(found[1]) for found in names if found), reverse=True)
 
     def newest(self) -> int | None:
@@ -59,8 +56,8 @@ class Versions:
     def seal(self, number: int, state: Any) -> None:
         """Write a version's state, after all else that its folder holds."""
         outline, arrays = codec.encode(state)
-        (self.folder(number) / "state.npz").write(arrays)
-        document = {"format": FORMAT, "version": FORMAT_VERSION, "state": outline}
+        file = write(self.folder(number), "state.npz", arrays)
+        document = {"format": FORMAT, "version": FORMAT_VERSION, "sha256": {file.name: file.sha256}, "state": outline}
         (self.folder(number) / "state.json").write(json_text(document).encode())
 
     def state(self, number: int) -> Any:
@@ -69,7 +66,7 @@ class Versions:
             document = json.loads((folder / "state.json").read())
             if document["format"] != FORMAT or document["version"] > FORMAT_VERSION:
                 raise codec.UnknownType(f"{document['format']} {document['version']}")
-            return codec.decode(document["state"], (folder / "state.npz").read())
+            return codec.decode(document["state"], read_checked(folder, "state.npz", document.get("sha256", {})))
 
     def prune(self, newest: int | None) -> None:
         """For the writer: remove old versions, and any that was begun after `newest`."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,14 @@ class Written:
 def write(folder: Location, name: str, content: bytes | pa.Buffer) -> Written:
     (folder / name).write(content)
     return Written(name, len(content), hashlib.sha256(content).hexdigest())
+
+
+def read_checked(folder: Location, name: str, checksums: Mapping[str, str]) -> bytes:
+    """A file's content, which must have the SHA-256 that is listed for it, if any is."""
+    content = (folder / name).read()
+    if name in checksums and hashlib.sha256(content).hexdigest() != checksums[name]:
+        raise ValueError(f"{name} is not the file that was saved with it")
+    return content
 
 
 def json_text(value: Any) -> str:
