@@ -1,6 +1,7 @@
 """The main job through each way in, as separate programs."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -18,7 +19,7 @@ SOLVERS = {"default": [], "three rounds": ["--solver", "cg", "--max-iter", "3"]}
 
 
 def execute(*command, cwd=None):
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=cwd)
+    return subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=cwd)
 
 
 def pendigits(request):
@@ -80,15 +81,36 @@ def test_a_named_job_file_passes_mrjobs_options_on(tmp_path):
 def test_spark_submit_keeps_summary_progress_and_errors_apart(tmp_path):
     done = execute(SUBMIT, "label", SAMPLES / "digits.csv", "--label", "digit", "--out", "out", cwd=tmp_path)
     assert done.stdout.startswith("Labelled 1,797 rows")
-    assert "job 1: read the input" in done.stderr
-    assert not any(level in done.stderr for level in (" INFO ", " WARN "))
+    progress = done.stderr.splitlines()
+    assert progress[0] == "job 1: read the input"
+    assert all(line.startswith("job ") for line in progress), done.stderr
+    assert len(set(progress)) == len(progress)
     failed = execute(
         SUBMIT, "label", SAMPLES / "digits.csv", "--label", "dijit", "--out", "no", "--quiet", cwd=tmp_path
     )
     assert (failed.returncode, failed.stdout) == (2, "")
-    assert "Did you mean 'digit'?" in failed.stderr
-    assert "Exception" not in failed.stderr
+    assert re.fullmatch(r"fewlabel: .*Did you mean 'digit'\?\n", failed.stderr)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+@pytest.mark.jvm
+@pytest.mark.parametrize("program", [[SUBMIT, "label"], [sys.executable, "-m", "fewlabel", "label", "--engine=spark"]])
+def test_a_terminal_shows_only_bars_and_the_summary(tmp_path, program):
+    arguments = [*program, SAMPLES / "booksellers.csv", "--label", "rating", "--method", "knn", "--out", tmp_path]
+    on_a_terminal = "import pty, sys; pty.spawn(['sh', '-c', 'stty cols 200 rows 50; exec \"$@\"', '', *sys.argv[1:]])"
+    shown = execute(sys.executable, "-c", on_a_terminal, *arguments).stdout
+    bars, summary = shown.split("Labelled 600 rows")
+    assert "%|" in bars
+    assert all(line.startswith("job ") or not line.strip() for line in bars.splitlines()), bars
+    assert re.fullmatch(r".*\n(  .*\n)+(\w+: +/.*\n)+", summary), summary
+
+
+@pytest.mark.jvm
+def test_the_jvms_own_errors_still_show(tmp_path):
+    arguments = ["label", SAMPLES / "digits.csv", "--label", "digit", "--out", tmp_path]
+    failed = execute(SUBMIT, "--driver-java-options", "-Xss1", *arguments)
+    assert failed.returncode == 1
+    assert "Could not create the Java Virtual Machine" in failed.stderr
 
 
 def test_the_script_regenerates_the_samples(tmp_path):

@@ -30,7 +30,7 @@ class ProgressBars(Progress):
 
 
 class ProgressLines(Progress):
-    """A line for each new kind of job, and one every few seconds during long jobs and loops."""
+    """A line for each new kind of job, and one every few seconds while long jobs and loops advance."""
 
     def __init__(self) -> None:
         self._seen: set[str] = set()
@@ -38,13 +38,17 @@ class ProgressLines(Progress):
 
     @contextmanager
     def job(self, number: int, name: str, remark: str) -> Iterator[Advance]:
+        shown: int | None = None
+
         def advance(share: float) -> None:
-            if name in self._seen and time.monotonic() - self._last_line < _SECONDS_BETWEEN_LINES:
-                return
-            self._seen.add(name)
-            self._last_line = time.monotonic()
-            parts = [f"job {number}: {name}", f"{share:.0%}" if share else "", remark]
-            print(", ".join(filter(None, parts)), file=sys.stderr, flush=True)
+            nonlocal shown
+            percent = int(100 * share)
+            is_due = name not in self._seen or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES
+            if is_due and percent != shown and percent < 100:
+                self._seen.add(name)
+                self._last_line, shown = time.monotonic(), percent
+                parts = [f"job {number}: {name}", f"{percent}%" if percent else "", remark]
+                print(", ".join(filter(None, parts)), file=sys.stderr, flush=True)
 
         advance(0.0)
         yield advance

@@ -26,7 +26,7 @@ from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import JobFailed
 from fewlabel.progress import Advance, Progress
 from fewlabel.storage import Location
-from fewlabel_spark.session import quiet_builder, ship_code
+from fewlabel_spark.session import session_for_command, ship_code
 
 _SECONDS_BETWEEN_POLLS = 0.25
 _JVM_ERRORS = (Py4JError, PySparkException, ConnectionError)
@@ -178,7 +178,7 @@ def start(folder: Location, partitions: int | None, arguments: Sequence[str]) ->
     if running := SparkSession.getActiveSession():
         return SparkEngine(running, folder, partitions)
     on_interrupt = signal.getsignal(signal.SIGINT)
-    spark = quiet_builder().getOrCreate()
+    spark = session_for_command()
     if signal.getsignal(signal.SIGINT) != on_interrupt:
         # PySpark's own handler calls the JVM, which the same Ctrl-C is ending.
         signal.signal(signal.SIGINT, on_interrupt)

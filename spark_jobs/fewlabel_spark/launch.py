@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn
 
@@ -40,18 +40,10 @@ def _split(arguments: Sequence[str]) -> tuple[list[Option], list[str]]:
     return options, rest
 
 
-def _spark_home() -> Path:
-    if home := os.environ.get("SPARK_HOME"):
-        return Path(home)
-    package = find_spec("pyspark")
-    assert package
-    return Path(package.origin or "").parent
-
-
 def _given(options: Sequence[Option]) -> dict[str, str]:
     """The settings as spark-submit will see them: options win over `--conf`, that over files, those over the shell."""
     named = {option[0]: option[-1] for option in options}
-    files = [Path(os.environ.get("SPARK_CONF_DIR") or _spark_home() / "conf", "spark-defaults.conf")]
+    files = [Path(os.environ.get("SPARK_CONF_DIR") or settings.spark_home() / "conf", "spark-defaults.conf")]
     if "--properties-file" in named:
         files = [*(files if "--load-spark-defaults" in named else []), Path(named["--properties-file"])]
     inherited = {"spark.master": "MASTER", "spark.submit.deployMode": "DEPLOY_MODE"}
@@ -102,7 +94,7 @@ def _program(arguments: Sequence[str]) -> list[str]:
     options += _additions(given)
     if settings.is_cluster_mode(given):
         print("The driver runs on YARN: `yarn logs -applicationId ID` shows its summary or error.", file=sys.stderr)
-    os.environ["SPARK_HOME"] = str(home := _spark_home())
+    os.environ["SPARK_HOME"] = str(home := settings.spark_home())
     words = [word for option in options for word in option]
     return [str(home / "bin" / "spark-submit"), *words, str(Path(__file__).with_name("submit.py")), *command]
 
@@ -115,7 +107,8 @@ def main() -> NoReturn:
     except InputError as error:
         print(f"fewlabel: {error}", file=sys.stderr)
         sys.exit(2)
-    os.execv(program[0], program)
+    with nullcontext() if program[0] == sys.executable else settings.java_without_incubator():
+        os.execv(program[0], program)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from pathlib import Path
 
 from pyspark import SparkConf, SparkContext
@@ -19,6 +20,8 @@ def submitted_settings() -> dict[str, str]:
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         settings.require_java()
         settings.quieten_log()
+    # Py4J's first call has PySpark check pandas, although commands move no rows through pandas.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     SparkContext._ensure_initialized()
     return dict(SparkConf().getAll())
 
@@ -54,6 +57,13 @@ def quiet_builder() -> SparkSession.Builder:
         # Outside spark-submit, PySpark reads the workers' Python from here alone.
         os.environ["PYSPARK_PYTHON"] = (given | defaults)[settings.WORKER_PYTHON]
     return SparkSession.builder.appName("fewlabel").config(map=dict(defaults))
+
+
+def session_for_command() -> SparkSession:
+    """It runs no MLlib of the user's, so its JVM can do without the module that it would warn of."""
+    with settings.java_without_incubator():
+        submitted_settings()
+    return quiet_builder().getOrCreate()
 
 
 def ship_code(spark: SparkSession) -> None:

@@ -2,7 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from fewlabel import packing
@@ -22,6 +24,16 @@ def is_cluster_mode(given: Mapping[str, str]) -> bool:
     return given.get("spark.submit.deployMode") == "cluster"
 
 
+def _pyspark_folder() -> Path:
+    package = find_spec("pyspark")
+    assert package
+    return Path(package.origin or "").parent
+
+
+def spark_home() -> Path:
+    return Path(os.environ.get("SPARK_HOME") or _pyspark_folder())
+
+
 def require_java() -> None:
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         raise InputError("Spark needs Java 17 or 21, and none was found. Install it, or run `fewlabel` without Spark.")
@@ -32,6 +44,22 @@ def quieten_log() -> None:
     if "log4j" not in options:
         logging = Path(__file__).with_name("log4j2.properties").as_uri()
         os.environ["SPARK_SUBMIT_OPTS"] = f"{options} -Dlog4j2.configurationFile={logging}"
+
+
+@contextmanager
+def java_without_incubator() -> Iterator[None]:
+    """For starting the Spark that pip installed. Any other has scripts of its own that choose its Java."""
+    home, before = Path(__file__).with_name("java_home"), os.environ.get("JAVA_HOME", "")
+    is_pips = spark_home() == _pyspark_folder() and "SPARK_CONF_DIR" not in os.environ
+    if not (is_pips and os.access(home / "bin" / "java", os.X_OK)):
+        yield
+        return
+    os.environ.update(JAVA_HOME=str(home), FEWLABEL_JAVA_HOME=before)
+    try:
+        yield
+    finally:
+        del os.environ["JAVA_HOME"], os.environ["FEWLABEL_JAVA_HOME"]
+        os.environ.update({"JAVA_HOME": before} if before else {})
 
 
 def code_archive() -> Path:

@@ -22,7 +22,7 @@ def stored():
 def test_a_fitted_pipeline_gives_the_same_answers(stored, spark):
     today = pipelines.answers(PipelineModel.load(str(stored / "fitted")), spark)
     for name, released in json.loads((stored / "answers.json").read_text()).items():
-        assert today[name] == pytest.approx(released, rel=1e-5), name
+        assert today[name] == (released if name == "guess" else pytest.approx(released, rel=1e-5)), name
 
 
 def test_an_unfitted_pipeline_keeps_its_params_and_fits(stored, spark):

@@ -1,7 +1,10 @@
 """The `fewlabel` command line."""
 
 import argparse
+import codecs
 import gc
+import io
+import json
 import os
 import sys
 from collections.abc import Sequence
@@ -23,6 +26,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
+    _escape_what_cannot_be_printed()
     try:
         if arguments is None:
             arguments = sys.argv[1:]
@@ -46,6 +50,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"fewlabel: {error}. Any earlier result is whole, and the same command resumes.", file=sys.stderr)
         return 1
     return 0
+
+
+def _escape_what_cannot_be_printed() -> None:
+    """A character that the locale lacks is written as JSON would write it, so that `show --json` stays JSON."""
+
+    def escaped(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+    codecs.register_error("json-escape", escaped)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="json-escape")
 
 
 def _import_without_collecting(name: str) -> None:
