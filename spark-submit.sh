@@ -5,6 +5,9 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 "$root/scripts/setup.sh" spark
 
+# In this locale, Java would turn each letter of an argument that is not ASCII into a question mark.
+if [[ ${LC_ALL:-} == C || ${LC_ALL:-} == POSIX ]]; then export LC_ALL=C.UTF-8; fi
+
 # spark-submit merges the program's standard error into its output. This keeps progress and errors apart from the summary.
 if [[ -t 2 ]] && (: >/dev/tty) 2>/dev/null; then
   export FEWLABEL_STDERR=/dev/tty

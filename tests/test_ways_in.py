@@ -85,11 +85,10 @@ def test_spark_submit_keeps_summary_progress_and_errors_apart(tmp_path):
     assert progress[0] == "job 1: read the input"
     assert all(line.startswith("job ") for line in progress), done.stderr
     assert len(set(progress)) == len(progress)
-    failed = execute(
-        SUBMIT, "label", SAMPLES / "digits.csv", "--label", "dijit", "--out", "no", "--quiet", cwd=tmp_path
-    )
+    mistyped = ["label", SAMPLES / "digits.csv", "--label", "dígit", "--out", "no", "--quiet"]
+    failed = execute("env", "LC_ALL=C", SUBMIT, *mistyped, cwd=tmp_path)
     assert (failed.returncode, failed.stdout) == (2, "")
-    assert re.fullmatch(r"fewlabel: .*Did you mean 'digit'\?\n", failed.stderr)
+    assert re.fullmatch(r"fewlabel: .*'dígit'.*Did you mean 'digit'\?\n", failed.stderr)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 

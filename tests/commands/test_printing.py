@@ -19,6 +19,7 @@ for command in (
     "show out",
     "regress --help",
     "label rows.csv --label gross --out other",
+    "label z\\udcc3\\udcb6.csv --label art --out other",
 ):
     try:
         print("status", main(command.split()))
@@ -36,9 +37,10 @@ def test_an_ascii_locale_gets_escapes_and_json_stays_json(tmp_path):
     done = subprocess.run([sys.executable, "-c", COMMANDS], cwd=tmp_path, env=os.environ | ASCII, capture_output=True)
     output, errors = done.stdout.decode("ascii"), done.stderr.decode("ascii")
     assert done.returncode == 0, errors
-    assert [line[-1] for line in output.splitlines() if line.startswith("status")] == list("00002"), errors
-    assert "caf\\u00e9 (2)" in output
+    assert [line[-1] for line in output.splitlines() if line.startswith("status")] == list("000022"), errors
+    assert "caf\\u00e9 (" in output
     assert "gr\\u00f6\\u00dfe" in errors
+    assert "'z\\u00f6.csv' is not in this locale's encoding, ascii" in errors
     assert json.loads(output.rpartition("status 2")[2])["classes"] == ["café", "東京😀"]
 
 

@@ -6,6 +6,7 @@ import gc
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -75,6 +76,12 @@ def _import_without_collecting(name: str) -> None:
 
 
 def _run(arguments: list[str]) -> None:
+    # Python turns each byte that the locale cannot decode into a lone surrogate.
+    for argument in filter(re.compile("[\udc80-\udcff]").search, arguments):
+        raise InputError(
+            f"The argument {os.fsencode(argument).decode(errors='replace')!r} is not in this locale's encoding, "
+            f"{sys.getfilesystemencoding()}. Set LC_ALL to the locale that it is written in, such as C.UTF-8."
+        )
     if not arguments or arguments[0] in ("-h", "--help"):
         print(_overview())
     elif arguments[0] == "--version":
