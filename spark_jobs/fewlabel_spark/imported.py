@@ -22,8 +22,8 @@ from fewlabel.blocks import Blocks, grouped, home_blocks
 from fewlabel.errors import InputError
 from fewlabel.features.part import Part, plain_type
 from fewlabel.features.vectors import is_vector
-from fewlabel.imported.base import ImportOptions, Outputs
-from fewlabel.imported.columns import matrix, ordered_columns
+from fewlabel.imported.base import Binding, ImportOptions, Outputs
+from fewlabel.imported.columns import first_index, matrix, ordered_columns
 from fewlabel.storage import Location
 from fewlabel.tables.table import Table, find_column
 from fewlabel_spark.engine import SparkEngine
@@ -77,25 +77,24 @@ class SavedModel:
         hidden = made | {name.lower() for name in (*self._labels, *options.ignore, _ADDRESS)}
         usable = [name for name in table.schema.names if name.lower() not in hidden]
         plain = [name for name in usable if not is_vector(table.schema.field(name).type)]
-        vectors = {name: (name,) for name in usable if name not in plain}
-        width = None
+        lists, width = [name for name in usable if name not in plain], None
         if first is self._predictor:
             (wanted,) = _named(first, "featuresCol")
-            width, own = getattr(first, "numFeatures", None), find_column(vectors, wanted)
+            width, own = getattr(first, "numFeatures", None), find_column(lists, wanted)
             ignored = replace(options, ignore=tuple(name for name in table.schema.names if name not in usable))
-            plain, vectors = (
-                [],
-                {wanted: (own,) if own and not options.features else ordered_columns(table, width, ignored)},
-            )
+            named = replace(ignored, features=(own,)) if own and not options.features else ignored
+            plain, vectors = [], {wanted: ordered_columns(table, width, named)}
         elif options.features:
             raise InputError(f"{self._folder} is a pipeline, which names its own columns. Leave out --features.")
-        elif read := _read_by(self._stages):
-            sources = {name: table.column(name, "the pipeline") for name in read if name.lower() not in hidden}
-            plain = [name for name in sources.values() if name in plain]
-            vectors = {name: (name,) for name in sources.values() if name not in plain}
+        else:
+            if read := _read_by(self._stages):
+                sources = [table.column(name, "the pipeline") for name in read if name.lower() not in hidden]
+                plain = [name for name in sources if name in plain]
+                lists = [name for name in sources if name not in plain]
+            vectors = {name: Binding((name,), first_index(table, [name], None, options)) for name in lists}
 
         def as_table(part: Part) -> pa.Table:
-            features = [matrix(part, names, width, np.float64, options.first_index) for names in vectors.values()]
+            features = [matrix(part, binding, width, np.float64) for binding in vectors.values()]
             return pa.table([part.address, *map(part.column, plain), *map(spark_vectors, features)], schema.names)
 
         fields = [StructField(name, from_arrow_type(_for_spark(table.schema.field(name).type))) for name in plain]
@@ -105,7 +104,7 @@ class SavedModel:
         blocks = table.parts.map(as_table).keep()
         # A fault in a row is reported from this job with its place, which Spark's own errors would lose.
         blocks.aggregate("arrange the columns for Spark ML", len, int.__add__)
-        columns = (*plain, *(name for names in vectors.values() for name in names))
+        columns = (*plain, *(name for binding in vectors.values() for name in binding.columns))
         return columns, frame_of(self._engine, blocks, schema)
 
     def _answers(self, transformed: DataFrame) -> DataFrame:

@@ -51,9 +51,9 @@ TABLE = pa.table({"zone": ['a "b"', "c"] * 15, "size": pa.array(SIZE, mask=np.ar
 MARGIN = 2 * np.where(np.arange(30) == 3, 0.25, SIZE) - 1 + np.tile([1.5, 0], 15)
 
 
-def predicted(document, folder, *options):
-    (folder / "model.pmml").write_text(document)
-    arguments = [folder / "model.pmml", write_parts(TABLE, folder / "in", 3), "--out", folder / "out", *options]
+def predicted(document, folder, *options, table=TABLE, encoding="UTF-8"):
+    (folder / "model.pmml").write_text(document.replace("UTF-8", encoding), encoding)
+    arguments = [folder / "model.pmml", write_parts(table, folder / "in", 3), "--out", folder / "out", *options]
     done = subprocess.run([sys.executable, "-m", "fewlabel", "predict", *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return rows_of(folder / "out")
@@ -69,6 +69,20 @@ def test_a_classifier_gives_the_documents_probabilities_and_typed_classes(tmp_pa
 @pytest.mark.jvm
 def test_a_regression_keeps_every_digit_on_mrjob(tmp_path):
     np.testing.assert_allclose(predicted(REGRESSION, tmp_path, "--engine=mrjob")["prediction"], MARGIN, atol=1e-14)
+
+
+@pytest.mark.jvm
+def test_categories_match_in_the_documents_own_encoding_and_any_locale(tmp_path, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")
+    document, table = REGRESSION.replace("a &quot;b&quot;", "Köln"), TABLE.set_column(0, "zone", [["Köln", "c"] * 15])
+    rows = predicted(document, tmp_path, table=table, encoding="ISO-8859-1")
+    np.testing.assert_allclose(rows["prediction"], MARGIN, atol=1e-14)
+
+
+def test_a_document_that_is_not_in_its_encoding_is_refused(tmp_path):
+    (tmp_path / "model.pmml").write_text(REGRESSION.replace("zone", "région"), "cp1252")
+    with pytest.raises(fewlabel.InputError, match="cannot be read as UTF-8"):
+        fewlabel.predict(tmp_path / "model.pmml", TABLE)
 
 
 def test_a_doctype_is_refused(tmp_path):

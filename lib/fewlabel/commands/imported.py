@@ -26,16 +26,17 @@ from fewlabel.storage import Location
 from fewlabel.store.models import model_folder
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
-from fewlabel.tables.table import Table
+from fewlabel.tables.table import Table, find_column
 
 
 @dataclass(frozen=True)
 class _Written:
     unanswered: int
+    unseen: int
     renamed: tuple[str, ...]
 
     def merge(self, other: "_Written") -> "_Written":
-        return _Written(self.unanswered + other.unanswered, self.renamed)
+        return _Written(self.unanswered + other.unanswered, self.unseen + other.unseen, self.renamed)
 
 
 def imported_path(model: Any) -> Location | None:
@@ -64,7 +65,7 @@ def predict_imported(
     model = _SparkModel(path, importing, options) if is_spark_model(path) else _ModelFile(path, importing)
     settings: Any = (id, importing, output, model.digest)
     with running("predict", options, reading, {"input": data}, settings, path if path.is_folder() else None) as run:
-        table = run.read("input", Typing([id or "id"], model.text_columns(run))).with_ids(id)
+        table = model.read(run, [id or "id"]).with_ids(id)
         kept = output.kept(table)
         if table.id_column is not None:
             Examples.encoded(table, NO_FEATURES, Targets()).refuse_repeated_ids()
@@ -74,12 +75,16 @@ def predict_imported(
         def answered(pair: tuple[Part, Outputs]) -> tuple[pa.Table, _Written]:
             answers = answer_columns(*pair, importing, output.probabilities, output.min_confidence)
             rows, renamed = beside_input(pair[0], kept, answers)
-            return rows, _Written(answers["prediction"].null_count, renamed)
+            return rows, _Written(answers["prediction"].null_count, pair[1].unseen, renamed)
 
         written = run.write_rows(outputs.map(answered), table, kept)
         run.notes.append(f"The model read {some_of(columns)}.")
         if written.unanswered:
             run.notes.append(f"The prediction is null for {counted(written.unanswered, 'row')}.")
+        if written.unseen:
+            run.notes.append(
+                f"A category that the model never saw counts as a gap in {counted(written.unseen, 'row')}."
+            )
         run.notes += renamed_notes(written.renamed)
         facts = {"method": model.format, "rows": table.rows, "columns": columns, "abstained": written.unanswered}
         return run.finish(f"Predicted {counted(table.rows, 'row')} with the {model.format} model {path}.", facts)
@@ -97,19 +102,25 @@ class _ModelFile:
             self._key, lambda: self._kind(self._content, self._name, options), len(self._content)
         )
 
-    def text_columns(self, run: Run) -> list[str]:
+    def read(self, run: Run, exact: list[str]) -> Table:
         features, inputs = self._options.features, self._loaded.text_inputs
-        return [name for at, name in enumerate(features) if at in inputs] if features else list(inputs.values())
+        text = [name for at, name in enumerate(features) if at in inputs] if features else list(inputs.values())
+        table = run.read("input", Typing(exact, text))
+        if not features and not all(find_column(table.schema.names, name) for name in text):
+            # The exporter has renamed them, so which columns are text shows only once the table's names are known.
+            columns = self._loaded.bind(table).columns
+            table = run.read("input", Typing(exact, [columns[at] for at in inputs]))
+        return table
 
     def applied(self, run: Run, table: Table) -> tuple[tuple[str, ...], Blocks[tuple[Part, Outputs]]]:
         kind, name, options, key, size = self._kind, self._name, self._options, self._key, len(self._content)
-        columns, content = self._loaded.bind(table), run.engine.share(np.frombuffer(self._content, np.uint8))
+        binding, content = self._loaded.bind(table), run.engine.share(np.frombuffer(self._content, np.uint8))
 
         def predicted(part: Part) -> tuple[Part, Outputs]:
             model: Predictor = loaded_once(key, lambda: kind(content.value.tobytes(), name, options), size)
-            return part, model.predict(part, columns)
+            return part, model.predict(part, binding)
 
-        return columns, table.parts.map(predicted)
+        return binding.columns, table.parts.map(predicted)
 
 
 class _SparkModel:
@@ -122,10 +133,9 @@ class _SparkModel:
         options.refuse_foreign(self.format)
         self._folder, self._options = folder, options
 
-    def text_columns(self, run: Run) -> list[str]:
+    def read(self, run: Run, exact: list[str]) -> Table:
         self._loaded = import_module("fewlabel_spark.imported").SavedModel(run.engine, self._folder, self._options)
-        columns: list[str] = self._loaded.text_columns
-        return columns
+        return run.read("input", Typing(exact, self._loaded.text_columns))
 
     def applied(self, run: Run, table: Table) -> tuple[tuple[str, ...], Blocks[tuple[Part, Outputs]]]:
         columns, outputs = self._loaded.applied(table)

@@ -24,7 +24,9 @@ class ImportOptions(Options):
     logits: bool = option(False, "the ONNX model's scores are logits, not probabilities")
     model_output: str | None = option(None, "the ONNX output to use; by default the first ones", metavar="NAME")
     missing: float | None = option(None, "the value that the XGBoost model was told is missing")
-    first_index: int = option(0, "the index of the model's first feature in a libsvm file", at_least=0, at_most=1)
+    first_index: int | None = option(
+        None, "the index of the model's first feature in a libsvm file, where that is ambiguous", at_least=0, at_most=1
+    )
 
     def refuse_foreign(self, format: str) -> None:
         for name, own in {"logits": "ONNX", "model_output": "ONNX", "missing": "XGBoost"}.items():
@@ -42,6 +44,18 @@ class Outputs:
     """Rows by outputs."""
     classes: pa.Array | None = None
     """The model's names for the columns of `scores`, if it is known to classify."""
+    unseen: int = 0
+    """How many rows have a category that the model never saw."""
+
+
+@dataclass(frozen=True)
+class Binding:
+    """How a model reads one table."""
+
+    columns: tuple[str, ...]
+    """In the model's order."""
+    first_index: int = 0
+    """The index of the first feature, in a column from libsvm."""
 
 
 class Predictor(ABC):
@@ -63,8 +77,7 @@ class Predictor(ABC):
         """The names, by position, of the inputs whose values count as they are spelled."""
 
     @abstractmethod
-    def bind(self, table: Table) -> tuple[str, ...]:
-        """Which of the table's columns the model reads, in its order."""
+    def bind(self, table: Table) -> Binding: ...
 
     @abstractmethod
-    def predict(self, part: Part, columns: tuple[str, ...]) -> Outputs: ...
+    def predict(self, part: Part, binding: Binding) -> Outputs: ...

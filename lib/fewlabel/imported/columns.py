@@ -14,12 +14,12 @@ from fewlabel.features.categories import spelled
 from fewlabel.features.numbers import is_numeric, numbers_in
 from fewlabel.features.part import Part, plain_type
 from fewlabel.features.vectors import VectorEncoder, is_vector, laid_end_to_end
-from fewlabel.imported.base import ImportOptions
+from fewlabel.imported.base import Binding, ImportOptions
 from fewlabel.report.summary import counted
 from fewlabel.tables.table import Table
 
 
-def named_columns(table: Table, names: Sequence[str], text: Collection[int], options: ImportOptions) -> tuple[str, ...]:
+def named_columns(table: Table, names: Sequence[str], text: Collection[int], options: ImportOptions) -> Binding:
     """A column for each of the model's named inputs. `text` are the positions of those that are no numbers."""
     if options.features and len(options.features) != len(names):
         raise InputError(
@@ -29,18 +29,19 @@ def named_columns(table: Table, names: Sequence[str], text: Collection[int], opt
     found = [
         table.column(name, "--features" if options.features else "the model") for name in options.features or names
     ]
-    return tuple(name if at in text else table.trusted(name) for at, name in enumerate(found))
+    columns = tuple(name if at in text else table.trusted(name) for at, name in enumerate(found))
+    return Binding(columns, first_index(table, columns, None, options))
 
 
-def ordered_columns(table: Table, width: int | None, options: ImportOptions) -> tuple[str, ...]:
+def ordered_columns(table: Table, width: int | None, options: ImportOptions) -> Binding:
     """For a model that knows only how many features it has: `--features`, a lone vector column, or all numbers."""
     ignored = {table.id_column, *(table.column(name, "--ignore") for name in options.ignore)}
     kinds = {field.name: plain_type(field.type) for field in table.schema}
     others = [name for name in kinds if name not in ignored]
     vectors = [name for name in others if is_vector(kinds[name])]
-    numbers = [name for name in others if is_numeric(kinds[name]) or name in table.doubts]
+    scalars = [name for name in others if _is_number(kinds[name]) or name in table.doubts]
     named = [table.column(name, "--features") for name in options.features]
-    columns = named or vectors or numbers
+    columns = named or vectors or scalars
     is_unclear = not named and len(vectors) > 1
     if is_unclear or not columns or not (width in (None, len(columns)) or any(is_vector(kinds[c]) for c in columns)):
         found = f"{counted(len(columns), 'column')}: {listed(columns)}" if columns else "no column of numbers"
@@ -48,18 +49,72 @@ def ordered_columns(table: Table, width: int | None, options: ImportOptions) -> 
             f"The model reads {counted(width, 'feature') if width else 'features'} by position, and {table.name} "
             f"offers {found}. Name the right ones in the model's order with --features, or others with --ignore."
         )
-    return tuple(map(table.trusted, columns))
+    return Binding(tuple(map(table.trusted, columns)), first_index(table, columns, width, options))
 
 
-def matrix(part: Part, columns: Sequence[str], width: int | None, dtype: Any, first_index: int = 0) -> Matrix:
+def first_index(table: Table, columns: Sequence[str], width: int | None, options: ImportOptions) -> int:
+    """Some libsvm files count from 0 and some from 1. Only an index at either end of the model's range tells which."""
+    names = [name for name in columns if _is_libsvm(table.schema.field(name).type)]
+    if options.first_index is not None or not names:
+        return options.first_index or 0
+
+    def ends(part: Part) -> set[int]:
+        return set(pc.min_max(part.column(names[0]).field("indices").flatten()).as_py().values()) - {None}
+
+    found: set[int] = table.parts.aggregate("find the range of indices", ends, set.__or__)
+    if not found or min(found) == 0:
+        return 0
+    if width is not None and max(found) > width - len(columns):
+        return 1
+    raise InputError(
+        f"{table.name} has indices from {min(found):,} to {max(found):,}, which may count the model's features from 0 "
+        "or from 1. Give --first-index 0 or --first-index 1."
+    )
+
+
+def _is_libsvm(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_struct(kind) and is_vector(kind) and kind.get_field_index("size") < 0)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return is_numeric(kind) and not pa.types.is_temporal(kind)
+
+
+def numbers(part: Part, name: str) -> Array:
+    if pa.types.is_temporal(part.column(name).type):
+        problem = (
+            "the model reads a number here, and does not say in which unit of time. Give the number it was trained on."
+        )
+        raise part.error(0, name, problem)
+    return numbers_in(part, name)
+
+
+def whole_numbers(part: Part, binding: Binding, width: int | None, dtype: np.dtype[Any]) -> Array:
+    """Columns of integers keep every digit, which floats would not: they may be codes."""
+    columns = [part.column(name) for name in binding.columns]
+    if len(columns) == width and all(each.type == pa.int64() and not each.null_count for each in columns):
+        values = np.column_stack(columns)
+    else:
+        values = dense(matrix(part, binding, width, np.float64))
+    with np.errstate(invalid="ignore"):
+        converted = values.astype(dtype)
+    if len(wrong := np.argwhere(converted != values)):
+        row, at = wrong[0]
+        problem = f"the model takes only whole numbers of the type {dtype} here, and no gaps. Correct the row."
+        raise part.error(row, binding.columns[at if len(columns) == values.shape[1] else 0], problem)
+    return converted
+
+
+def matrix(part: Part, binding: Binding, width: int | None, dtype: Any) -> Matrix:
     """The columns side by side. Only libsvm's vectors stay sparse, since XGBoost tells absent entries from 0."""
+    columns = binding.columns
     vectors = [name for name in columns if is_vector(part.column(name).type)]
     rest = width - len(columns) + 1 if width is not None and len(vectors) == 1 and width >= len(columns) else None
     with np.errstate(over="ignore"):
         pieces = [
-            _vectors(part, name, rest, np.dtype(dtype), first_index)
+            _vectors(part, name, rest, np.dtype(dtype), binding.first_index)
             if name in vectors
-            else numbers_in(part, name).astype(dtype)[:, None]
+            else numbers(part, name).astype(dtype)[:, None]
             for name in columns
         ]
     found = pieces[0] if len(pieces) == 1 else np.concatenate([dense(piece).T for piece in pieces]).T
@@ -75,8 +130,7 @@ def dense(features: Matrix) -> Array:
 
 def _vectors(part: Part, name: str, width: int | None, dtype: np.dtype[Any], first_index: int) -> Matrix:
     column = part.column(name)
-    is_struct = pa.types.is_struct(column.type)
-    is_libsvm = is_struct and column.type.get_field_index("size") < 0
+    is_struct, is_libsvm = pa.types.is_struct(column.type), _is_libsvm(column.type)
     lengths = pc.list_value_length(column.field("values") if is_struct else column)
     if width is None:
         stated = pc.max(column.field("size")).as_py() if is_struct and not is_libsvm else None
@@ -90,8 +144,7 @@ def _vectors(part: Part, name: str, width: int | None, dtype: np.dtype[Any], fir
         if (outside := (found < 0) | (found >= width)).any():
             problem = (
                 f"index {found[outside.argmax()] + first_index:,} is outside the model's {first_index} to "
-                f"{first_index + width - 1:,}. If the indices count from {1 - first_index}, give --first-index "
-                f"{1 - first_index}."
+                f"{first_index + width - 1:,}. Check the file, and any --first-index."
             )
             raise part.error(pc.list_parent_indices(indices)[int(outside.argmax())].as_py(), name, problem)
     skipped = first_index if is_libsvm else 0
@@ -104,4 +157,4 @@ def texts(part: Part, name: str) -> pa.Array:
     column = part.column(name)
     if pa.types.is_nested(column.type):
         raise part.error(0, name, f"the model needs a single value here, but the column holds {column.type}.")
-    return column if pa.types.is_string(column.type) else spelled(column)
+    return column if pa.types.is_string(column.type) else pc.if_else(column.is_valid(), spelled(column), None)

@@ -1,7 +1,8 @@
 """ONNX models, run by ONNX Runtime."""
 
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Array
-from fewlabel.errors import InputError, suggestion
+from fewlabel.errors import InputError, listed, suggestion
 from fewlabel.extras import import_extra
 from fewlabel.features.part import Part
-from fewlabel.imported.base import ImportOptions, Outputs, Predictor
-from fewlabel.imported.columns import dense, matrix, named_columns, ordered_columns, texts
+from fewlabel.imported.base import Binding, ImportOptions, Outputs, Predictor
+from fewlabel.imported.columns import dense, matrix, named_columns, ordered_columns, texts, whole_numbers
+from fewlabel.imported.onnx_graph import Graph, Label
 from fewlabel.storage import Location
 from fewlabel.tables.table import Table, find_column
 
@@ -24,12 +26,16 @@ _TINY_MODEL_BYTES, _TINY_MODEL_TILES = 2048, 16
 """So small a model has no wide layers, and a call costs much beside its work: it takes many tiles at once."""
 _MOST_BYTES = 2**31 - 1
 _FATAL_ONLY = 4
+_NO_ANSWERS = ("class_labels", "decision_path", "decision_leaf")
+"""Outputs that skl2onnx adds on request."""
 
 
 def runtime() -> Any:
     # Unless this is set before it starts, ONNX Runtime reports each model's use to its maker.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    return import_extra("onnxruntime", "onnx", "An ONNX model")
+    library = import_extra("onnxruntime", "onnx", "An ONNX model")
+    library.disable_telemetry_events()  # The user's program may have started it already.
+    return library
 
 
 def _parsed(content: bytes, name: str) -> Any:
@@ -52,9 +58,11 @@ class _Input:
     """Some exporters fix the number of rows."""
     shape: tuple[int, ...]
     """Of one row; -1 for a free size."""
+    gap: str
+    """How a gap in text is spelled."""
 
     @staticmethod
-    def of(described: Any, model: str) -> "_Input":
+    def of(described: Any, gap: str, model: str) -> "_Input":
         kind = described.type.removeprefix("tensor(").removesuffix(")")
         batch, *shape = [size if isinstance(size, int) and size > 0 else -1 for size in described.shape or (-1, -1)]
         try:
@@ -66,22 +74,17 @@ class _Input:
                 f"{model}: the input {described.name!r} is a {described.type} of shape {described.shape}, which a "
                 "row cannot fill. Export it as a tensor of numbers or text, with fixed sizes after the first."
             )
-        return _Input(described.name, dtype, batch if batch > 0 else None, tuple(shape))
+        return _Input(described.name, dtype, batch if batch > 0 else None, tuple(shape), gap)
 
     @property
     def width(self) -> int | None:
         return None if -1 in self.shape else prod(self.shape)
 
-    def read(self, part: Part, columns: tuple[str, ...], first_index: int) -> Any:
+    def read(self, part: Part, binding: Binding) -> Any:
         if self.dtype.kind == "O":
-            return np.column_stack([texts(part, name).fill_null("").to_numpy(zero_copy_only=False) for name in columns])
-        if self.dtype.kind == "f":
-            return matrix(part, columns, self.width, self.dtype, first_index)
-        values = dense(matrix(part, columns, self.width, np.float64, first_index))
-        if (wrong := (values != np.floor(values)).any(axis=1)).any():
-            problem = f"the model's input {self.name!r} takes only whole numbers, and no gaps. Correct the row."
-            raise part.error(wrong.argmax(), columns[0], problem)
-        return values.astype(self.dtype)
+            columns = [texts(part, name).fill_null(self.gap) for name in binding.columns]
+            return np.column_stack([column.to_numpy(zero_copy_only=False) for column in columns])
+        return (matrix if self.dtype.kind == "f" else whole_numbers)(part, binding, self.width, self.dtype)
 
     def tile(self, values: Any, start: int, rows: int) -> Array:
         tile = dense(values[start : start + rows])
@@ -115,70 +118,104 @@ class OnnxPredictor(Predictor):
 
     def __init__(self, content: bytes, name: str, options: ImportOptions) -> None:
         library, model = runtime(), _parsed(content, name)
-        self._name, self._options, self._classes = name, options, _class_labels(model.graph)
+        self._name, self._options, graph = name, options, Graph(model)
         self._tiles_a_call = _TINY_MODEL_TILES if len(content) <= _TINY_MODEL_BYTES else 1
-        _drop_maps(model.graph)
+        labels = {each.name: graph.label(each.name) for each in model.graph.output}
+        keys = {each.name: graph.keys(each.name) for each in model.graph.output}
         settings = library.SessionOptions()
         settings.intra_op_num_threads, settings.log_severity_level = 1, _FATAL_ONLY
         try:
-            self._session = library.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"])
+            self._session = library.InferenceSession(graph.without_maps(), settings, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(
                 f"ONNX Runtime cannot load {name}: {_cause(error)}. Export it again, or upgrade."
             ) from None
-        self._inputs = [_Input.of(each, name) for each in self._session.get_inputs()]
-
-        kinds = {each.name: each.type for each in self._session.get_outputs() if each.type.startswith("tensor")}
+        self._inputs = [_Input.of(each, graph.gap_spelling(each.name), name) for each in self._session.get_inputs()]
+        outputs = {each.name: each for each in self._session.get_outputs() if each.type.startswith("tensor")}
         if wanted := options.model_output:
-            if wanted not in kinds:
-                raise InputError(f"{name} has no output {wanted!r}. {suggestion(wanted, kinds)}")
-            kinds, self._classes = {wanted: kinds[wanted]}, None
-        if not kinds or not self._inputs:
-            raise InputError(f"{name} has no tensor as {'input' if kinds else 'output'}. Export it again.")
-        floats = [each for each, kind in kinds.items() if "float" in kind or "double" in kind]
-        roles = {"predicted": [each for each in kinds if each not in floats], "scores": floats}
-        self._outputs = {role: names[0] for role, names in roles.items() if names}
+            if wanted not in outputs:
+                raise InputError(f"{name} has no output {wanted!r}. {suggestion(wanted, outputs)}")
+            outputs, labels, keys = {wanted: outputs[wanted]}, {}, {}
+        else:
+            outputs = {each: outputs[each] for each in outputs if each not in _NO_ANSWERS}
+        if not outputs or not self._inputs:
+            raise InputError(f"{name} has no tensor as {'input' if outputs else 'output'}. Export it again.")
+        self._choose_outputs(outputs, labels, keys)
+
+    def _choose_outputs(self, outputs: dict[str, Any], labels: dict[str, Label | None], keys: dict[str, Any]) -> None:
+        floats = [each for each in outputs if re.search("float|double", outputs[each].type) and not labels.get(each)]
+        self._predicted = [each for each in outputs if each not in floats][:1]
+        self._label = labels.get(self._predicted[0]) if self._predicted else None
+        self._classes = self._label.classes if self._label else None
+        if floats and keys.get(floats[0]) is not None:
+            self._classes = keys[floats[0]]
+        is_one_a_class = len(floats) == len(self._classes or self._options.classes) and all(
+            size == 1 for each in floats for size in outputs[each].shape[1:]
+        )
+        self._scores = floats if is_one_a_class else floats[:1]
+        rows = next(iter(self._session.get_inputs()[0].shape), None)
+        self._row_axes = {
+            name: each.shape.index(rows) if isinstance(rows, str) and rows in each.shape else 0
+            for name, each in outputs.items()
+        }
 
     @property
     def text_inputs(self) -> dict[int, str]:
         return {at: each.name for at, each in enumerate(self._inputs) if each.dtype.kind == "O"}
 
-    def bind(self, table: Table) -> tuple[str, ...]:
+    def bind(self, table: Table) -> Binding:
         (first, *others), options = self._inputs, self._options
-        is_named = not options.features and first.width == 1 and find_column(table.schema.names, first.name)
+        names = [each.name for each in self._inputs]
+        names = names if options.features else [_column_for(name, names, table) for name in names]
+        is_named = not options.features and first.width == 1 and find_column(table.schema.names, names[0])
         if others or is_named or (self.text_inputs and first.width in (1, None)):
-            return named_columns(table, [each.name for each in self._inputs], self.text_inputs, options)
+            return named_columns(table, names, self.text_inputs, options)
         if self.text_inputs:
             names = [f"{first.name}[{at}]" for at in range(first.width or 1)]
             return named_columns(table, names, range(len(names)), options)
         return ordered_columns(table, first.width, options)
 
-    def predict(self, part: Part, columns: tuple[str, ...]) -> Outputs:
-        sources = [columns] if len(self._inputs) == 1 else [(name,) for name in columns]
+    def predict(self, part: Part, binding: Binding) -> Outputs:
+        sources = [binding.columns] if len(self._inputs) == 1 else [(name,) for name in binding.columns]
         inputs = {
-            each: each.read(part, own, self._options.first_index)
+            each: each.read(part, replace(binding, columns=own))
             for each, own in zip(self._inputs, sources, strict=True)
         }
         free = _TILE_VALUES // max(sum(values.shape[1] for values in inputs.values()), 1)
         rows = self._inputs[0].batch or max(self._tiles_a_call * min(free, _MOST_TILE_ROWS), _LEAST_TILE_ROWS)
         tiles = [self._run(part, inputs, start, rows) for start in range(0, len(part), rows)]
-        found = {role: np.concatenate(each)[: len(part)] for role, *each in zip(self._outputs, *tiles, strict=True)}
-        predicted, scores = found.get("predicted"), found.get("scores")
-        if predicted is not None:
-            flat, width = pa.array(predicted.ravel()), predicted.shape[1]
-            if width > 1:
-                return Outputs(pa.FixedSizeListArray.from_arrays(flat, width))
-            predicted = flat
+        found = [np.concatenate(each)[: len(part)] for each in zip(*tiles, strict=True)]
+        label = found.pop(0) if self._predicted else None
+        scores = np.hstack(found) if len(found) > 1 else next(iter(found), None)
+        if label is None:
+            return Outputs(None, scores, self._classes)
+        predicted, classes = pa.array(label.ravel()), self._classes
+        if label.shape[1] > 1:
+            return Outputs(pa.FixedSizeListArray.from_arrays(predicted, label.shape[1]))
+        if scores is None:
+            return Outputs(predicted, None, classes)
+        if classes is None and self._label and self._label.is_least:
+            return Outputs(predicted, None, pa.array(np.arange(scores.shape[1])))
+        if classes is None and not self._label and scores.shape[1] > 1:
+            self._refuse_other_numbering(part, label[:, 0], scores)
         # Some converters give an SVM a score for each pair of classes.
-        if predicted is not None and scores is not None and self._classes and scores.shape[1] != len(self._classes):
-            scores = None
-        return Outputs(predicted, scores, self._classes if predicted is not None else None)
+        return Outputs(predicted, None if classes and scores.shape[1] != len(classes) else scores, classes)
+
+    def _refuse_other_numbering(self, part: Part, label: Array, scores: Array) -> None:
+        """A graph that lists no classes is taken to number them as its scores, so long as the rows bear that out."""
+        is_best = (label[:, None] == np.arange(scores.shape[1])) & ~(scores < scores.max(axis=1, keepdims=True))
+        if not (agrees := is_best.any(axis=1)).all():
+            raise InputError(
+                f"{part.place(int(agrees.argmin()))}: {self._name} does not say which class each of its scores is for. "
+                f"Give --model-output {self._predicted[0]} for the class, or {self._scores[0]} for the scores."
+            )
 
     def _run(self, part: Part, inputs: dict[_Input, Any], start: int, rows: int) -> list[Array]:
         try:
             feed = {each.name: each.tile(values, start, rows) for each, values in inputs.items()}
-            count = len(feed[self._inputs[0].name])
-            return [found.reshape(count, -1) for found in self._session.run(list(self._outputs.values()), feed)]
+            count, names = len(feed[self._inputs[0].name]), [*self._predicted, *self._scores]
+            found = zip(self._session.run(names, feed), map(self._row_axes.get, names), strict=True)
+            return [_by_row(np.moveaxis(values, axis, 0) if axis else values, count) for values, axis in found]
         except Exception as error:
             raise InputError(
                 f"{part.place(start)}, or a row soon after: {self._name} fails with: {_cause(error)}. "
@@ -186,27 +223,22 @@ class OnnxPredictor(Predictor):
             ) from None
 
 
-def _class_labels(graph: Any) -> pa.Array | None:
-    """Those nearest the outputs, since the members of an ensemble may number the classes."""
-    onnx = import_extra("onnx", "onnx", "An ONNX model")
-    constants = {each.name: each for each in graph.initializer if each.name.startswith("classes")}
-    for node in reversed(graph.node):
-        if node.op_type == "ArrayFeatureExtractor" and node.input[0] in constants:
-            return pa.array(onnx.numpy_helper.to_array(constants[node.input[0]]).ravel().tolist())
-        for attribute in node.attribute:
-            if attribute.name.startswith("classlabels_") and (attribute.ints or attribute.strings):
-                return pa.array(list(attribute.ints) or [name.decode() for name in attribute.strings])
-    return None
+def _by_row(values: Array, rows: int) -> Array:
+    sizes = [size for size in values.shape if size != 1]
+    if len(sizes) > 1 and rows not in (1, sizes[0]):
+        raise ValueError(f"an output of shape {values.shape} does not begin with the {rows} rows")
+    return values.reshape(rows, -1)
 
 
-def _drop_maps(graph: Any) -> None:
-    """Have the model give its matrix of probabilities, not a Python dict for each row."""
-    source: dict[str, str] = {}
-    for node in list(graph.node):
-        if node.op_type == "ZipMap" or (node.op_type == "Identity" and node.input[0] in source):
-            source[node.output[0]] = source.get(node.input[0], node.input[0])
-            graph.node.remove(node)
-    for output in graph.output:
-        if output.name in source:
-            output.name = source[output.name]
-            output.ClearField("type")
+def _column_for(input: str, inputs: list[str], table: Table) -> str:
+    """skl2onnx turns punctuation into underscores, and numbers the names that are then alike. TensorFlow adds `:0`."""
+    exported = {name: re.sub(r"^(?=[0-9])|[^\w+]", "_", name) for name in table.schema.names}
+    wanted = input if input in exported else input.removesuffix(":0")
+    match = find_column(set(exported.values()), wanted)
+    alike = [name for name in exported if exported[name] == match]
+    if len(alike) > 1 and (wanted not in alike or f"{wanted}1" in inputs):
+        raise InputError(
+            f"The model's input {input!r} may be any of {listed(alike)}. Name the columns in the model's order with "
+            "--features."
+        )
+    return alike[0] if len(alike) == 1 and wanted not in exported else wanted

@@ -1,6 +1,7 @@
 """PMML documents, run by PMML4S in a JVM inside each worker."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from fewlabel.errors import InputError
 from fewlabel.extras import import_extra
 from fewlabel.features.numbers import is_numeric
 from fewlabel.features.part import Part
-from fewlabel.imported.base import ImportOptions, Outputs, Predictor
+from fewlabel.imported.base import Binding, ImportOptions, Outputs, Predictor
 from fewlabel.imported.columns import named_columns, texts
 from fewlabel.tables.table import Table
 
 _TILE_VALUES = 200_000
+_DECLARATION = re.compile(rb"""(?:\xef\xbb\xbf)?\s*(?:<\?xml(?:[^>]*encoding\s*=\s*["']([\w.-]+))?[^>]*>)?""")
 _TYPES = {"integer": pa.int64(), "float": pa.float64(), "double": pa.float64(), "real": pa.float64()}
 
 
@@ -30,11 +32,22 @@ def _evaluator() -> Any:
     return jpype
 
 
+def _decoded(content: bytes, name: str) -> str:
+    """The document after its declaration, in the encoding that this names."""
+    declaration = _DECLARATION.match(content)
+    assert declaration
+    encoding = (declaration[1] or b"UTF-8").decode()
+    try:
+        return content[declaration.end() :].decode(encoding)
+    except (UnicodeError, LookupError):
+        raise InputError(f"{name} cannot be read as {encoding}. Name its encoding in its first line.") from None
+
+
 class PmmlPredictor(Predictor):
     format = "PMML"
 
     def __init__(self, content: bytes, name: str, options: ImportOptions) -> None:
-        document = content.decode("utf-8-sig", errors="replace")
+        document = _decoded(content, name)
         if "<!DOCTYPE" in document:
             raise InputError(f"{name} has a DOCTYPE, through which XML can read other files. Remove it.")
         self._name, self._options, self._java = name, options, _evaluator()
@@ -62,11 +75,11 @@ class PmmlPredictor(Predictor):
     def text_inputs(self) -> dict[int, str]:
         return {at: name for at, (name, kind) in enumerate(self._inputs.items()) if kind == "string"}
 
-    def bind(self, table: Table) -> tuple[str, ...]:
+    def bind(self, table: Table) -> Binding:
         return named_columns(table, list(self._inputs), self.text_inputs, self._options)
 
-    def predict(self, part: Part, columns: tuple[str, ...]) -> Outputs:
-        cells = [_as_json(part, name, kind) for name, kind in zip(columns, self._inputs.values(), strict=True)]
+    def predict(self, part: Part, binding: Binding) -> Outputs:
+        cells = [_as_json(part, name, kind) for name, kind in zip(binding.columns, self._inputs.values(), strict=True)]
         rows, step = pc.binary_join_element_wise(*cells, ","), max(1, _TILE_VALUES // len(cells))
         found: dict[str, list[Any]] = {name: [] for name in (self._predicted, *self._chances)}
         for start in range(0, len(part), step):
