@@ -209,3 +209,8 @@ def test_half_written_files_in_a_folder_are_passed_over(tmp_path):
         saved(tmp_path, "n,x\n1,2\n", name)
     assert [file.location.name for file in input_files(Location.of(tmp_path), "csv")] == ["a"]
     assert cells_at(tmp_path / "c.csv.tmp", input_format="csv") == {"n": ["1"], "x": ["2"]}
+
+
+def test_a_folder_that_only_resembles_a_table_is_read_as_files(tmp_path):
+    saved(tmp_path, "{}", "metadata/train.metadata.json")
+    assert cells_at(saved(tmp_path, "n,x\n1,2\n", "data/train.csv").parent) == {"n": ["1"], "x": ["2"]}

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from fewlabel.errors import NoRows
-from fewlabel.tables.headers import MOST_ROWS_BELOW, SAMPLE_ROWS, Header, Top, footer_length
+from fewlabel.tables.headers import SAMPLE_ROWS, Header, Top, footer_length
 from fewlabel.tables.text_files import Stretch
 
 _HEAD_CHARACTERS = 1 << 16
 _LEAST_LINES = 6
-TAIL_CHARACTERS = 1 << 13
+_TAIL_CHARACTERS = 1 << 13
 _SEPARATORS = ",;\t|"
 _R_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 _QUOTED = re.compile(r'"[^"]*"?')
@@ -63,9 +63,9 @@ class Layout:
 
     def footer(self, text: str) -> list[str]:
         """The lines of notes that end this text, which ends the file."""
-        lines = _lines(text[-TAIL_CHARACTERS:])[-MOST_ROWS_BELOW - 1 :]
-        # A line with an odd number of quotes ends a cell, whatever it looks like.
-        rows = [["part of", "a", "row"] if line.count('"') % 2 else self.sample([line])[0][1] for line in lines]
+        lines = _lines(text[-_TAIL_CHARACTERS:])
+        # A line with an odd number of quotes ends a cell of several lines, so it counts as a full row.
+        rows = (self.names if line.count('"') % 2 else self.sample([line])[0][1] for line in reversed(lines))
         return lines[len(lines) - footer_length(rows, len(self.names)) :]
 
 
@@ -84,7 +84,7 @@ def layout_of(whole: Stretch, has_header: bool) -> Layout:
     if not reading.top.rows:
         raise NoRows(f"{whole.file.location} holds no table.")
     layout = reading.layout(str(whole.file.location), has_header)
-    tail = head if len(head) < _HEAD_CHARACTERS else whole.tail(TAIL_CHARACTERS)
+    tail = head if len(head) < _HEAD_CHARACTERS else whole.tail(_TAIL_CHARACTERS)
     return replace(layout, lines_above=layout.lines_above + bool(stated), lines_below=len(layout.footer(tail)))
 
 

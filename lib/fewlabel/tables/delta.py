@@ -13,6 +13,7 @@ from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.tables import parquet
 from fewlabel.tables.input_file import InputFile, LiveRows, Snapshot, natural_order
+from fewlabel.tables.lakes import UNREADABLE
 from fewlabel.tables.pieces import Piece
 
 _KNOWN_FEATURES = {
@@ -41,7 +42,7 @@ def live_files(folder: Location) -> list[InputFile]:
         }
     except (DeltaError, OSError, pa.ArrowException) as error:
         cause = " ".join(str(error).split()).rstrip(".")
-        raise InputError(f"The Delta table {folder} cannot be read: {cause}. Export it as Parquet.") from None
+        raise InputError(f"The Delta table {folder} cannot be read: {cause}. {UNREADABLE}") from None
 
     snapshot = Snapshot("Delta", folder, table.version())
     committed = (folder / f"_delta_log/{snapshot.version:020}.json").info().mtime_ns or 0

@@ -1,14 +1,14 @@
 """Reading a sheet of a workbook. Columns keep the types of their cells, and those that mix types become text."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from fewlabel.errors import InputError, NoRows, listed, suggestion
-from fewlabel.tables.headers import MOST_ROWS_BELOW, SAMPLE_ROWS, Top, footer_length
+from fewlabel.tables.headers import SAMPLE_ROWS, Top, footer_length
 from fewlabel.tables.input_file import InputFile
 from fewlabel.tables.pieces import Piece
 from fewlabel.tables.python_values import column_of, spelled
@@ -90,12 +90,12 @@ def _table(rows: list[list[Any]], has_header: bool, origin: str) -> tuple[pa.Tab
     blanks = next(at for at, row in enumerate(rows) if row.count(None) < len(row))
     header = Top(_as_text(rows[: blanks + SAMPLE_ROWS])).header(origin, has_header)
     rows = rows[header.end :]
-    below = footer_length(_as_text(rows[-MOST_ROWS_BELOW - 1 :]), len(header.names))
+    below = footer_length(_as_text(reversed(rows)), len(header.names))
     typed_names = [cell or None for cell in header.cells]
     rows = [row for row in rows[: len(rows) - below] if row.count(None) < len(row) and row != typed_names]
     columns = {name: column_of(cells) for name, cells in zip(header.names, zip(*rows, strict=True), strict=False)}
     return header.without_unused_columns(pa.table(columns)), header.notes(origin, header.start, below)
 
 
-def _as_text(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
-    return [list(map(spelled, row)) for row in rows]
+def _as_text(rows: Iterable[Sequence[Any]]) -> Iterator[list[str]]:
+    return (list(map(spelled, row)) for row in rows)

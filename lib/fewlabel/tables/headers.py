@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, islice, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,9 +14,9 @@ from fewlabel.errors import InputError
 
 Row = Sequence[str]
 
-MOST_ROWS_ABOVE = 60
-MOST_ROWS_BELOW = 20
-SAMPLE_ROWS = MOST_ROWS_ABOVE + 20
+_MOST_ROWS_ABOVE = 60
+_MOST_ROWS_BELOW = 20
+SAMPLE_ROWS = _MOST_ROWS_ABOVE + 20
 _ROWS_COMPARED = 20
 _MOST_KEYS_ABOVE = 20
 _NUMBER = re.compile(r"[-+\u2212($€£¥]*\s?[.,]?\d[\d\s.,:/TZ+\-eE]*[%)€]?")
@@ -48,15 +48,10 @@ class Header:
         if all(column.null_count for column in table.itercolumns()):
             table = table.filter(reduce(pc.or_, (column.is_valid() for column in table.itercolumns())))
         named = [(place, cell) for place, cell in enumerate(self.cells) if cell]
-        if len(named) > 1:
+        if len(named) > 1 and pc.any(pc.match_substring(table[named[-1][0]], named[-1][1])).as_py():
             # Files that were joined keep their headers, and their byte-order marks before the first name.
-            is_repeat = pa.scalar(True)
-            for place, cell in named[::-1]:
-                is_repeat = pc.and_(is_repeat, pc.equal(pc.utf8_trim(table[place], ' "\ufeff'), cell)).fill_null(False)
-                if not pc.any(is_repeat).as_py():
-                    break
-            else:
-                table = table.filter(pc.invert(is_repeat))
+            matches = (pc.equal(pc.utf8_trim(table[place], ' "\ufeff'), cell) for place, cell in named)
+            table = table.filter(pc.invert(reduce(pc.and_, matches).fill_null(False)))
         return self.without_unused_columns(table)
 
     def without_unused_columns(self, table: pa.Table) -> pa.Table:
@@ -81,7 +76,7 @@ class Top:
     def names_at(self) -> int:
         """The last row that is fuller than all before it, and shows that those are titles."""
         found = fullest = 0
-        for at, row in enumerate(self.rows[:MOST_ROWS_ABOVE]):
+        for at, row in enumerate(self.rows[:_MOST_ROWS_ABOVE]):
             fullness = self._fullness(row)
             if at and fullness > fullest and self._ends_titles(at):
                 found = at
@@ -211,7 +206,10 @@ def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
     >>> distinct_names(["a", "a", "a_2", "a"])
     ('a', 'a_3', 'a_2', 'a_4')
     """
-    taken, numbers, distinct = set(names), dict[str, int](), []
+    if len(taken := set(names)) == len(names):
+        return tuple(names)
+    numbers: dict[str, int] = {}
+    distinct = []
     for name in names:
         free, is_twin = name, name in numbers
         numbers.setdefault(name, 1)
@@ -223,17 +221,17 @@ def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(distinct)
 
 
-def footer_length(last_rows: Sequence[Row], width: int) -> int:
+def footer_length(rows_from_last: Iterable[Row], width: int) -> int:
     """How many of the last rows are notes under the table, with the blank rows among them."""
-    rows, length = [list(map(str.strip, row)) for row in last_rows], 0
-    for at in reversed(range(1, len(rows))):
-        if any(rows[at][2 if width > 4 else 1 :]) or (width < 2 and any(rows[at])):
+    rows, length = (list(map(str.strip, row)) for row in islice(rows_from_last, _MOST_ROWS_BELOW + 1)), 0
+    for count, (row, above) in enumerate(pairwise(rows), 1):
+        if any(row[2 if width > 4 else min(width - 1, 1) :]):
             break
-        first = rows[at][0] if rows[at] else ""
-        is_apart, is_marked = not any(rows[at - 1]), bool(_FOOTNOTE.match(first))
+        first = row[0] if row else ""
+        is_apart, is_marked = not any(above), bool(_FOOTNOTE.match(first))
         is_phrase = bool(re.search(r"[^\W\d]{2}[ :]", first))
         # In a table of a text and its label, any unlabelled row is a phrase alone.
-        may_be_row = width == len(rows[at]) == 2
+        may_be_row = width == len(row) == 2
         if (is_apart and is_marked) if may_be_row else (is_marked or (is_apart and is_phrase)):
-            length = len(rows) - at
+            length = count
     return length

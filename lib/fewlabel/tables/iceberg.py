@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 import pyarrow as pa
 from pyiceberg.catalog.noop import NoopCatalog
-from pyiceberg.exceptions import ResolveError, ValidationError
 from pyiceberg.expressions import AlwaysTrue
 from pyiceberg.io import FileIO
 from pyiceberg.io.pyarrow import ArrowScan, PyArrowFile
@@ -21,9 +20,10 @@ from pyiceberg.table.metadata import TableMetadata
 from fewlabel.errors import InputError, listed
 from fewlabel.storage import Location
 from fewlabel.tables.input_file import InputFile, LiveRows, Snapshot, natural_order
+from fewlabel.tables.lakes import UNREADABLE
 from fewlabel.tables.pieces import Piece
 
-_VERSION = re.compile(r"v?(\d+)\b.*\.metadata\.json")
+_VERSION = re.compile(r"v?(\d+)(-[\da-f-]{36})?(\.gz)?\.metadata\.json(\.gz)?")
 
 
 @dataclass
@@ -67,11 +67,12 @@ class _Carried(PyArrowFile):
 def _refusing(table: Location) -> Iterator[None]:
     try:
         yield
-    except InputError:
-        raise
-    except (ValueError, EOFError, FileNotFoundError, NotImplementedError, ResolveError, ValidationError) as error:
+    except Exception as error:
+        # Damaged manifests raise errors of any kind. A failing network or disk is no fault of the table.
+        if isinstance(error, InputError | MemoryError | OSError) and not isinstance(error, FileNotFoundError):
+            raise
         cause = " ".join(str(error).partition(": https://")[0].split()).rstrip(".")[:300]
-        raise InputError(f"The Iceberg table {table} cannot be read: {cause}. Export it as Parquet.") from None
+        raise InputError(f"The Iceberg table {table} cannot be read: {cause}. {UNREADABLE}") from None
 
 
 def live_files(source: Location) -> list[InputFile]:

@@ -21,8 +21,6 @@ from fewlabel.tables.text_files import Stretch, line_count
 _MOST_RECORDS_HELD = 20_000
 _TEXT_OR_NAN = re.compile(r'("(?:[^"\\\n]|\\.)*")|NaN')
 _ARRAY = re.compile(r"\s*\[(?=\s*(?:[{\]]|$))")
-_SPACE = re.compile(r"\s*")
-_SPACE_OR_COMMA = re.compile(r"[\s,]*")
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}\n'))
 
 
@@ -97,7 +95,7 @@ def _may_be_rounded(column: pa.ChunkedArray) -> bool:
 def _decoded(chunks: Iterator[str], origin: str, lines_before: int, in_array: bool) -> Iterator[pa.Table]:
     """The records of each chunk of whole lines. One that a chunk's end cuts is read with the next."""
     decode = json.JSONDecoder(parse_constant=_constant, object_pairs_hook=_object).raw_decode
-    between, text, at = _SPACE_OR_COMMA if in_array else _SPACE, "", 0
+    start_of_value, text, at = re.compile(r"[^\s,]" if in_array else r"\S"), "", 0
 
     def refuse(problem: str, place: int) -> NoReturn:
         raise InputError(f"{origin}, line {lines_before + line_count(text[:place]) + 1:,}: {problem}") from None
@@ -105,7 +103,8 @@ def _decoded(chunks: Iterator[str], origin: str, lines_before: int, in_array: bo
     for chunk in chunks:
         lines_before, text, at, records = lines_before + line_count(text[:at]), text[at:] + chunk, 0, []
         _refuse_depth(text.encode(errors="replace"), origin, lines_before)
-        while (at := at + len(between.match(text, at)[0])) < len(text):  # type: ignore[index]
+        while found := start_of_value.search(text, at):
+            at = found.start()
             if in_array and text[at] == "]":
                 if (text[at + 1 :] + next(chunks, "")).strip():
                     refuse("more follows the end of the array. Join the arrays, or give each a file.", at)
@@ -116,12 +115,12 @@ def _decoded(chunks: Iterator[str], origin: str, lines_before: int, in_array: bo
             except json.JSONDecodeError as error:
                 if in_array and error.pos >= len(text):
                     break
-                record, end = None, error.pos if in_array else at
+                start = error.pos if in_array else at
+                refuse(_not_an_object(text[start : start + 60], f" ({error.msg.removesuffix(' at')})"), start)
             except ValueError as error:
                 refuse(str(error), at)
             if not isinstance(record, dict):
-                line = text[end if record is None else at :][:60].partition("\n")[0]
-                refuse(f"{line!r} is not a JSON object. Give one whole object a line, or one array of objects.", end)
+                refuse(_not_an_object(text[at:end]), at)
             records.append(record)
             at = end
             if len(records) == _MOST_RECORDS_HELD:  # an array may be one line, of any length
@@ -131,6 +130,11 @@ def _decoded(chunks: Iterator[str], origin: str, lines_before: int, in_array: bo
             yield table_of(records)
     if in_array:
         refuse("the JSON array is never closed. Check that the file is whole.", len(text))
+
+
+def _not_an_object(text: str, cause: str = "") -> str:
+    line = text[:60].partition("\n")[0]
+    return f"{line!r} is not a JSON object{cause}. Give one whole object a line, or one array of objects."
 
 
 def _constant(name: str) -> None:

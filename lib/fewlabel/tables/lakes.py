@@ -10,10 +10,11 @@ from fewlabel.extras import require
 from fewlabel.storage import Location
 from fewlabel.tables.input_file import InputFile
 
+UNREADABLE = "Check that it is whole, or export it as Parquet."
 # A table that keeps several logs is read by the first.
 _MARKS = {
     "Delta": r"_delta_log/[^/]+",
-    "Iceberg": r"metadata/[^/]+\.metadata\.json(?:\.gz)?",
+    "Iceberg": r"metadata/(?:v\d+|[\da-f-]{36,})(?:\.gz)?\.metadata\.json(?:\.gz)?",
     "Hudi": r"\.hoodie(?:/.+|_partition_metadata[^/]*)",
     "Hive ACID": r"(?:delete_delta|delta|base)_\d{7}[_\dv]*/(?:bucket_[_\d]+|_orc_acid_version)",
     "Paimon": r"snapshot/snapshot-\d+",
@@ -29,8 +30,11 @@ def tables_among(names: Iterable[str]) -> dict[str, str]:
     >>> tables_among(["a/_delta_log/0.json", "a/metadata/v1.metadata.json", "b/.hoodie/x", "c/part-0.parquet"])
     {'a/': 'Delta', 'b/': 'Hudi'}
     """
-    marks = {(found.lastindex or 0, found[1]) for found in map(_MARK.fullmatch, names) if found}
-    return dict(sorted({start: list(_MARKS)[group - 2] for group, start in sorted(marks, reverse=True)}.items()))
+    marks = {(found[1], found.lastindex or 0) for found in map(_MARK.fullmatch, names) if found}
+    tables: dict[str, str] = {}
+    for start, group in sorted(marks):
+        tables.setdefault(start, list(_MARKS)[group - 2])
+    return tables
 
 
 def table_around(folder: Location) -> tuple[Location, str] | None:
@@ -39,14 +43,11 @@ def table_around(folder: Location) -> tuple[Location, str] | None:
     with suppress(OSError):
         while ("=" in folder.name or folder.name == "data") and folder != folder.parent:
             folder = folder.parent
-            logs = (f"{log}/{name}" for log in _LOG_FOLDERS if (folder / log).is_folder() for name in _in(folder / log))
-            if kind := tables_among(logs).get(""):
+            logs = (log for log in _LOG_FOLDERS if (folder / log).is_folder())
+            names = (f"{log}/{name}" for log in logs for name in (folder / log).files(recursive=False))
+            if kind := tables_among(names).get(""):
                 return folder, kind
     return None
-
-
-def _in(folder: Location) -> Iterable[str]:
-    return folder.files(recursive=False)
 
 
 def live_files(table: Location, kind: str) -> list[InputFile]:
