@@ -98,10 +98,10 @@ class Top:
             raise InputError(
                 f"{origin} has two columns called {twins[0]!r}. Rename one, or give --no-header if that line is a row."
             )
-        names = distinct_names([name or str(number) for number, name in enumerate(names, 1)])
+        final = distinct_names([name or str(number) for number, name in enumerate(names, 1)])
         if self._holds_units(at + 1):
-            return Header(names, start, start + 2, tuple(cells), "has a row of units, which was skipped")
-        return Header(names, start, start + 1, tuple(cells))
+            return Header(final, start, start + 2, tuple(cells), "has a row of units, which was skipped")
+        return Header(final, start, start + 1, tuple(cells))
 
     def _fullness(self, row: Row) -> int:
         names = set(row) - {""}
@@ -193,7 +193,8 @@ def _is_gap(cell: str) -> bool:
 
 def _with_groups(names: Row, groups: Row) -> list[str]:
     """A row of groups above the names tells twins apart, and names the columns that have no other."""
-    counts, spans = Counter(names), accumulate(groups, lambda left, group: group or left)
+    counts = Counter(names)
+    spans: Iterable[str] = accumulate(groups, lambda left, group: group or left)
     return [
         f"{span} {name}".strip() if name and counts[name] > 1 else name or group
         for name, group, span in zip(names, groups, spans, strict=True)
