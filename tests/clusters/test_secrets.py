@@ -60,14 +60,18 @@ def test_a_uri_is_parted_from_its_secrets(given, uri, login):
 
 @pytest.mark.parametrize("engine", ["local", "mrjob", pytest.param("spark", marks=pytest.mark.jvm)])
 def test_a_run_and_its_resume_use_the_keys_and_keep_them_nowhere(
-    engine, run, bucket, signers, tmp_path, monkeypatch, caplog
+    engine, run, bucket, signers, tmp_path, monkeypatch, caplog, request
 ):
     caplog.set_level(logging.DEBUG, "mrjob")
     bucket.upload_file(write_csv(tmp_path / "t.csv", two_groups() | {"id": list(range(40))}), "t.csv")
     bucket.put_object(Key="labels.csv", Body=b"id,kind\n5,a\n")
-    root = f"s3://{KEYS}@{bucket.name}"
-    command = ["label", f"{root}/t.csv?region=us-east-1", "--labels", f"{root}/labels.csv", "--label", "kind"]
-    command += ["--method", "logistic", "--out", f"{root}/out", "--engine", engine, "--partitions", 1]
+    if engine == "spark":
+        request.getfixturevalue("spark")
+    # Spark's workers may have started before the endpoint was in the environment.
+    query = "scheme=http&endpoint_override=" + os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
+    rows, labels, out = (f"s3://{KEYS}@{bucket.name}/{name}?{query}" for name in ("t.csv", "labels.csv", "out"))
+    command = ["label", rows, "--labels", labels, "--label", "kind", "--method", "logistic", "--out", out]
+    command += ["--engine", engine, "--partitions", 1]
 
     def interrupt(*arguments):
         raise KeyboardInterrupt
@@ -77,7 +81,7 @@ def test_a_run_and_its_resume_use_the_keys_and_keep_them_nowhere(
         patch.setattr("fewlabel.blocks.scratch.FolderScratch.drop", lambda *_: None)  # so that all can be searched
         said = [run(*command)]
     assert b"hush" not in stored(bucket)
-    said += [run(*command), run("show", f"{root}/out")]
+    said += [run(*command), run("show", out)]
     assert [status for status, _, _ in said] == [130, 0, 0]
     assert json.load(bucket.Object("out/report.json").get()["Body"])["jobs"][0]["resumed"]
     assert "hush" not in repr(said) + caplog.text
