@@ -17,9 +17,9 @@ from fewlabel.blocks.serialization import dumps, loads
 from fewlabel.commands.run import temporary_folder
 from fewlabel.errors import InputError, suggestion
 from fewlabel.storage import Location
-from fewlabel.tables.assembly import StoredBlock, assemble
+from fewlabel.tables.assembly import assemble
 from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.reading import MOST_BLOCK_BYTES, store_blocks
+from fewlabel.tables.stored_blocks import MOST_BLOCK_BYTES, StoredBlock, Typing, store_blocks
 from fewlabel.tables.table import Table, find_column
 from fewlabel_spark.engine import SparkEngine
 from fewlabel_spark.settings import runs_on_this_machine
@@ -102,7 +102,9 @@ def table_of(engine: SparkEngine, frame: DataFrame) -> Table:
 
     def store(tables: Iterator[pa.Table]) -> Iterator[pa.RecordBatch]:
         # Each attempt at a task writes under its own name, and the driver hears only of those that Spark accepts.
-        blocks = store_blocks(scratch, f"{group}/{uuid.uuid4().hex}", FRAME, tables, MOST_BLOCK_BYTES)
+        blocks = store_blocks(
+            scratch, f"{group}/{uuid.uuid4().hex}", ((FRAME, rows) for rows in tables), MOST_BLOCK_BYTES
+        )
         yield pa.record_batch([[dumps([block for block, _ in blocks])]], ["stored"])
 
     receipts = map_tables(frame, store, "stored binary").collect()
@@ -112,7 +114,7 @@ def table_of(engine: SparkEngine, frame: DataFrame) -> Table:
             f"The executors and the driver do not share {engine.folder}. Set spark.fewlabel.scratch, or Spark's "
             "checkpoint folder, to a place on HDFS, S3 or a shared disk."
         )
-    table = assemble(engine, FRAME, stored, ReadOptions())
+    table = assemble(engine, FRAME, stored, ReadOptions(), Typing())
     return replace(table, schema=table.schema.remove_metadata())
 
 

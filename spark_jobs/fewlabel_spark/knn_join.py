@@ -36,7 +36,7 @@ def knn_join(
             return table_of(engine, frame.select(column(frame, idCol), column(frame, featuresCol))).with_ids(idCol)
 
         features = FeatureOptions(features=(column_name(rows, featuresCol),))
-        reference = Examples.fitted(table(rows), features, Targets(), "none")
+        reference = Examples.fitted(table(rows), features, Targets(), "none", checks_ids=False)
         found, _ = neighbor_rows(search, reference, None if queries is None else table(queries), seed)
     asking = rows if queries is None else queries
     kinds = {

@@ -1,7 +1,7 @@
 """The Spark ML model that every Estimator returns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -111,10 +111,9 @@ class FewlabelModel(ml.Model, DeclaredParams, MLReadable["FewlabelModel"], MLWri
         encoders = self.trained.encoding.encoders
         features = self.getOrDefault("featuresCol")
         reads_features = len(encoders) == 1 and (self.isSet("featuresCol") or encoders[0].column not in dataset.columns)
-        bound = (
-            replace(each, column=column_name(dataset, features if reads_features else each.column)) for each in encoders
+        return self.trained.encoding.bound(
+            lambda each: column_name(dataset, features if reads_features else each.column)
         )
-        return replace(self.trained.encoding, encoders=tuple(bound))
 
     def _schema(self, dataset: DataFrame) -> StructType:
         trained = self.trained

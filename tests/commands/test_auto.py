@@ -60,7 +60,7 @@ def test_the_digits_are_labelled_by_default_in_five_jobs_with_an_honest_report(r
 
 def test_label_next_is_safe_in_a_spreadsheet_and_comes_back_as_labels(tmp_path):
     points, truth = touching(150)
-    ids = [f"{'=-@+'[n % 4]}{n}" if n % 5 else f"'={n}" for n in range(150)]
+    ids = [f"{'=-@+'[n % 4]}A{n}" if n % 5 else f"'={n}" for n in range(150)]
     kind = [None if n >= 10 else "ab"[each] for n, each in enumerate(truth)]
     file = write_csv(tmp_path / "t.csv", {"id": ids, "x": points[:, 0], "=note": ["=1+1"] * 150, "kind": kind})
     label(file, out=tmp_path / "out")

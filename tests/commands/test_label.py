@@ -117,9 +117,15 @@ def test_ids_and_partitions_change_nothing(tmp_path, ids, partitions):
 
 @pytest.mark.parametrize(("last", "message"), [(3, "the id 3 is on more than one row"), (None, "has no id")])
 @pytest.mark.parametrize("files", [3, 6])
-def test_repeated_and_missing_ids_are_refused(tmp_path, last, message, files):
-    with pytest.raises(InputError, match=message):
-        label(write_parts(pa.table({"id": [*range(39), last], **two_groups()}), tmp_path / "in", files))
+def test_a_column_with_a_repeat_or_a_gap_is_no_id_and_is_refused_if_named(tmp_path, last, message, files):
+    folder = write_parts(pa.table({"id": [*range(39), last], **two_groups()}), tmp_path / "in", files)
+    for naming in ({"id": "id"}, {"labels": {"id": [3], "kind": ["a"]}}):
+        with pytest.raises(InputError, match=message):
+            label(folder, **naming)
+    result = label(folder)
+    assert result.rows.to_table()["fewlabel_id"].to_pylist() == list(range(40))
+    assert (result.model.encoding.columns, list(result.report["left_out"])) == (["x", "y"], ["id"])
+    assert result.model.predict(folder).rows.to_table()["id"][39].as_py() == last
 
 
 def test_input_columns_are_never_replaced():

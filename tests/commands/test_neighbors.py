@@ -38,6 +38,8 @@ def test_k_may_exceed_the_rows(ids, pairs):
     assert len(fewlabel.neighbors({"id": ids, "x": [0.5] * len(ids)}, k=10).rows) == pairs
 
 
-def test_repeated_ids_are_refused():
+def test_repeated_ids_are_refused_if_named_and_else_give_way_to_row_numbers():
+    rows = {"id": ["b", "a", "b"], "x": [0.5, 1.5, 2.7]}
     with pytest.raises(fewlabel.InputError, match="the id 'b' is on more than one row"):
-        fewlabel.neighbors({"id": ["b", "a", "b"], "x": [0.5, 1.5, 2.5]}, k=1)
+        fewlabel.neighbors(rows, k=1, id="id")
+    assert fewlabel.neighbors(rows, k=1).rows["neighbor"].to_pylist() == [1, 0, 1]

@@ -17,7 +17,7 @@ from fewlabel.errors import InputError
 from fewlabel.features.part import Part
 from fewlabel.tables.assembly import assemble
 from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.reading import store_blocks
+from fewlabel.tables.stored_blocks import Typing, store_blocks
 from support.tables import vectors
 
 SPARK_VECTOR = pa.struct(
@@ -27,8 +27,8 @@ SPARK_VECTOR = pa.struct(
 
 def encoded(columns, block_bytes=10**6, auto="range", **options):
     engine = LocalEngine()
-    stored = [block for block, _ in store_blocks(engine.scratch, "t", "t", [pa.table(columns)], block_bytes)]
-    table = assemble(engine, "t", stored, ReadOptions()).with_ids(None)
+    stored = [block for block, _ in store_blocks(engine.scratch, "t", [("t", pa.table(columns))], block_bytes)]
+    table = assemble(engine, "t", stored, ReadOptions(), Typing()).with_ids(None)
     examples = Examples.fitted(table, FeatureOptions(**options), Targets(), auto)
     return stacked(examples.dataset(0).blocks.collect("fetch", lambda rows: rows.features)), examples
 
@@ -42,25 +42,31 @@ def test_imputing_and_scaling_match_scikit_learn_however_rows_are_split(seed, bl
     scalers = {"standard": preprocessing.StandardScaler, "minmax": preprocessing.MinMaxScaler}
     scaler = scalers.get(scale, preprocessing.Normalizer)()
     filled = impute.SimpleImputer().fit_transform(values)
-    expected = scaler.fit(filled if scale == "unit" else values).transform(filled)
-    np.testing.assert_allclose(encoded(columns, block_bytes, scale=scale)[0], expected, atol=1e-8)
+    marks = np.empty((30, 0)) if as_vectors else np.isnan(values)[:, np.isnan(values).any(axis=0)]
+    if scale == "unit":
+        expected = scaler.fit_transform(np.c_[filled, marks])
+    else:
+        expected = np.c_[scaler.fit(values).transform(filled), marks]
+    features, examples = encoded(columns, block_bytes, scale=scale)
+    marks_last = np.argsort([name.endswith("is blank") for name in examples.encoding.names], kind="stable")
+    np.testing.assert_allclose(features[:, marks_last], expected, atol=1e-8)
 
 
 def test_auto_scales_scalars_despite_an_outlier_and_leaves_vectors_alone():
     size = np.r_[np.linspace(0, 10, 99), 1e9]
     features, _ = encoded({"size": size, "v": vectors(np.full((100, 1), 500.0))})
     assert 0.4 < features[98, 0] <= 1
-    assert (features[:, 1] == 500).all()
+    assert (features[:, -1] == 500).all()
 
 
 def test_categories_gaps_booleans_and_dates_become_numbers():
     days = [datetime.date(1970, 1, day) for day in (1, 3, 11)]
     columns = {"colour": ["red", None, " red"], "new": [True, False, None], "day": days}
     features, examples = encoded(columns, scale="none")
-    assert examples.encoding.names == ["colour=", "colour=red", "new", "day"]
-    assert features.tolist() == [[0, 1, 1, 0], [1, 0, 0, 2], [0, 1, 0.5, 10]]
+    assert examples.encoding.names == ["colour=", "colour=red", "new", "new is blank", "day"]
+    assert features.tolist() == [[0, 1, 1, 0, 0], [1, 0, 0, 0, 2], [0, 1, 0.5, 1, 10]]
     unseen = pa.table({"colour": ["blue"], "new": [True], "day": days[:1]})
-    assert examples.encoding.encode(Part(unseen, 0, "t", 0)).tolist() == [[0, 0, 1, 0]]
+    assert examples.encoding.encode(Part(unseen, 0, "t", 0)).tolist() == [[0, 0, 1, 0, 0]]
 
 
 def test_useless_columns_are_left_out_unless_named_and_a_constant_is_harmless():

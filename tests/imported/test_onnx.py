@@ -123,7 +123,7 @@ def test_a_network_of_any_batch_size_gives_its_logits_or_named_classes(tmp_path,
         ({"x": [[1.0, 2, 3, 4]]}, {"missing": 0}, "--missing is for XGBoost"),
         ({"x": [[1.0, 2, 3, 4], [1.0]]}, {}, "row 2, column 'x'.*1 values, where 4"),
         (dict.fromkeys("abcde", (1.0,)), {}, "4 features by position.*5 columns.*--features"),
-        ({"id": [1, 1], "x": [[1.0, 2, 3, 4]] * 2}, {}, "id"),
+        ({"id": [1, 1], "x": [[1.0, 2, 3, 4]] * 2}, {"id": "id"}, "id"),
     ],
 )
 def test_what_does_not_fit_the_model_is_named(tmp_path, table, options, message):

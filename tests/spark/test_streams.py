@@ -34,7 +34,7 @@ def test_odd_batches_late_classes_and_a_lost_checkpoint_leave_a_long_stream_righ
 
     unlabeled = with_column(batch(3), "kind", pa.nulls(40, pa.string()))
     arrive_all(folder, [batch(0, classes="a"), batch(1, 0), batch(2, 1), unlabeled])
-    arrive(folder, 4, "id,x,y,kind,shop\n1,0.5,0.5,a,old\n2,0.5\n3,oops,1,b,old\n", "csv")
+    arrive(folder, 4, "id,x,y,kind,shop\n1,0.5,0.5,a,old\n2,0.5\n3,1e200,1,b,old\n", "csv")
     arrive_all(folder, [*map(batch, range(5, 30)), *map(with_new_shop, range(30, 60))], first=5)
     early = follow()
     assert (early["batches"], early["rows"], early["rejected_rows"]) == (60, 57 * 40 + 2, 2)

@@ -34,7 +34,7 @@ def test_a_kill_before_any_change_to_a_file_gives_the_result_of_an_unbroken_run(
 ):
     arrive_all(folder, [points(number, 170) for number in range(3)])
     stream(**OPTIONS, out=tmp_path / "before")
-    arrive(folder, 3, "id,x,y,kind\n1,0.5,0.1,a\n2,oops,0,a\n3,4,4,b\n", "csv")
+    arrive(folder, 3, "id,x,y,kind\n1,0.5,0.1,a\n2,1e200,0,a\n3,4,4,b\n", "csv")
     shutil.copytree(tmp_path / "before", out)
     stream()
     expected = lasting(out)

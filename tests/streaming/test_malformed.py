@@ -30,10 +30,8 @@ def rejects(out):
         (CSV, "csv", b"99,1.5,2,a,surplus", "5 cells"),
         (CSV, "csv", b'99,"1.5,2,a', "quote"),
         (CSV, "csv", b"99,1.5,2,\xff\xfe", "not text"),
-        (CSV, "csv", b"99,oops,2,a", "column 'x': 'oops' is not a number"),
         (CSV, "csv", b"99,1e200,2,a", "too large"),
         (JSONL, "jsonl", b'{"x": 1.5, "v"', "not a JSON object"),
-        (JSONL, "jsonl", b'{"x": "oops", "v": [1, 2], "kind": "a"}', "'oops' is not a number"),
         (JSONL, "jsonl", b'{"x": 1.5, "v": [1, 2, 3], "kind": "a"}', "3 values, where 2 are expected"),
         (LIBSVM, "libsvm", b"1 one:2", "INDEX:VALUE"),
     ],
@@ -128,9 +126,12 @@ def test_files_that_leave_the_decimal_mark_and_date_order_open_are_read_as_the_f
     arrive(folder, 1, head + "01.04.2024;1.234;b\n02.04.2024;1.250;b\n", "csv")
     arrive(folder, 2, head + "03.04.2024;1.300;b\n04.04.2024;1.400;b\nsoon;1;a\n05.04.2024;oops;a\n", "csv")
     result = stream(label="kind", method="knn")
-    assert rows_of(out)["x"].to_pylist() == [0.5, 1500.5, 1234, 1250, 1300, 1400]
-    assert rows_of(out)["day"].to_pylist()[2:] == [datetime.datetime(2024, 4, day) for day in (1, 2, 3, 4)]
-    assert result.report["rejected_rows"] == 2
+    assert rows_of(out)["x"].to_pylist() == [0.5, 1500.5, 1234, 1250, 1300, 1400, 1, None]
+    assert rows_of(out)["day"].to_pylist()[2:] == [
+        day and datetime.datetime(2024, 4, day) for day in (1, 2, 3, 4, None, 5)
+    ]
+    assert [each["content"] for each in rejects(out)] == [{"day": "soon"}, {"x": "oops"}]
+    assert (result.report["rejected_rows"], result.report["words_for_values"]) == (0, {"day": 1, "x": 1})
     assert fewlabel.predict(out, folder / "part-1.csv").rows.to_table()["x"].to_pylist() == [1234, 1250]
 
 
@@ -149,11 +150,11 @@ def test_many_json_rows_that_all_lack_a_feature_are_set_aside(stream, folder):
     assert (report["rows"], report["rejected_files"]) == (20, 1)
 
 
-def test_a_number_with_the_other_decimal_mark_is_set_aside_and_the_stream_goes_on(stream, folder, out):
+def test_a_number_that_only_the_other_decimal_mark_fits_is_read_by_it(stream, folder, out):
     arrive(folder, 0, CSV, "csv")
     arrive(folder, 1, CSV + '99,"1,5",2,a\n', "csv")
-    assert stream(label="kind", method="knn").report["rows"] == 40
-    assert [each["content"]["x"] for each in rejects(out)] == ["1,5"]
+    assert stream(label="kind", method="knn").report["rows"] == 41
+    assert rows_of(out)["x"][40].as_py() == 1.5
 
 
 def test_a_column_of_text_stays_text_in_a_file_where_it_looks_like_numbers(stream, folder, out):
@@ -197,7 +198,7 @@ def test_a_file_that_lacks_a_feature_is_set_aside_even_in_a_batch_with_one_that_
 
 @pytest.mark.parametrize(
     ("parts", "rows", "content"),
-    [([JSONL, '{"x": "oops"}\n'], 20, '{"x": "oops"}'), (['{"other": 1}\n'], 0, '{"other": 1}\n')],
+    [([JSONL, '{"x": [1.5]}\n'], 20, '{"x": [1.5]}'), (['{"other": 1}\n'], 0, '{"other": 1}\n')],
     ids=["wrong type", "other keys"],
 )
 def test_messages_that_cannot_be_used_are_kept_and_do_not_stop_the_stream(parts, rows, content, engine, folder, out):

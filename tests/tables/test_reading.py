@@ -16,6 +16,7 @@ from fewlabel.tables import pieces, reading
 from fewlabel.tables.files import input_files
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing, read_files
+from fewlabel.tables.writing import with_values
 
 CLEAN = {"n": [1, 2, 3], "x": [0.5, None, 1234.25], "note": ["a, b", "two\nlines", None]}
 CSV = 'n,x,note\n1,0.5,"a, b"\n2,,"two\nlines"\n3,1234.25,\n'
@@ -27,7 +28,9 @@ def table_at(path, exact=(), **options):
 
 
 def read(path, **options):
-    return pa.concat_tables(table_at(path, **options).parts.collect("fetch", lambda part: part.table)).to_pydict()
+    return pa.concat_tables(
+        table_at(path, **options).parts.collect("fetch", lambda part: with_values(part.table, part.readings))
+    ).to_pydict()
 
 
 def saved(folder, content, name="t.csv"):
@@ -89,11 +92,6 @@ def test_an_ambiguous_column_asks_for_the_option_that_settles_it(tmp_path, cells
     with pytest.raises(InputError, match=message):
         table_at(file).trusted("v")
     assert read(file, **option)["v"][0] == value
-
-
-def test_a_stray_word_among_numbers_is_named(tmp_path):
-    with pytest.raises(InputError, match="row 3, column 'v': 'twelve' is not a number"):
-        table_at(saved(tmp_path, "n,v\n1,1\n2,2.5\n3,twelve\n4,4\n")).trusted("v")
 
 
 def test_folders_as_spark_and_hive_leave_them(tmp_path):

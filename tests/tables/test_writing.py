@@ -50,7 +50,7 @@ def test_csv_from_csv_repeats_numbers_codes_and_times_as_they_were_written(comma
 
 
 def test_a_stream_repeats_them_too_beside_a_row_that_is_set_aside(columns, tmp_path):
-    columns["x"][2] = "oops"
+    columns["x"][2] = "1e200"
     arrive(tmp_path / "in", 0, write_csv(tmp_path / "t.csv", columns).read_text(), "csv")
     options = {"features": "x,y", "format": "csv", "once": True, "engine": "local"}
     fewlabel.stream(tmp_path / "in", label="kind", method="knn", out=tmp_path / "out", **options)

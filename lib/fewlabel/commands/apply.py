@@ -5,10 +5,11 @@ from typing import Any
 
 from fewlabel.commands.answers import OutputOptions, write_answers
 from fewlabel.commands.catalog import Command, refuse_unknown
+from fewlabel.commands.column_facts import remark_facts
 from fewlabel.commands.examples import Examples
 from fewlabel.commands.fit import finish_fit, read_taught, take_label_files
 from fewlabel.commands.imported import imported_path, predict_imported
-from fewlabel.commands.label_next import picked_as_uncertain
+from fewlabel.commands.label_next import matched, picked_as_uncertain
 from fewlabel.commands.recommend import (
     RECOMMENDER,
     EventOptions,
@@ -31,7 +32,7 @@ from fewlabel.storage import Location
 from fewlabel.store.models import model_folder
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
-from fewlabel.tables.table import Table, find_column
+from fewlabel.tables.table import Table, find_column, loosely
 from fewlabel.validation.auto import Auto
 from fewlabel.validation.registry import METHODS
 
@@ -43,7 +44,10 @@ class IdOption(Options):
     id: str | None = option(None, "the column that names the rows; by default the model's", metavar="COL")
 
     def applied(self, table: Table, model: TrainedModel) -> Table:
-        return table.with_ids(self.id or (model.id_column and find_column(table.schema.names, model.id_column)))
+        known = (
+            model.id_column and loosely(model.id_column) != "id" and find_column(table.schema.names, model.id_column)
+        )
+        return table.with_ids(self.id or known or None)
 
 
 def opened(model: Any) -> tuple[TrainedModel, Location | None]:
@@ -77,11 +81,10 @@ def _predict(saved: Any, data: Any, given: dict[str, Any]) -> Result:
         exact = [ids.id or model.id_column or "id", model.target_options.get("label") or ""]
         table = ids.applied(run.read("input", Typing(exact, model.text_columns, model.conventions)), model)
         examples = Examples.encoded(table, model.encoding, Targets())
-        examples.refuse_repeated_ids()
         predictions = model.parameters.predict(examples.dataset(options.seed))
-        facts = {"method": model.method, "rows": table.rows} | write_answers(run, table, model, predictions, output)[0]
+        facts = {"method": model.method, "rows": table.rows, **remark_facts(examples.remarks)}
+        facts |= write_answers(run, examples.table, model, predictions, output)[0]
         run.notes += examples.notes
-        facts["unseen_categories"] = examples.unseen
         return run.finish(f"Predicted {counted(table.rows, 'row')} with the {model.method} model.", facts)
 
 
@@ -92,14 +95,15 @@ def _update(saved: Any, data: Any, given: dict[str, Any]) -> Result:
     inputs = {"input": data, **take_label_files(given)}
     ids, output = IdOption.pop_from(given), OutputOptions.pop_from(given)
     reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
-    given = model.target_options | model.options | given
+    stated, given = set(given), model.target_options | model.options | given
     taught, learner = TARGET_OPTIONS[model.task].pop_from(given), model.learner.pop_from(given)
     refuse_unknown(given, f"update of a {model.method} model", (type(learner), type(taught), *_OWN_OPTIONS))
     with running("update", options, reading, inputs, (ids, output, taught, learner), folder or model) as run:
         table, label_files = read_taught(run, ids.id or model.id_column, model.text_columns, taught, model.conventions)
-        table = ids.applied(table, model)
-        examples = Examples.encoded(table, model.encoding, taught.targets(table, label_files, model.classes))
-        examples.refuse_repeated_ids()
+        table, label_files = matched(ids.applied(table, model), label_files, taught)
+        if isinstance(taught, LabelOptions) and taught.label and not label_files:
+            table.column(taught.label, "--label" if "label" in stated else "the model")
+        examples = Examples.encoded(table, model.encoding.guarded(), taught.targets(table, label_files, model.classes))
         dataset = examples.dataset(options.seed)
         if isinstance(learner, Auto):
             fit = learner.update(model.parameters, dataset, picked_as_uncertain(table, label_files, examples.targets))

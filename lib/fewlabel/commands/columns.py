@@ -3,12 +3,18 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from fewlabel.commands.label_next import PICK
+import pyarrow as pa
+
+from fewlabel.commands.label_next import OUR_COLUMNS
 from fewlabel.errors import InputError
+from fewlabel.features.meanings import Meaning
 from fewlabel.features.plan import FeaturePlan, is_usable
 from fewlabel.features.scaling import Scaling
 from fewlabel.options import Options, option
-from fewlabel.tables.table import Table
+from fewlabel.tables.table import Table, index_columns
+
+_REACH, _REACH_IN_REGRESSION = 20.0, 200.0
+"""How many spans of a column's bulk a wild value lies beyond it. A target may well follow a long tail to its end."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +33,14 @@ class FeatureOptions(Options):
     )
 
     def plan(
-        self, table: Table, taken: Collection[str | None], auto: Scaling, tfidf: bool = True
-    ) -> tuple[FeaturePlan, dict[str, str]]:
-        """The plan for a table whose columns `taken` have other roles, and why any column cannot be used."""
+        self,
+        table: Table,
+        taken: Collection[str | None],
+        auto: Scaling,
+        tfidf: bool = True,
+        is_regression: bool = False,
+    ) -> tuple[FeaturePlan, dict[str, Meaning]]:
+        """The plan for a table whose columns `taken` have other roles, and the columns that cannot be used."""
         features, ignored, text, categories = (
             [table.column(name, f"--{role}") for name in getattr(self, role)]
             for role in ("features", "ignore", "text", "categories")
@@ -40,22 +51,30 @@ class FeatureOptions(Options):
                 raise InputError(f"Column {name!r} is named as a feature, but has another role too. Choose one.")
             if not is_usable(kind := table.schema.field(name).type):
                 raise InputError(f"Column {name!r} holds {kind}, which cannot be a feature.")
-        others = [name for name in table.schema.names if name not in (*taken, *ignored, table.id_column, PICK)]
-        columns = list(dict.fromkeys(named if features else [*others, *named]))
-        unusable = {}
+        roles = {*taken, *ignored, table.id_column, *OUR_COLUMNS}
+        columns = dict.fromkeys(
+            named if features else [*(name for name in table.schema.names if name not in roles), *named]
+        )
+        index, unusable = index_columns(table.schema), {}
+        kinds = dict(zip(table.schema.names, table.schema.types, strict=True))
         for name in columns:
-            if not is_usable(kind := table.schema.field(name).type):
-                unusable[name] = f"holds {kind}"
-            elif name in (table.schema.pandas_metadata or {}).get("index_columns", ()) and name not in named:
-                unusable[name] = "the index of a pandas table"
-            elif name not in (*text, *categories):
+            if not is_usable(kinds[name]):
+                unusable[name] = Meaning("other", why_left_out=f"holds {kinds[name]}")
+            elif name in index and name not in named:
+                unusable[name] = Meaning("row counter", why_left_out="the index of a pandas table")
+            elif name not in text and name not in categories:
                 table.trusted(name)
+        declared = [name for name in columns if pa.types.is_dictionary(kinds[name]) and name not in text]
+        reach = _REACH_IN_REGRESSION if is_regression else 0.0 if auto == "none" else _REACH
         everywhere: Scaling = "standard" if self.scale == "standard" else "minmax" if self.scale == "minmax" else "none"
         plan = FeaturePlan(
             columns=tuple(name for name in columns if name not in unusable),
             required=frozenset(named),
             text=frozenset(text),
             categories=frozenset(categories),
+            declared=frozenset(declared),
+            unnamed="1" if table.schema.names[0] == "1" and "2" not in kinds else None,
+            reach=reach if self.scale == "auto" else 0.0,
             scalar_scaling=auto if self.scale == "auto" else everywhere,
             vector_scaling=everywhere,
             unit_length=self.scale == "unit",

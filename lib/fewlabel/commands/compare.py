@@ -128,7 +128,6 @@ class _Trial:
             examples = Examples.fitted(self.table, self.columns, self.targets, scaling, tfidf)
             data = examples.dataset(seed)
             if not found:
-                examples.refuse_repeated_ids()
                 stated_shares(stated, data.classes)
                 problem = Problem.of(data, self.groups, self.unscored)
                 if not (tests := splitter.tests(problem.known, seed)):

@@ -1,28 +1,31 @@
 """From a table to the data set that learners see."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from fewlabel.blocks import Dataset, Rows
+from fewlabel.blocks import Array, Dataset, Rows
+from fewlabel.commands.column_facts import column_facts, reasons_of, remark_facts, remark_notes
 from fewlabel.commands.columns import FeatureOptions
-from fewlabel.commands.targets import Count, Targets
+from fewlabel.commands.targets import Count, Labels, Quantities, Targets
 from fewlabel.errors import InputError
 from fewlabel.features.categories import CategoryEncoder
-from fewlabel.features.encoder import Mergeable
+from fewlabel.features.encoder import Encoder, Mergeable, Remarks
 from fewlabel.features.encoding import Encoding
+from fewlabel.features.meanings import NO_ID, Meaning
 from fewlabel.features.part import Part
+from fewlabel.features.quantities import count_words
 from fewlabel.features.scaling import Scaling
 from fewlabel.features.text import TextEncoder
-from fewlabel.report.summary import counted, some_of
-from fewlabel.tables.ids import IdProfile, OrderedTable, in_id_order
+from fewlabel.report.summary import counted
+from fewlabel.tables.ids import IdProfile, NoIds, OrderedTable, in_id_order
 from fewlabel.tables.table import Table
 
 NO_FEATURES = Encoding((), "float32", None, False)
 
-_IDS, _TARGETS = ("ids",), ("targets",)
+_IDS, _TARGETS, _WORDS = ("ids",), ("targets",), ("words for targets",)
 
 
 class AllLeftOut(InputError):
@@ -37,80 +40,110 @@ class Examples:
     ids: IdProfile
     encoding: Encoding
     targets: Targets
-    left_out: dict[str, str]
-    unseen: dict[str, int] = field(default_factory=dict)
-    """By column, how many rows have a category that the encoding lacks."""
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+    """Of the table that the encoding was fitted on."""
+    remarks: dict[str, Remarks] = field(default_factory=dict)
+    """On a table that meets an encoding from another."""
+    target_words: int = 0
 
     @staticmethod
     def fitted(
-        table: Table, columns: FeatureOptions, targets: Targets, auto: Scaling, tfidf: bool = True
+        table: Table,
+        columns: FeatureOptions,
+        targets: Targets,
+        auto: Scaling,
+        tfidf: bool = True,
+        *,
+        checks_ids: bool = True,
+        continuing: bool = False,
     ) -> "Examples":
-        """With preprocessing fitted to this table, in one job."""
-        plan, unusable = columns.plan(table, targets.columns, auto, tfidf)
-        profiles = _survey(table, targets, plan.profile)
-        settled = targets.settled(profiles[_TARGETS], table, continuing=False)
-        fitted = plan.fit(profiles)
-        if fitted.free_text:
-            plan = replace(plan, text=plan.text | fitted.free_text)
-            fitted = plan.fit(
-                profiles | dict(table.survey("count words", replace(plan, columns=tuple(fitted.free_text)).profile))
-            )
-        left_out = unusable | fitted.left_out
-        if not fitted.encoding.width:
-            reasons = f" Left out: {_reasons(left_out)}." if left_out else ""
-            error = AllLeftOut if left_out else InputError
+        """With preprocessing fitted to this table: in one job, or two if it has prose or wild values.
+
+        Without `checks_ids`, that is left to `by_id`.
+        """
+        plan, unusable = columns.plan(table, targets.columns, auto, tfidf, isinstance(targets, Quantities))
+        profiles = _survey(table, targets, lambda part: plan.profile(part, labeled_in(part, targets)))
+        settled = targets.settled(profiles[_TARGETS], table, continuing)
+        left_out = plan.left_out(profiles)
+        if (again := plan.second_pass(profiles, left_out)).columns:
+            name = "count words" if again.text else "survey without wild values"
+            profiles |= table.survey(name, lambda part: again.profile(part, labeled_in(part, targets)))
+        encoding, meanings = plan.fit(profiles, left_out)
+        found = Examples(table, profiles[_IDS], encoding, settled, meanings | unusable, {}, profiles[_WORDS].count)
+        if not encoding.width:
+            reasons = f" Left out: {reasons_of(found.left_out)}." if found.left_out else ""
+            error = AllLeftOut if found.left_out else InputError
             raise error(f"{table.name} has no column to use as a feature.{reasons} See --features and --text.")
-        return Examples(table, profiles[_IDS], fitted.encoding, settled, left_out)
+        return found._checked() if checks_ids else found
 
     @staticmethod
     def encoded(table: Table, encoding: Encoding, targets: Targets, continuing: bool = True) -> "Examples":
         """With preprocessing that was fitted before."""
-        encoding = bound(encoding, table)
-        categorical = [encoder for encoder in encoding.encoders if isinstance(encoder, CategoryEncoder)]
-        shared = table.parts.engine.share(categorical)
 
-        def unseen_in(part: Part) -> dict[str, Count]:
-            known = {each.column: CategoryEncoder.encode(each, part, np.dtype(np.float32)).nnz for each in shared.value}
-            return {column: Count(len(part) - count) for column, count in known.items()}
+        def spelling(encoder: Encoder) -> str:
+            column = table.column(encoder.column, "the model")
+            return column if reads_text(encoder) else table.trusted(column)
 
-        profiles = _survey(table, targets, unseen_in)
+        encoding = encoding.bound(spelling)
+        shared = table.parts.engine.share(encoding.readers)
+        profiles = _survey(table, targets, lambda part: {each.column: each.remarks(part) for each in shared.value})
         settled = targets.settled(profiles[_TARGETS], table, continuing)
-        unseen = {each.column: count for each in categorical if (count := profiles[each.column].count)}
-        return Examples(table, profiles[_IDS], encoding, settled, {}, unseen)
+        remarks = {column: profiles[column] for column in encoding.columns}
+        return Examples(table, profiles[_IDS], encoding, settled, {}, remarks, profiles[_WORDS].count)._checked()
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        return {name: meaning.why_left_out for name, meaning in self.meanings.items() if meaning.why_left_out}
 
     @property
     def facts(self) -> dict[str, Any]:
         """What `report.json` says of the columns."""
-        return {"features": self.encoding.width, "left_out": self.left_out}
+        facts = {"features": self.encoding.width, "left_out": self.left_out}
+        return facts | (column_facts(self.meanings) if self.meanings else remark_facts(self.remarks))
 
     @property
     def notes(self) -> list[str]:
-        unseen = some_of(f"{column} ({counted(count, 'row')})" for column, count in self.unseen.items())
-        return left_out_notes(self.left_out) + [f"Categories that the model has not seen: {unseen}."] * bool(unseen)
+        notes = remark_notes(remark_facts(self.remarks))
+        if self.target_words:
+            rows = counted(self.target_words, "row has", "rows have")
+            notes.append(f"{rows} a word in place of {self.targets.columns[0]}, and so no target.")
+        return notes
 
-    def refuse_repeated_ids(self) -> None:
-        if (column := self.table.id_column) is not None:
-            ordered = in_id_order(self.table, self.ids, lambda part: part.table.select([column]))
-            if not ordered.is_checked:
-                ordered.table.parts.collect("order the ids", len)
+    def _checked(self) -> "Examples":
+        if self.table.id_column is None or self.table.has_distinct_ids:
+            return self
+        return self._ordered([])[0]
 
     def by_id(self) -> tuple["Examples", OrderedTable]:
         """The same features with their rows in id order."""
-        needed = list(dict.fromkeys(filter(None, [self.table.id_column, *self.encoding.columns])))
-        ordered = in_id_order(self.table, self.ids, lambda part: part.table.select(needed))
-        return replace(self, table=ordered.table), ordered
+        examples, ordered = self._ordered(self.encoding.columns)
+        return replace(examples, table=ordered.table), ordered
+
+    def _ordered(self, columns: Sequence[str]) -> tuple["Examples", OrderedTable]:
+        """A column that is only called `id`, and has a gap or a repeat, gives way to the rows' numbers."""
+        table = self.table
+        needed = list(dict.fromkeys(filter(None, [table.id_column, *columns])))
+        try:
+            ordered = in_id_order(table, self.ids, lambda part: part.table.select(needed))
+            if not ordered.is_checked and not (columns and table.has_named_ids):
+                ordered.table.parts.collect("order the ids", len)
+        except NoIds:
+            if table.has_named_ids or table.id_column is None:
+                raise
+            meanings = self.meanings and {table.id_column: NO_ID} | self.meanings
+            ids = IdProfile.of_row_numbers(table)
+            return replace(self, table=table.numbered(), ids=ids, meanings=meanings)._ordered(columns)
+        return replace(self, table=replace(table, has_distinct_ids=True)), ordered
 
     def dataset(self, seed: int) -> Dataset:
         return dataset_of(self.table, self.encoding, self.targets, seed)
 
 
-def bound(encoding: Encoding, table: Table) -> Encoding:
-    """The encoding, reading each column by this table's spelling of its name."""
-    encoders = []
-    for encoder in encoding.encoders:
-        column = table.column(encoder.column, "the model")
-        encoders.append(replace(encoder, column=column if reads_text(encoder) else table.trusted(column)))
-    return replace(encoding, encoders=tuple(encoders))
+def labeled_in(part: Part, targets: Targets) -> Array:
+    """The positions of the rows that have a label or a target, before the classes are known."""
+    if isinstance(targets, Labels):
+        return np.flatnonzero(targets.source.names(part).is_valid())
+    return np.flatnonzero(~np.isnan(targets.values(part)) if isinstance(targets, Quantities) else ())
 
 
 def reads_text(encoder: object) -> bool:
@@ -152,15 +185,12 @@ def dataset_of(table: Table, encoding: Encoding, targets: Targets, seed: int) ->
 
 def _survey(table: Table, targets: Targets, further: Callable[[Part], Mapping[Any, Mergeable]]) -> dict[Any, Any]:
     def profile(part: Part) -> dict[Any, Mergeable]:
-        return {_IDS: IdProfile.of(part), _TARGETS: targets.profile(part), **further(part)}
+        found = {
+            _IDS: IdProfile.of(part),
+            _TARGETS: targets.profile(part),
+            _WORDS: Count(count_words(part, targets.columns[0]) if isinstance(targets, Quantities) else 0),
+        }
+        return {**found, **further(part)}
 
     table.parts.engine.phase = "prepare"
     return dict(table.survey("survey the columns", profile))
-
-
-def left_out_notes(left_out: dict[str, str]) -> list[str]:
-    return [f"Columns left out: {_reasons(left_out)}."] if left_out else []
-
-
-def _reasons(left_out: dict[str, str]) -> str:
-    return some_of(f"{name} ({reason})" for name, reason in left_out.items())

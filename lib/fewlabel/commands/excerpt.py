@@ -1,6 +1,6 @@
 """A few of the result's rows, which the job that writes them also brings to the driver for the report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 from fewlabel.blocks import Array, Dataset, LocalEngine
 from fewlabel.blocks.randomness import uniform
 from fewlabel.blocks.threads import single_threaded_blas
+from fewlabel.cells.reading import Reading
 from fewlabel.features.encoding import Encoding
 from fewlabel.features.part import Part
 from fewlabel.features.pca import principal_axes
@@ -64,12 +65,15 @@ class Excerpt:
         at = order[np.searchsorted(self.address, address, sorter=order)]
         return Excerpt(address, self.ids.take(at), self.rows.take(at), self.choice[at], self.given[at], self.on_map[at])
 
-    def map(self, encoding: Encoding, names: Sequence[str]) -> dict[str, Any] | None:
+    def part(self, readings: Mapping[str, Reading]) -> Part:
+        return Part(self.rows, 0, "an excerpt", None, readings=readings)
+
+    def map(self, encoding: Encoding, readings: Mapping[str, Reading], names: Sequence[str]) -> dict[str, Any] | None:
         """`map` of the report: rows with a prediction, on their first two principal axes."""
         shown = self.at(np.sort(self.address[self.on_map & (self.choice >= 0)]))
         if len(shown.address) < 3:
             return None
-        features = encoding.encode(Part(shown.rows, 0, "the map", None))
+        features = encoding.encode(shown.part(readings))
         with single_threaded_blas():
             places = principal_axes(Dataset.from_arrays(LocalEngine(), features), 2).transform(features)
         places = np.pad(places / (np.abs(places).max() or 1), ((0, 0), (0, 2 - places.shape[1]))).round(4)

@@ -33,8 +33,8 @@ def advice_facts(
     facts = suspect_facts(advice.suspects, excerpt, examples.targets.classes, run.notes)
     picked, table = excerpt.at(advice.address), examples.table
     shown = {*output.kept(table), *examples.encoding.columns}
-    rows = picked.rows.select([name for name in table.schema.names if name in shown])
-    content = label_next.sheet(picked.ids, table.id_column or "id", examples.targets.columns[0], advice.is_random, rows)
+    rows = picked.part(table.readings)
+    content = label_next.sheet(table, picked.ids, rows, shown, examples.targets.columns[0], advice.is_random)
     name = run.attach(label_next.FILE_NAME, content)
     if run.folder and len(rows):
         run.notes.append(f"To improve on this, fill in {name} and pass it back with --labels.")

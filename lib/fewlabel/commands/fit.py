@@ -13,7 +13,7 @@ from fewlabel.commands.columns import FeatureOptions
 from fewlabel.commands.examples import NO_FEATURES, Examples
 from fewlabel.commands.excerpt import Wanted
 from fewlabel.commands.findings import advice_facts
-from fewlabel.commands.label_next import FILE_NAME, as_written, picked_as_uncertain
+from fewlabel.commands.label_next import FILE_NAME, as_written, matched, picked_as_uncertain
 from fewlabel.commands.methods import MethodOption, TuneOptions, chosen_method
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import Run, RunOptions, running
@@ -27,7 +27,7 @@ from fewlabel.report.summary import counted
 from fewlabel.tables.edges import addressed_edges
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
-from fewlabel.tables.table import Table
+from fewlabel.tables.table import OUR_ID, Table
 from fewlabel.validation.auto import AdvisedFit
 from fewlabel.validation.registry import methods_of
 from fewlabel.validation.tuning import Tuned
@@ -53,7 +53,7 @@ def read_taught(
     """The input and any `--labels` tables."""
     label = [taught.label] if isinstance(taught, LabelOptions) and taught.label else []
     # A label is written to CSV exactly as it was read, even as `4.0`.
-    typing = Typing([id or "id", *label], text + label if run.options.format == "csv" else text, conventions)
+    typing = Typing([id or "id", OUR_ID, *label], text + label if run.options.format == "csv" else text, conventions)
     roles = [role for role in run.sources if role.startswith("labels")]
     return run.read("input", typing), [as_written(_for_labels(run, role).read(role, typing)) for role in roles]
 
@@ -63,7 +63,7 @@ def read_for_fit(
 ) -> tuple[Table, list[Table], Targets]:
     """The input with its ids, any `--labels` tables, and its targets. A wrong `--keep` is refused before any fit."""
     table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
-    table = table.with_ids(columns.id)
+    table, label_files = matched(table.with_ids(columns.id), label_files, taught)
     output.kept(table)
     return table, label_files, taught.targets(table, label_files)
 
@@ -96,7 +96,7 @@ def finish_fit(
     if excerpt and advice:
         facts |= advice_facts(run, advice, excerpt, examples, output)
     if excerpt and has_map:
-        facts["map"] = excerpt.map(examples.encoding, list(found["predicted"]))
+        facts["map"] = excerpt.map(examples.encoding, examples.table.readings, list(found["predicted"]))
     return run.finish(headline, facts, model)
 
 
@@ -125,7 +125,6 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
             examples = Examples.encoded(table, NO_FEATURES, targets, continuing=False)
         else:
             examples = Examples.fitted(table, columns, targets, learner.auto_scale, learner.text_weights == "tfidf")
-            examples.refuse_repeated_ids()
         dataset = examples.dataset(options.seed)
         if isinstance(learner, HoldsLabelsOut):
             fit = learner.fit(dataset, picked_as_uncertain(table, label_files, targets))

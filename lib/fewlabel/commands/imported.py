@@ -66,9 +66,9 @@ def predict_imported(
     settings: Any = (id, importing, output, model.digest)
     with running("predict", options, reading, {"input": data}, settings, path if path.is_folder() else None) as run:
         table = model.read(run, [id or "id"]).with_ids(id)
-        kept = output.kept(table)
         if table.id_column is not None:
-            Examples.encoded(table, NO_FEATURES, Targets()).refuse_repeated_ids()
+            table = Examples.encoded(table, NO_FEATURES, Targets()).table
+        kept = output.kept(table)
         run.engine.phase = "fit"
         columns, outputs = model.applied(run, table)
 

@@ -1,6 +1,6 @@
 """`label_next.csv`: the rows most worth labelling, as a spreadsheet that comes back through `--labels`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,32 +8,39 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fewlabel.blocks import Array
-from fewlabel.commands.targets import Labels, Targets
+from fewlabel.commands.targets import LabelOptions, Labels, TargetOptions, Targets
 from fewlabel.features.categories import spelled
 from fewlabel.features.part import Part, plain_type
+from fewlabel.tables.fingerprints import fingerprints, renumbered
 from fewlabel.tables.ids import as_ids_of, id_type
-from fewlabel.tables.table import Table
-from fewlabel.tables.writing import file_content
+from fewlabel.tables.table import OUR_ID, Table, find_column
+from fewlabel.tables.writing import LIKE_A_FORMULA, file_content
 
 FILE_NAME = "label_next.csv"
 PICK = "fewlabel_pick"
 """The column that says why each row was picked."""
+FINGERPRINT = "fewlabel_row"
+"""Where ids are row numbers, the column that tells whether a number still stands for the same row."""
+OUR_COLUMNS = PICK, FINGERPRINT
 UNCERTAIN, RANDOM = "uncertain", "random"
 
-_LIKE_A_FORMULA = r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"  # noqa: RUF001
 
-
-def sheet(ids: pa.Array, id_name: str, label_name: str, is_random: Array, rows: pa.Table) -> bytes:
-    """The id, the columns of `rows` that people can read, the reason for the pick, and the label to fill in."""
+def sheet(table: Table, ids: pa.Array, rows: Part, shown: Collection[str], label: str, is_random: Array) -> bytes:
+    """The id, the `shown` columns that people can read, the reason for the pick, and the label to fill in."""
     readable = [
-        name
-        for name, kind in zip(rows.column_names, map(plain_type, rows.schema.types), strict=True)
-        if name not in (id_name, label_name, PICK) and _is_readable(kind)
+        field.name
+        for field in table.schema
+        if field.name in shown and field.name not in (table.id_name, label, *OUR_COLUMNS)
+        if _is_readable(plain_type(field.type))
     ]
-    columns = [ids, *(rows[name] for name in readable), pa.array(np.where(is_random, RANDOM, UNCERTAIN))]
-    columns.append(pa.nulls(len(ids), pa.string()))
-    names = _guarded(pa.array([id_name, *readable, PICK, label_name])).to_pylist()
-    return bytes(file_content(pa.table(list(map(_guarded, columns)), names), "csv"))
+    columns = {table.id_name: ids, **{name: rows.cells(name) for name in readable}}
+    if table.id_column is None:
+        columns[FINGERPRINT] = fingerprints(rows, {label, *OUR_COLUMNS})
+    columns |= {PICK: pa.array(np.where(is_random, RANDOM, UNCERTAIN)), label: pa.nulls(len(ids), pa.string())}
+    escaped = pa.table(list(map(_escaped, columns.values())), _escaped(pa.array(columns)).to_pylist())
+    return bytes(
+        file_content(escaped, "csv", {name: table.readings[name] for name in readable if name in table.readings})
+    )
 
 
 def _is_readable(kind: pa.DataType) -> bool:
@@ -41,29 +48,51 @@ def _is_readable(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests) and not pa.types.is_interval(kind)
 
 
-def _guarded(values: pa.Array) -> pa.Array:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if not pa.types.is_string(plain_type(values.type)):
-        return values
-    return pc.replace_substring_regex(values.cast(pa.string()), f"^({_LIKE_A_FORMULA})", r"'\1")
-
-
-def _unguarded(values: pa.Array) -> pa.Array:
+def _escaped(values: pa.Array) -> pa.Array:
+    """CSV puts an apostrophe before a formula. Text that has one already gains another, so that both come back."""
     if not pa.types.is_string(values.type):
         return values
-    return pc.replace_substring_regex(values, f"^'({_LIKE_A_FORMULA})", r"\1")
+    return pc.replace_substring_regex(values, f"^('+{LIKE_A_FORMULA})", r"'\1")
+
+
+def _restored(values: pa.Array) -> pa.Array:
+    if not pa.types.is_string(values.type):
+        return values
+    return pc.replace_substring_regex(values, f"^'('*{LIKE_A_FORMULA})", r"\1")
 
 
 def as_written(file: Table) -> Table:
     """A table of labels, without the apostrophes that `sheet` added if it is one of ours."""
     if PICK not in file.schema.names:
         return file
+    names = dict(zip(file.schema.names, _restored(pa.array(file.schema.names)).to_pylist(), strict=True))
+    readings = {names[name]: reading for name, reading in file.readings.items()}
 
-    def restored(rows: pa.Table) -> pa.Table:
-        return pa.table(list(map(_unguarded, rows.columns)), _unguarded(pa.array(rows.column_names)).to_pylist())
+    def restored(part: Part) -> Part:
+        return replace(
+            part, table=pa.table(list(map(_restored, part.table.columns)), list(names.values())), readings=readings
+        )
 
-    parts = file.parts.map(lambda part: replace(part, table=restored(part.table)))
-    return replace(file, parts=parts, schema=restored(file.schema.empty_table()).schema)
+    schema = pa.schema(field.with_name(names[field.name]) for field in file.schema)
+    return replace(file, parts=file.parts.map(restored), schema=schema, readings=readings)
+
+
+def matched(table: Table, label_files: Sequence[Table], taught: TargetOptions) -> tuple[Table, list[Table]]:
+    """The table with the ids that the files of labels mean, and those files with the row numbers of today's table."""
+    if not label_files or not isinstance(taught, LabelOptions) or taught.label is None:
+        return table, list(label_files)
+    if not table.has_named_ids:
+        is_numbered = any(OUR_ID in file.schema.names for file in label_files)
+        table = table.numbered() if is_numbered else replace(table, has_named_ids=True)
+    if table.id_column is not None:
+        return table, list(label_files)
+    skipped = {find_column(table.schema.names, taught.label) or taught.label, *OUR_COLUMNS}
+    return table, [
+        renumbered(file, table, file.column(taught.label, "--label"), FINGERPRINT, skipped)
+        if FINGERPRINT in file.schema.names
+        else file
+        for file in label_files
+    ]
 
 
 def picked_as_uncertain(table: Table, label_files: Sequence[Table], targets: Targets) -> Array | None:
@@ -77,7 +106,7 @@ def picked_as_uncertain(table: Table, label_files: Sequence[Table], targets: Tar
 
     for file in label_files:
         if PICK in file.schema.names:
-            columns = file.column(table.id_column or "id", "--id"), file.column(source.column, "--label")
+            columns = file.column(table.id_name, "--id"), file.column(source.column, "--label")
 
             def filled_in(part: Part, columns: tuple[str, str] = columns) -> pa.Array:
                 wanted = pc.and_(marked(part), source.names_in(part.column(columns[1])).is_valid())

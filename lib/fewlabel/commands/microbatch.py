@@ -1,6 +1,6 @@
 """What `stream` does with a batch: screen its rows, predict and score them, then learn from them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,13 +11,13 @@ import pyarrow as pa
 from fewlabel.blocks import Array, Blocks, Dataset, Rows
 from fewlabel.commands.answers import answer_columns, beside_input
 from fewlabel.commands.examples import dataset_of
-from fewlabel.commands.run import kept_spellings
 from fewlabel.commands.stream_plan import Plan
 from fewlabel.commands.stream_report import facts_of, progress_of
 from fewlabel.commands.stream_survey import Columns, Surveyed, days_in, surveyed
 from fewlabel.commands.stream_warm_up import WarmUp
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.features.encoding import Encoding
+from fewlabel.features.meanings import Meaning
 from fewlabel.features.part import Part
 from fewlabel.learners.base import Learner, Model, Prediction, Task
 from fewlabel.learners.mixture.clustering import GaussianMixture, cluster_counts
@@ -26,8 +26,7 @@ from fewlabel.storable import storable
 from fewlabel.streaming.drift import FeatureWatch
 from fewlabel.streaming.prequential import Sight, Track, for_classes
 from fewlabel.streaming.runner import Batch, Taken
-from fewlabel.streaming.schemas import packed, unpacked
-from fewlabel.tables.plain_columns import conformed
+from fewlabel.streaming.schemas import in_schema, packed, stable_schema, unpacked
 from fewlabel.tables.reading import Typing
 
 
@@ -42,6 +41,12 @@ class Memory:
     left_out: dict[str, str] = field(default_factory=dict)
     row_schema: Array | None = None
     """That of the latest rows written, packed."""
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+
+    def knowing(self, meanings: Mapping[str, Meaning]) -> "Memory":
+        left_out = {name: why for name, why in self.left_out.items() if name not in meanings}
+        left_out |= {name: each.why_left_out for name, each in meanings.items() if each.why_left_out}
+        return replace(self, left_out=left_out, meanings=self.meanings | dict(meanings))
 
 
 @dataclass(frozen=True)
@@ -62,12 +67,10 @@ class Learning:
     def columns(self, model: TrainedModel | None, memory: Memory | None) -> tuple[Typing, Sequence[str]]:
         plan, (model, memory) = self.plan, self._resumed(model, memory)
         label = [name for name in [plan.taught.values().get("label")] if name]
-        text = [
-            *plan.columns.text,
-            *plan.columns.categories,
-            *memory.columns.text,
-            *(model.text_columns if model else ()),
-        ]
+        text = [*plan.columns.text, *plan.columns.categories]
+        if model and memory.warm_up is None:
+            measured = set(model.encoding.columns).difference(model.text_columns)
+            text += [name for name in (*memory.columns.text, *model.text_columns) if name not in measured]
         typing = Typing(
             [plan.columns.id or "id", *label],
             text + label if plan.format == "csv" else text,
@@ -84,7 +87,7 @@ class Learning:
         if memory.warm_up is None:
             assert model is not None
             assert seen.encoding is not None
-            data = self._dataset(seen, seen.encoding)
+            memory, data = memory.knowing(seen.late), self._dataset(seen, seen.encoding.guarded())
             sights, schema = self._answer(batch, seen, data, model.parameters.predict(data), memory.track, True)
             track, drift = memory.track.after(sights)
             data.engine.phase = "fit"
@@ -96,7 +99,7 @@ class Learning:
     def _warm_up(self, batch: Batch, seen: Surveyed, model: TrainedModel | None, memory: Memory) -> Taken:
         """The encoding and the model are fitted anew to all rows so far, since a few rows say little of the columns."""
         assert memory.warm_up is not None
-        everything, encoding, left_out, warm_up = memory.warm_up.including(self.plan, seen)
+        everything, encoding, meanings, warm_up = memory.warm_up.including(self.plan, seen)
         whole = self._dataset(everything, encoding)
         parameters = memory.warm_up.fitted(self.plan, whole)
         data = self._dataset(seen, seen.encoding or encoding)
@@ -109,7 +112,7 @@ class Learning:
         if parameters is not None:
             model = self._model(everything, encoding, parameters, track.rows)
         is_over = parameters is not None and WarmUp.suffices(self.plan, whole)
-        return Taken(model, Memory(track, seen.columns, None if is_over else warm_up, left_out, schema))
+        return Taken(model, Memory(track, seen.columns, None if is_over else warm_up, {}, schema).knowing(meanings))
 
     def _dataset(self, seen: Surveyed, encoding: Encoding) -> Dataset:
         data, time = dataset_of(seen.table, encoding, seen.targets, self.plan.seed), seen.time
@@ -140,11 +143,14 @@ class Learning:
         task, output, format, classes = self.plan.task, self.plan.output, self.plan.format, seen.columns.classes
         observe, write, number = track.observer(len(data.classes)), batch.row_writer(format), batch.number
         rows_before = track.rows
-        known = unpacked(seen.columns.schema).schema
-        # Readers of a folder cannot take later files' values as those of the null type, but can as text.
-        stable = pa.schema([f.with_type(pa.string()) if pa.types.is_null(f.type) else f for f in known], known.metadata)
-        kept = output.kept(replace(seen.table, schema=stable))
-        spellings = kept_spellings(seen.table, kept, format)
+        stable = stable_schema(unpacked(seen.columns.schema).schema, seen.columns.verbatim)
+        kept, rejects = output.kept(replace(seen.table, schema=stable)), batch.rejects
+        stable = pa.schema([stable.field(name) for name in kept], stable.metadata)
+        typed = {
+            name: each
+            for name, each in seen.table.readings.items()
+            if name in kept and stable.field(name).type != pa.string()
+        }
 
         def answer(block: tuple[int, tuple[tuple[Part, Rows], Prediction]]) -> tuple[Sight, pa.Schema]:
             key, ((part, rows), prediction) = block
@@ -158,10 +164,13 @@ class Learning:
                 columns["label_given"] = pa.repeat(False, len(part))
             if not is_scored:
                 columns = {name: _without_nan(values) for name, values in columns.items()}
-            part = replace(part, table=conformed(part.table, stable), start=rows_before + part.start)
-            table, _ = beside_input(part, kept, columns | {"batch": pa.repeat(number, len(part))})
-            write(key, table, spellings(key))
-            return observe(rows, prediction.values if is_scored and task != "cluster" else None), table.schema
+            part = replace(part, start=rows_before + part.start)
+            cells, lost = in_schema(part, stable, keeps_cells=format == "csv")
+            rejects.write(f"cells-{key:05}", lost)
+            table, _ = beside_input(replace(part, table=cells), kept, columns | {"batch": pa.repeat(number, len(part))})
+            write(key, table, typed if format == "csv" else {})
+            schema = pa.schema(stable.field(f.name) if f.name in kept else f for f in table.schema)
+            return observe(rows, prediction.values if is_scored and task != "cluster" else None), schema
 
         data.engine.phase = "write"
         answered = seen.table.parts.zip(data.blocks).zip(found).keyed().collect("predict and score", answer)
@@ -169,7 +178,7 @@ class Learning:
 
     def report(self, model: TrainedModel | None, memory: Memory | None) -> tuple[str, dict[str, Any]]:
         model, memory = self._resumed(model, memory)
-        return facts_of(self.plan, model, memory.track, memory.columns, memory.left_out)
+        return facts_of(self.plan, model, memory.track, memory.columns, memory.left_out, memory.meanings)
 
     def progress(self, memory: Memory) -> str:
         return progress_of(memory.track)

@@ -56,7 +56,6 @@ def neighbor_rows(
     asked = None
     if queries is not None:
         asked = Examples.encoded(queries, reference.encoding, Targets())
-        asked.refuse_repeated_ids()
     data = reference.dataset(seed)
     joined = search.join(data, asked.dataset(seed) if asked else None)
     reference.table.parts.engine.phase = "write"
@@ -97,7 +96,9 @@ def _neighbors(data: Any, given: dict[str, Any]) -> Result:
     refuse_unknown(given, "neighbors", NEIGHBORS.options)
     with running("neighbors", options, reading, inputs, (search, columns)) as run:
         typing = Typing([columns.id or "id"], [*columns.text, *columns.categories])
-        reference = Examples.fitted(run.read("input", typing).with_ids(columns.id), columns, Targets(), "none")
+        reference = Examples.fitted(
+            run.read("input", typing).with_ids(columns.id), columns, Targets(), "none", checks_ids=False
+        )
         queries = None
         if "queries" in run.sources:
             text = [encoder.column for encoder in reference.encoding.encoders if reads_text(encoder)]

@@ -111,8 +111,7 @@ def recommend(
     with running(command, options, reading, {"input": data}, (events, settings, scoring), folder or start) as run:
         table = run.read("input", Typing([named.user, named.item]))
         columns = event_columns(table, named)
-        if columns.time in table.doubts:
-            raise table.doubts[columns.time].error(columns.time)
+        table.trusted(columns.time)
         run.engine.phase = "prepare"
         survey = table.parts.aggregate("survey the events", columns.survey, Survey.merge)
         before = start.parameters if start else blank(run.engine, settings)

@@ -6,8 +6,10 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from itertools import compress
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -23,7 +25,7 @@ from fewlabel.learners.base import RowModel
 from fewlabel.options import Options, option
 from fewlabel.progress import progress_for_stderr
 from fewlabel.report.page import page
-from fewlabel.report.summary import summary
+from fewlabel.report.summary import some_of, summary
 from fewlabel.storage import Location
 from fewlabel.store.models import read_model, write_model
 from fewlabel.store.results import ResultFolder
@@ -32,10 +34,12 @@ from fewlabel.tables.files import InputFile, input_files
 from fewlabel.tables.in_memory import arrow_table
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing, read_files, read_memory
-from fewlabel.tables.table import Spellings, Table, no_spellings
-from fewlabel.tables.writing import file_content
+from fewlabel.tables.table import Table
+from fewlabel.tables.writing import file_content, written_schema
 
 T = TypeVar("T", bound=Mergeable)
+
+_LOOK_UPS_AT_ONCE = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +85,20 @@ class Source:
             return Source(str(location), input_files(location, reading.input_format, Location.of(out) if out else None))
         return Source("the table", table=arrow_table(given))
 
+    def refuse_if_changed(self) -> None:
+        """Tasks open a file one after another, so rows of two versions could pass for one table."""
+
+        def has_changed(file: InputFile) -> bool:
+            if file.lake:  # whose data files are never rewritten
+                return False
+            now = file.location.info()
+            return bool(now.size != file.size or file.modified not in (None, now.mtime_ns))
+
+        with ThreadPoolExecutor(_LOOK_UPS_AT_ONCE) as pool:
+            verdicts = (map if self.files[0].location.is_local else pool.map)(has_changed, self.files)
+            if changed := next(compress(self.files, verdicts), None):
+                raise InputError(f"{changed.location} changed while it was read. Run again once its writer is done.")
+
 
 @dataclass
 class Run:
@@ -106,12 +124,21 @@ class Run:
         source = self.sources[role]
         self.engine.phase = "read"
         if source.table is not None:
-            return read_memory(self.engine, source.table)
-        files = source.files
-        if self.options.engine != "local":
-            files = [replace(file, location=self.engine.scratch.within_reach(file.location)) for file in files]
-        table = read_files(self.engine, source.name, files, self.reading, typing)
+            table = read_memory(self.engine, source.table, typing, self.reading)
+        else:
+            files = source.files
+            if self.options.engine != "local":
+                files = [replace(file, location=self.engine.scratch.within_reach(file.location)) for file in files]
+            try:
+                table = read_files(self.engine, source.name, files, self.reading, typing)
+            finally:
+                # A fault met halfway may be no more than the seam between two versions.
+                source.refuse_if_changed()
         self.notes += table.notes
+        if table.totalled:
+            self.notes.append(
+                f"Set aside the last row of {some_of(table.totalled)}: it holds the totals of the others."
+            )
         return table
 
     def write_tables(self, blocks: Blocks[pa.Table]) -> int:
@@ -127,7 +154,7 @@ class Run:
         """
         self.engine.phase = "write"
         staging, format = self.folder.staging if self.folder else None, self.options.format
-        spellings = kept_spellings(source, kept, format) if source else no_spellings
+        readings = {name: source.readings[name] for name in kept if name in source.readings} if source else {}
         digits = max(5, len(str(max(blocks.keys))))
 
         def save(pair: tuple[int, tuple[pa.Table, T]]) -> tuple[dict[int, Any], T]:
@@ -135,12 +162,12 @@ class Run:
             name = f"rows/part-{key:0{digits}}.{format}"
             if staging is None:
                 return {key: (rows, None)}, tally
-            return {key: (rows.schema, write(staging, name, file_content(rows, format, spellings(key))))}, tally
+            return {key: (rows.schema, write(staging, name, file_content(rows, format, readings)))}, tally
 
         saved, tally = blocks.keyed().aggregate("write the rows", save, lambda a, b: (a[0] | b[0], a[1].merge(b[1])))
         if self.folder:
             self.written += [saved[key][1] for key in blocks.keys]
-            self._schema = saved[blocks.keys[0]][0]
+            self._schema = written_schema(saved[blocks.keys[0]][0], format, readings)
         else:
             self._rows = pa.concat_tables(saved[key][0] for key in blocks.keys)
         return tally
@@ -216,14 +243,6 @@ def running(
         if fingerprint and options.out:
             engine.make_resumable(fingerprint)
         yield run
-
-
-def kept_spellings(table: Table, kept: Sequence[str], format: str) -> Spellings:
-    """Of the input's columns that a result repeats. Only CSV needs them."""
-    spellings, names = table.spellings, set(kept)
-    if format != "csv":
-        return no_spellings
-    return lambda key: {name: text for name, text in spellings(key).items() if name in names}
 
 
 def temporary_folder() -> Location:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fewlabel.commands.examples import left_out_notes
+from fewlabel.commands.column_facts import column_facts, remark_notes
 from fewlabel.commands.stream_plan import Plan
 from fewlabel.commands.stream_survey import Columns
 from fewlabel.commands.trained import TrainedModel
 from fewlabel.features.categories import CategoryEncoder
+from fewlabel.features.meanings import Meaning
 from fewlabel.learners.online import OpenCategories
 from fewlabel.report.summary import counted
 from fewlabel.streaming.prequential import Track
@@ -16,7 +17,12 @@ _DRIFTS_NAMED = 8
 
 
 def facts_of(
-    plan: Plan, model: TrainedModel | None, track: Track, columns: Columns, left_out: dict[str, str]
+    plan: Plan,
+    model: TrainedModel | None,
+    track: Track,
+    columns: Columns,
+    left_out: dict[str, str],
+    meanings: Mapping[str, Meaning],
 ) -> tuple[str, dict[str, Any]]:
     """The headline, and the report's facts."""
     distinct = {name: sketch.count for name, sketch in columns.distinct.items()}
@@ -42,7 +48,9 @@ def facts_of(
             fate = "the model began with the others, and treats new ones alike" * isinstance(encoder, CategoryEncoder)
         if fate and distinct.get(encoder.column, 0) > len(getattr(encoder, "categories", ())):
             notes.append(f"Column {encoder.column!r} has had about {distinct[encoder.column]:,} categories; {fate}.")
-    notes += left_out_notes(left_out)
+    facts |= column_facts({name: Meaning("other", why_left_out=why) for name, why in left_out.items()} | dict(meanings))
+    facts["words_for_values"] = columns.words
+    notes += remark_notes(facts)
     taken = f"{counted(track.rows, 'row')} in {counted(track.batches, 'batch', 'batches')}"
     return f"The stream has taken {taken}, by {plan.method}.", facts | {"notes": notes}
 

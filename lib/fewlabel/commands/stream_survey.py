@@ -1,5 +1,6 @@
 """A batch's first job: set bad rows aside, and find its classes, its new categories and its columns' types."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,23 +10,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fewlabel.blocks import Array
-from fewlabel.commands.examples import reads_text
+from fewlabel.commands.examples import labeled_in, reads_text
+from fewlabel.commands.stream_late_columns import late_plan, with_late_columns
 from fewlabel.commands.stream_plan import Plan
-from fewlabel.commands.targets import Quantities, Targets
+from fewlabel.commands.targets import Count, Quantities, Targets
 from fewlabel.features.categories import CategoryEncoder
 from fewlabel.features.encoder import Encoder, Mergeable
 from fewlabel.features.encoding import Encoding
-from fewlabel.features.numbers import NumberEncoder, is_numeric, numbers_in
+from fewlabel.features.meanings import Meaning
+from fewlabel.features.numbers import NumberEncoder
 from fewlabel.features.part import Part, plain_type
+from fewlabel.features.plan import FeaturePlan
+from fewlabel.features.quantities import count_words, is_numeric, numbers_in
 from fewlabel.features.vectors import VectorEncoder, is_vector
 from fewlabel.learners.online import OpenCategories
 from fewlabel.storable import storable
 from fewlabel.streaming.distinct import Distinct
 from fewlabel.streaming.runner import Batch
 from fewlabel.streaming.schemas import packed, unpacked, widened, with_fractions
-from fewlabel.streaming.screening import Screen, readings_for
+from fewlabel.streaming.screening import Screen
 from fewlabel.tables.labels import Classes
 from fewlabel.tables.table import Table
+from fewlabel.tables.writing import keeps_type
 
 _SECONDS_A_DAY = 86_400
 
@@ -41,6 +47,10 @@ class Columns:
     distinct: dict[str, Distinct] = field(default_factory=dict)
     conventions: dict[str, str] = field(default_factory=dict)
     """How its first files wrote numbers and dates, for later ones that leave it open."""
+    verbatim: tuple[str, ...] = ()
+    """Columns of values that `rows/` holds as text, since a type would have lost or guessed something."""
+    words: dict[str, int] = field(default_factory=dict)
+    """By column, how many cells held a word in place of a value."""
 
     @property
     def text(self) -> list[str]:
@@ -56,6 +66,8 @@ class Surveyed:
     """The model's, with this batch's new categories."""
     time: str | None
     columns: Columns
+    late: dict[str, Meaning]
+    """Of the columns that have their first values in this batch."""
 
 
 @dataclass(frozen=True)
@@ -82,34 +94,31 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
     table = table.with_ids(plan.columns.id)
     time = plan.time and table.column(plan.time, "--time")
     if encoding is not None:
-        encoders = (replace(each, column=table.column(each.column, "the model")) for each in encoding.encoders)
-        encoding = replace(encoding, encoders=tuple(encoders))
-    # Stray cells are for the screen to deal with.
-    targets = plan.taught.targets(replace(table, doubts={}), (), known.classes)
+        encoding = encoding.bound(lambda each: table.column(each.column, "the model"))
+    readers = [] if encoding is None else encoding.readers
+    targets = plan.taught.targets(table, (), known.classes)
     quantities = [*(targets.columns if isinstance(targets, Quantities) else ()), *filter(None, [time])]
-    candidates = _candidates(plan, table, [*targets.columns, *filter(None, [time])])
+    features = _feature_plan(plan, table, targets, time)
+    late = late_plan(features, encoding)
     if encoding is None:
-        measured = [name for name in candidates if _holds_numbers(table, schema, name)]
+        candidates = [name for name in features.columns if name not in features.text | features.categories]
+        measured = [name for name in candidates if _holds_numbers(table, name)]
+        categories = [name for name in candidates if pa.types.is_string(table.schema.field(name).type)]
     else:
-        measured = [each.column for each in encoding.encoders if not reads_text(each)]
-    for name in (*measured, *quantities):
-        if name in table.doubts and not table.doubts[name].is_stray:
-            table.trusted(name)
-    conventions = known.conventions | table.conventions | plan.reading.conventions
-    kinds = dict.fromkeys(quantities[: len(quantities) - bool(time)], pa.float64())
-    kinds |= {e.column: pa.list_(pa.float64()) for e in _encoders(encoding) if isinstance(e, VectorEncoder)}
-    kinds |= {f.name: f.type for f in schema if not pa.types.is_null(f.type)}
-    readings = {name: readings_for(kinds.get(name), conventions) for name in (*measured, *quantities)}
-    categories = [each.column for each in _encoders(encoding) if isinstance(each, CategoryEncoder)]
-    if encoding is None:
-        categories = [
-            name for name in candidates if name not in measured and pa.types.is_string(table.schema.field(name).type)
-        ]
+        measured = [each.column for each in readers if not reads_text(each)]
+        categories = [each.column for each in readers if isinstance(each, CategoryEncoder)]
+    for name in (*measured, *quantities, *(set(late.columns) - late.text - late.categories)):
+        table.trusted(name)
+    arriving = [name for name in late.columns if _holds_numbers(table, name)]
+    wordy = [
+        name for name in (*measured, *quantities) if name not in table.readings or not table.readings[name].is_plain
+    ]
     counted = [*filter(None, [table.id_column]), *categories]
-    open_ended = [each for each in _encoders(encoding) if isinstance(each, OpenCategories)]
+    open_ended = [each for each in readers if isinstance(each, OpenCategories)]
 
     def check_for(block: Part) -> Callable[[Part], object]:
-        encoders = [each for each in _encoders(encoding) if not reads_text(each)] or _provisional(block, measured)
+        encoders = [each for each in readers if not reads_text(each)] or _provisional(block, measured)
+        encoders += _provisional(block, arriving)
 
         def check(part: Part) -> object:
             encoded = [encoder.encode(part, np.dtype(np.float64)) for encoder in encoders]
@@ -120,18 +129,31 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
     def profile(part: Part) -> dict[Any, Mergeable]:
         filled = tuple(name for name in part.table.column_names if part.table[name].null_count < len(part))
         found: dict[Any, Mergeable] = {"targets": targets.profile(part), "filled": _Names(filled)}
-        found |= {("distinct", name): Distinct.of(part.column(name)) for name in counted}
+        found |= {("distinct", name): Distinct.of(part.cells(name)) for name in counted}
+        found |= {("words", name): Count(count_words(part, name)) for name in wordy}
+        if late.columns:
+            found |= {("late", name): each for name, each in late.profile(part, labeled_in(part, targets)).items()}
         return found | {("new", each.column): _Names(tuple(each.newcomers(part))) for each in open_ended}
 
     table.parts.engine.phase = "prepare"
-    screened, found, rejected = Screen(readings, check_for, batch.rejects).survey(table, profile)
+    screened, found, rejected = Screen(check_for, batch.rejects).survey(table, profile)
     if screened is None:
         return None, rejected
     targets = targets.settled(found["targets"], screened, continuing=True)
+    meanings: dict[str, Meaning] = {}
     if encoding is not None:
-        grown = {each.column: each.admitting(list(found["new", each.column].names)) for each in open_ended}
+        grown: dict[str, Encoder] = {e.column: e.admitting(list(found["new", e.column].names)) for e in open_ended}
         encoding = replace(encoding, encoders=tuple(grown.get(each.column, each) for each in encoding.encoders))
-    schema = widened(schema, screened.schema, found["filled"].names)
+        encoding, meanings = with_late_columns(encoding, late, {name: found["late", name] for name in late.columns})
+    # A column of values stays one, even through a batch in which it holds only words.
+    filled = {
+        name for name in found["filled"].names if name not in (*measured, *quantities) or _holds_numbers(table, name)
+    }
+    typed = {field.name for field in schema if not pa.types.is_null(field.type)} if plan.format != "csv" else set()
+    verbatim = [
+        name for name, each in table.readings.items() if name in filled - typed and not keeps_type(each, plan.format)
+    ]
+    schema = widened(schema, screened.schema, filled)
     if batch.is_text:
         schema = with_fractions(schema, {*measured, *quantities} - {time})
     distinct = {name: found["distinct", name] for name in counted}
@@ -139,26 +161,23 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
         n: known.distinct[n].merge(d) if n in known.distinct else d for n, d in distinct.items()
     }
     classes = targets.classes if targets.classes and targets.classes.names else None
-    columns = Columns(packed(schema.empty_table()), classes, distinct, known.conventions | conventions)
-    return Surveyed(screened, targets, encoding, time, columns), rejected
+    conventions = known.conventions | table.conventions | plan.reading.conventions
+    words = dict(Counter(known.words) + Counter({name: found["words", name].count for name in wordy}))
+    verbatim = sorted({*known.verbatim, *verbatim})
+    columns = Columns(packed(schema.empty_table()), classes, distinct, conventions, tuple(verbatim), words)
+    return Surveyed(screened, targets, encoding, time, columns, meanings), rejected
 
 
-def _encoders(encoding: Encoding | None) -> tuple[Encoder, ...]:
-    return () if encoding is None else encoding.encoders
+def _feature_plan(plan: Plan, table: Table, targets: Targets, time: str | None) -> FeaturePlan:
+    """For the columns that may become features. Those that do are asked about their doubts."""
+    taken = [name for name in (*targets.columns, time) if name not in plan.columns.features]
+    scaling, is_regression = plan.trainer.learner.auto_scale, isinstance(targets, Quantities)
+    return plan.columns.plan(replace(table, doubts={}), taken, scaling, is_regression=is_regression)[0]
 
 
-def _candidates(plan: Plan, table: Table, taken: list[str]) -> list[str]:
-    """The columns that may become features, other than those named as text or categories."""
-    features, _ = plan.columns.plan(
-        replace(table, doubts={}), [n for n in taken if n not in plan.columns.features], "none"
-    )
-    return [name for name in features.columns if name not in features.text | features.categories]
-
-
-def _holds_numbers(table: Table, earlier: pa.Schema, name: str) -> bool:
-    kinds = [plain_type(schema.field(name).type) for schema in (earlier, table.schema) if name in schema.names]
-    kind = next((kind for kind in kinds if not pa.types.is_null(kind)), pa.null())
-    return is_numeric(kind) or is_vector(kind) or (name in table.doubts and table.doubts[name].is_stray)
+def _holds_numbers(table: Table, name: str) -> bool:
+    kind = plain_type(table.schema.field(name).type)
+    return is_numeric(kind) or is_vector(kind) or name in table.doubts
 
 
 def _provisional(block: Part, names: list[str]) -> list[Encoder]:

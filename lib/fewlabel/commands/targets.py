@@ -10,8 +10,8 @@ import pyarrow as pa
 from fewlabel.blocks import UNLABELED, Array
 from fewlabel.errors import InputError
 from fewlabel.features.encoder import Mergeable
-from fewlabel.features.numbers import numbers_in
 from fewlabel.features.part import Part, plain_type
+from fewlabel.features.quantities import numbers_in
 from fewlabel.options import Options, option
 from fewlabel.tables.extra_labels import gather_labels
 from fewlabel.tables.labels import Classes, LabelProfile, LabelSource
@@ -90,13 +90,14 @@ class Quantities(Targets):
         return replace(self, labeled_rows=profile.count)
 
     def values(self, part: Part) -> Array:
-        values, weights = numbers_in(part, self.columns[0]), self.weights(part)
+        values, weights = numbers_in(part, self.columns[0], words_are_gaps=True), self.weights(part)
         return values if weights is None else np.where(weights > 0, values, np.nan)
 
     def weights(self, part: Part) -> Array | None:
         if len(self.columns) == 1:
             return None
-        weights, known = numbers_in(part, self.columns[1]), ~np.isnan(numbers_in(part, self.columns[0]))
+        weights = numbers_in(part, self.columns[1])
+        known = ~np.isnan(numbers_in(part, self.columns[0], words_are_gaps=True))
         if (wrong := known & ~(weights >= 0)).any():
             raise part.error(int(wrong.argmax()), self.columns[1], "a row with a target needs a weight of at least 0.")
         return np.where(known, weights, 0.0)

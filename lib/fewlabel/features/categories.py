@@ -8,18 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from fewlabel.blocks import Matrix, Units
-from fewlabel.features.encoder import Encoder, Fitted
+from fewlabel.blocks import Array, Matrix, Units
+from fewlabel.cells.reading import LIKELY_GAPS, NULL_MARKS, is_among
+from fewlabel.features.encoder import Encoder, Fitted, Remarks
 from fewlabel.features.part import Part
+from fewlabel.features.presence import Presence
 from fewlabel.features.scaling import INDICATOR_SCALE, Scaling
+from fewlabel.features.wording import Wording
 from fewlabel.storable import storable
 
 MOST_CATEGORIES = 200_000
-ALL_DISTINCT = "text that is nearly all distinct"
-TOO_MANY = f"over {MOST_CATEGORIES:,} distinct values"
 
-_NEARLY_ALL = 0.9
-_FEWEST_ROWS_TO_TELL = 10
+_PLACEHOLDERS = (*NULL_MARKS, *LIKELY_GAPS, "0", "-1", "false", "unknown", "pending", "tbd", "unassigned", "not set")
+_NO_ROWS = np.empty(0, np.int64)
 
 
 def spelled(values: pa.Array) -> pa.Array:
@@ -34,7 +35,7 @@ def without_point_zero(names: pa.Array) -> pa.Array:
 
 def _category_names(part: Part, name: str) -> pa.Array:
     """One spelling for a value, whichever program saved it."""
-    names = without_point_zero(spelled(part.column(name)))
+    names = without_point_zero(spelled(part.cells(name)))
     if (truths := pc.is_in(names, pa.array(["True", "False", "TRUE", "FALSE"]))).true_count:
         names = pc.if_else(truths, pc.ascii_lower(names), names)
     return pc.utf8_normalize(names, "NFKC") if pc.string_is_ascii(names).false_count else names
@@ -60,6 +61,11 @@ class CategoryEncoder(Encoder):
     def names(self) -> list[str]:
         return [f"{self.column}={category}" for category in self.categories]
 
+    def remarks(self, part: Part) -> Remarks:
+        names = _category_names(part, self.column)
+        unseen = pc.is_in(names, pa.array(self.categories, pa.string())).false_count
+        return Remarks(pc.not_equal(names, "").true_count, unseen=unseen)
+
     def encode(self, part: Part, dtype: np.dtype[Any]) -> Matrix:
         index = pc.index_in(_category_names(part, self.column), pa.array(self.categories, pa.string()))
         row_ends = np.cumsum(np.r_[0, index.is_valid().to_numpy(zero_copy_only=False)], dtype=np.int32)
@@ -73,31 +79,33 @@ class CategoryProfile:
     filled: int
     distinct: pa.Array | None
     """None past the limit."""
+    presence: Presence
+    wording: Wording
 
     @staticmethod
-    def of(part: Part, name: str) -> "CategoryProfile":
-        values = _category_names(part, name)
-        return CategoryProfile(pc.sum(pc.not_equal(values, "")).as_py(), _within_limit(values))
+    def of(part: Part, name: str, labeled: Array = _NO_ROWS) -> "CategoryProfile":
+        encoded = _category_names(part, name).dictionary_encode()
+        distinct, rows = encoded.dictionary, encoded.indices.to_numpy()
+        is_filled, is_stated = (~np.asarray(is_among(distinct, words))[rows] for words in (NULL_MARKS, _PLACEHOLDERS))
+        filled = np.count_nonzero(np.asarray(pc.not_equal(distinct, ""))[rows])
+        presence = Presence.of(labeled, is_filled, is_stated)
+        return CategoryProfile(int(filled), _within_limit(distinct), presence, Wording.of(distinct))
 
     def merge(self, other: "CategoryProfile") -> "CategoryProfile":
-        if self.distinct is None or other.distinct is None:
-            return CategoryProfile(self.filled + other.filled, None)
-        return CategoryProfile(
-            self.filled + other.filled, _within_limit(pa.concat_arrays([self.distinct, other.distinct]))
-        )
+        distinct = None
+        if self.distinct is not None and other.distinct is not None:
+            distinct = _within_limit(pa.concat_arrays([self.distinct, other.distinct]).unique())
+        presence, wording = self.presence.merge(other.presence), self.wording.merge(other.wording)
+        return CategoryProfile(self.filled + other.filled, distinct, presence, wording)
+
+    @property
+    def has_blanks(self) -> bool:
+        return self.filled < self.presence.rows[1]
 
     def fitted(self, name: str, scaling: Scaling) -> Fitted:
-        scale = INDICATOR_SCALE if scaling == "range" else 1.0
-        if self.distinct is None:
-            return Fitted(CategoryEncoder(name, (), scale), 1, useless=TOO_MANY)
-        useless = None
-        if not self.filled:
-            useless = "empty"
-        elif self.filled >= _FEWEST_ROWS_TO_TELL and len(self.distinct) > _NEARLY_ALL * self.filled:
-            useless = ALL_DISTINCT
-        return Fitted(CategoryEncoder(name, tuple(self.distinct.sort().to_pylist()), scale), 1, useless=useless)
+        categories = () if self.distinct is None else tuple(self.distinct.sort().to_pylist())
+        return Fitted(CategoryEncoder(name, categories, INDICATOR_SCALE if scaling == "range" else 1.0), 1)
 
 
-def _within_limit(values: pa.Array) -> pa.Array | None:
-    distinct = values.unique()
+def _within_limit(distinct: pa.Array) -> pa.Array | None:
     return distinct if len(distinct) <= MOST_CATEGORIES else None

@@ -8,12 +8,25 @@ import numpy as np
 
 from fewlabel.blocks import Matrix, Units
 from fewlabel.features.part import Part
+from fewlabel.storable import storable
 
 MOST_FEATURES = 1 << 25
 
 
 class Mergeable(Protocol):
     def merge(self, other: Self) -> Self: ...
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """How many of a column's new cells hold something, are words among values, and are unknown categories."""
+
+    filled: int
+    words: int = 0
+    unseen: int = 0
+
+    def merge(self, other: "Remarks") -> "Remarks":
+        return Remarks(self.filled + other.filled, self.words + other.words, self.unseen + other.unseen)
 
 
 @dataclass(frozen=True)
@@ -34,9 +47,31 @@ class Encoder(ABC):
     def names(self) -> list[str]:
         return [f"{self.column}[{index}]" for index in range(self.width)]
 
+    def remarks(self, part: Part) -> Remarks:
+        return Remarks(len(part) - part.table[self.column].null_count)
+
     @abstractmethod
     def encode(self, part: Part, dtype: np.dtype[Any]) -> Matrix:
         """The block's features, dense or sparse as suits the column."""
+
+
+@storable("reserved")
+@dataclass(frozen=True)
+class Reserved(Encoder):
+    """Features kept for a column of a stream that has had no value yet. It need not be there at all."""
+
+    features: int
+
+    @property
+    def width(self) -> int:
+        return self.features
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.column} (spare {number})" for number in range(self.features)]
+
+    def encode(self, part: Part, dtype: np.dtype[Any]) -> Matrix:
+        return np.zeros((len(part), self.features), dtype)
 
 
 @dataclass(frozen=True)
@@ -48,5 +83,3 @@ class Fitted:
     precision: type[np.floating] | None = None
     """What the column's values need; None if they are exact in either."""
     stays_sparse: bool = False
-    useless: str | None = None
-    """Why the column is left out, unless the user asks for it."""

@@ -1,12 +1,15 @@
 """The fitted preprocessing: chosen columns in, one matrix out."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Units
-from fewlabel.features.encoder import Encoder
+from fewlabel.features.encoder import Encoder, Reserved
+from fewlabel.features.numbers import NumberEncoder
 from fewlabel.features.part import Part
 from fewlabel.features.scaling import unit_rows
 from fewlabel.features.vectors import VectorEncoder, laid_end_to_end
@@ -24,7 +27,22 @@ class Encoding:
 
     @property
     def columns(self) -> list[str]:
-        return [encoder.column for encoder in self.encoders]
+        return [encoder.column for encoder in self.readers]
+
+    @property
+    def readers(self) -> list[Encoder]:
+        """The encoders that need their column."""
+        return [encoder for encoder in self.encoders if not isinstance(encoder, Reserved)]
+
+    def bound(self, spelling: Callable[[Encoder], str]) -> "Encoding":
+        """Reading each column by another table's name for it."""
+        encoders = (
+            each
+            if isinstance(each, Reserved) or (name := spelling(each)) == each.column
+            else replace(each, column=name)
+            for each in self.encoders
+        )
+        return replace(self, encoders=tuple(encoders))
 
     @property
     def width(self) -> int:
@@ -39,6 +57,14 @@ class Encoding:
         each = [Units.unchanged(0), *(encoder.units for encoder in self.encoders)]
         return Units(np.concatenate([units.shift for units in each]), np.concatenate([units.scale for units in each]))
 
+    def guarded(self) -> "Encoding":
+        """For rows that a model is about to learn, whose wild values its own table could not foretell."""
+        encoders = (
+            replace(each, guards_blocks=True) if isinstance(each, NumberEncoder) and each.reach else each
+            for each in self.encoders
+        )
+        return replace(self, encoders=tuple(encoders))
+
     def in_place(self, part: Part) -> Array | None:
         """The input's own memory as a matrix, where it could be what `encode` returns: one column of dense vectors."""
         if len(self.encoders) != 1 or not isinstance(self.encoders[0], VectorEncoder):
@@ -50,7 +76,10 @@ class Encoding:
         dtype = np.dtype(self.dtype)
         pieces = [encoder.encode(part, dtype) for encoder in self.encoders]
         if self.entries_per_row is not None:
-            features = sparse.hstack([sparse.csr_array(piece) for piece in pieces], format="csr")
+            # Each sparse piece has a fixed cost, so neighbouring dense ones go together.
+            runs = groupby(pieces, sparse.issparse)
+            joined = [each for is_sparse, run in runs for each in (run if is_sparse else [np.hstack(list(run))])]
+            features = sparse.hstack([sparse.csr_array(piece) for piece in joined], format="csr")
         elif len(pieces) == 1 and not sparse.issparse(pieces[0]):
             features = np.ascontiguousarray(pieces[0])
         else:

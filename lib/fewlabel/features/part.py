@@ -1,25 +1,33 @@
-"""A block of a user's table, which knows where its rows came from."""
+"""A block of a user's table, which knows where its rows came from and how its text is read."""
 
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import SupportsInt
 
 import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Array
+from fewlabel.cells.reading import Reading
 from fewlabel.errors import InputError
 
 
 @dataclass(frozen=True)
 class Part:
     table: pa.Table
+    """The cells as they came."""
     start: int
     """The first row's address."""
     origin: str
-    """The file's name, for messages."""
+    """The first row's file, for messages."""
     first_row: int | None
-    """How many of the file's rows come before; None once rows have been reordered."""
+    """How many of that file's rows come before; None once rows have been reordered."""
     id_column: str | None = None
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+    """For the columns of text that hold numbers, dates and the like."""
+    later_files: tuple[tuple[int, str], ...] = ()
+    """Where small files share the block: the position at which each further one begins, and its name."""
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -32,17 +40,32 @@ class Part:
     def ids(self) -> pa.Array:
         return pa.array(self.address) if self.id_column is None else self.column(self.id_column)
 
-    def column(self, name: str) -> pa.Array:
-        """One column in one piece, with any dictionary or view encoding undone."""
+    def cells(self, name: str) -> pa.Array:
+        """One column as it came, in one piece, with any dictionary or view encoding undone."""
         chunks = self.table.column(name)
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        return column.cast(plain_type(column.type)) if column.type != plain_type(column.type) else column
+        return column if (kind := plain_type(column.type)) == column.type else column.cast(kind)
+
+    def column(self, name: str) -> pa.Array:
+        """One column's values."""
+        cells = self.cells(name)
+        return self.readings[name].values(cells) if name in self.readings and cells.type == pa.string() else cells
+
+    def take(self, positions: Array) -> "Part":
+        """The rows at ascending positions. They keep their files, but not their numbers there."""
+        later = tuple((int(np.searchsorted(positions, at)), name) for at, name in self.later_files)
+        return replace(self, table=self.table.take(positions), first_row=None, later_files=later)
+
+    def source(self, position: int) -> tuple[str, int | None]:
+        """A row's file, and how many of its rows come before."""
+        later = bisect_right(self.later_files, position, key=lambda file: file[0])
+        begins, origin = self.later_files[later - 1] if later else (-(self.first_row or 0), self.origin)
+        return origin, None if self.first_row is None else position - begins
 
     def place(self, position: int) -> str:
         """A row, as a message names it."""
-        words = [self.origin]
-        if self.first_row is not None:
-            words.append(f"row {self.first_row + position + 1:,}")
+        origin, before = self.source(position)
+        words = [origin] if before is None else [origin, f"row {before + 1:,}"]
         if self.id_column is not None and (id := self.ids[position].as_py()) is not None:
             words.append(f"id {id!r}")
         return ", ".join(words)

@@ -1,18 +1,31 @@
 """Fitting the preprocessing: one pass profiles every column, and the driver turns the profiles into an encoding."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
+from fewlabel.blocks import Array
 from fewlabel.errors import InputError
-from fewlabel.features.categories import ALL_DISTINCT, TOO_MANY, CategoryEncoder, CategoryProfile
-from fewlabel.features.encoder import MOST_FEATURES, Fitted, Mergeable
+from fewlabel.features.categories import CategoryEncoder, CategoryProfile
+from fewlabel.features.encoder import MOST_FEATURES, Fitted
 from fewlabel.features.encoding import Encoding
-from fewlabel.features.numbers import NumberProfile, is_numeric
+from fewlabel.features.meanings import (
+    ALL_DISTINCT,
+    EMPTY,
+    LEAK,
+    ROW_COUNTER,
+    TOO_MANY,
+    Meaning,
+    Profile,
+    is_prose,
+    meaning_as_feature,
+    why_useless,
+)
+from fewlabel.features.numbers import NumberProfile
 from fewlabel.features.part import Part, plain_type
+from fewlabel.features.quantities import is_numeric
 from fewlabel.features.scaling import Scaling
 from fewlabel.features.text import TextProfile
 from fewlabel.features.vectors import VectorProfile, is_vector
@@ -33,49 +46,68 @@ class FeaturePlan:
     text: frozenset[str] = frozenset()
     categories: frozenset[str] = frozenset()
     """Columns that are categories whatever they hold."""
+    declared: frozenset[str] = frozenset()
+    """Columns whose type says that they are categories. Polars and Arrow say so of any text that repeats."""
+    unnamed: str | None = None
+    """A first column without a header, as an index is saved."""
     scalar_scaling: Scaling = "none"
     vector_scaling: Scaling = "none"
     unit_length: bool = False
     tfidf: bool = True
+    reach: float = 0.0
+    """How far out a wild number lies; see `NumberEncoder`."""
+    fences: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
-    def profile(self, part: Part) -> dict[str, Mergeable]:
-        return {name: self._profile(part, name) for name in self.columns}
+    def profile(self, part: Part, labeled: Array) -> dict[str, Profile]:
+        """`labeled` holds the positions of the rows that have a label or a target."""
+        return {name: self._profile(part, name, labeled) for name in self.columns}
 
-    def _profile(self, part: Part, name: str) -> Any:
-        kind = plain_type(part.table.schema.field(name).type)
+    def _profile(self, part: Part, name: str, labeled: Array) -> Profile:
+        kind = part.readings[name].type if name in part.readings else plain_type(part.table.field(name).type)
         if name in self.text:
             return TextProfile.of(part, name)
-        if name in self.categories or pa.types.is_string(kind):
-            return CategoryProfile.of(part, name)
+        if name in self.categories or name in self.declared or pa.types.is_string(kind):
+            return CategoryProfile.of(part, name, labeled)
         if is_vector(kind):
             return VectorProfile.of(part, name, self.vector_scaling)
-        return NumberProfile.of(part, name, self.scalar_scaling)
+        return NumberProfile.of(part, name, self.scalar_scaling, labeled, self.fences.get(name))
 
-    def fit(self, profiles: Mapping[str, Any]) -> "FittedPlan":
-        fitted = {name: self._fitted(name, profiles[name]) for name in self.columns}
-        useless = {name: column.useless for name, column in fitted.items() if column.useless}
-        needed = set(self.required)
-        if len(useless) == len(fitted):
-            candidates = [name for name in useless if useless[name] not in ("empty", "the row number")] or list(useless)
-            needed.update(candidates if len(candidates) == 1 else ())
-        # As categories, such a column would say nothing of any row.
-        free_text = {name for name in needed - self.categories if useless.get(name) in (ALL_DISTINCT, TOO_MANY)}
-        for name in sorted(needed - free_text):
-            if useless.get(name) == TOO_MANY:
-                raise InputError(f"Column {name!r} has {TOO_MANY}, too many for categories. Use --text or --ignore.")
-        left_out = {name: reason for name, reason in useless.items() if name not in needed}
-        used = [column for name, column in fitted.items() if name not in left_out]
-        return FittedPlan(self._encoding(used), left_out, frozenset(free_text))
+    def left_out(self, profiles: Mapping[str, Profile]) -> dict[str, Meaning]:
+        found = {
+            name: why_useless(name, profiles[name], name in self.categories, name == self.unnamed)
+            for name in self.columns
+        }
+        useless = {name: meaning for name, meaning in found.items() if meaning and name not in self.required}
+        if len(useless) == len(self.columns):
+            # A table's only column is used for what it is worth.
+            candidates = [name for name in useless if useless[name] not in (EMPTY, ROW_COUNTER)] or list(useless)
+            if len(candidates) == 1 and useless[candidates[0]] != LEAK:
+                del useless[candidates[0]]
+        return useless
 
-    def _fitted(self, name: str, profile: Any) -> Fitted:
-        if isinstance(profile, TextProfile):
-            return profile.fitted(name, self.tfidf)
-        fitted: Fitted = profile.fitted(
-            name, self.vector_scaling if isinstance(profile, VectorProfile) else self.scalar_scaling
-        )
-        return fitted
+    def second_pass(self, profiles: Mapping[str, Profile], left_out: Mapping[str, Meaning]) -> "FeaturePlan":
+        """For the columns whose profile has shown that they need another: prose, and numbers with wild values."""
+        text, fences = set(), {}
+        for name in self.columns:
+            profile = profiles[name]
+            if name in left_out:
+                continue
+            if isinstance(profile, NumberProfile) and (found := profile.fences(self.reach)):
+                fences[name] = found
+            elif isinstance(profile, CategoryProfile) and name not in self.categories:
+                # As categories, such a column would say nothing of any row.
+                if is_prose(profile) or why_useless(name, profile, False, False) in (ALL_DISTINCT, TOO_MANY):
+                    text.add(name)
+            elif isinstance(profile, CategoryProfile) and profile.distinct is None:
+                problem = f"{TOO_MANY.why_left_out}, too many for categories"
+                raise InputError(f"Column {name!r} has {problem}. Use --text or --ignore.")
+        columns = tuple(name for name in self.columns if name in text or name in fences)
+        return replace(self, columns=columns, text=frozenset(text), fences=fences)
 
-    def _encoding(self, used: list[Fitted]) -> Encoding:
+    def fit(
+        self, profiles: Mapping[str, Profile], left_out: Mapping[str, Meaning]
+    ) -> tuple[Encoding, dict[str, Meaning]]:
+        used = [self.fitted(name, profiles[name]) for name in self.columns if name not in left_out]
         encoders = tuple(column.encoder for column in used)
         if (width := sum(encoder.width for encoder in encoders)) > MOST_FEATURES:
             raise InputError(f"The columns make {width:,} features; the limit is {MOST_FEATURES:,}. Use --ignore.")
@@ -83,13 +115,12 @@ class FeaturePlan:
         is_sparse = one_hot > _MOST_DENSE_CATEGORIES or any(column.stays_sparse for column in used)
         dtype = "float64" if any(column.precision is np.float64 for column in used) else "float32"
         entries_per_row = float(sum(column.entries_per_row for column in used)) if is_sparse else None
-        return Encoding(encoders, dtype, entries_per_row, self.unit_length)
+        meanings = {name: left_out.get(name) or meaning_as_feature(profiles[name]) for name in self.columns}
+        return Encoding(encoders, dtype, entries_per_row, self.unit_length), meanings
 
-
-@dataclass(frozen=True)
-class FittedPlan:
-    encoding: Encoding
-    left_out: dict[str, str]
-    """The reason for each column that is not used."""
-    free_text: frozenset[str]
-    """Needed columns that turned out to be free text. If there are any, plan again with them as text."""
+    def fitted(self, name: str, profile: Profile) -> Fitted:
+        if isinstance(profile, TextProfile):
+            return profile.fitted(name, self.tfidf)
+        if isinstance(profile, NumberProfile):
+            return profile.fitted(name, self.scalar_scaling, self.reach)
+        return profile.fitted(name, self.vector_scaling if isinstance(profile, VectorProfile) else self.scalar_scaling)

@@ -35,7 +35,7 @@ def tokens(texts: pa.Array) -> pa.ListArray:
 
 
 def _word_counts(part: Part, name: str) -> Matrix:
-    words = tokens(spelled(part.column(name)))
+    words = tokens(spelled(part.cells(name)))
     encoded = words.flatten().dictionary_encode()
     vocabulary = encoded.dictionary.cast(pa.binary()).to_pylist()
     bucket = np.array([zlib.crc32(word) % BUCKETS if word else -1 for word in vocabulary], np.int32)

@@ -10,16 +10,18 @@ from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Units
 from fewlabel.blocks.rows import LARGEST_VALUE
+from fewlabel.cells.reading import Reading, words_among
 from fewlabel.errors import InputError
 from fewlabel.features.encoder import MOST_FEATURES, Encoder, Fitted
-from fewlabel.features.numbers import is_numeric
 from fewlabel.features.part import Part
+from fewlabel.features.quantities import is_numeric
 from fewlabel.features.scaling import Moments, Scaling, rescaled
 from fewlabel.storable import storable
 
 _SPARK_SPARSE = 0
 _ANY_SIZE = -1
 """The size of a sparse vector that does not state one, as in libsvm files."""
+_NEARLY_ALL = 0.9
 _DENSE_FROM = 1 / 3
 """Spark stores single rows of a dense table sparsely when they hold many zeros."""
 
@@ -53,9 +55,14 @@ class _Vectors:
 
     @staticmethod
     def of(part: Part, name: str) -> "_Vectors":
-        column = part.column(name)
-        if pa.types.is_null(column.type):
-            column = column.cast(pa.list_(pa.float32()))
+        column = part.cells(name)
+        if column.type == pa.string():
+            cells, column = column, Reading("vector").values(column)
+            if (words := words_among(cells, column)) is not None:
+                at = pc.index(words.is_valid(), True).as_py()
+                raise part.error(at, name, f"{words[at].as_py()!r:.60} is not a vector. Correct it or empty it.")
+        elif column.null_count == len(column) and not is_vector(column.type):
+            column = pa.nulls(len(column), pa.list_(pa.float32()))
         if not is_vector(column.type):
             raise part.error(0, name, f"this column must hold vectors, but it holds {column.type}.")
         fields = {"values": column}
@@ -104,7 +111,7 @@ class _Vectors:
 
 def laid_end_to_end(part: Part, name: str) -> Array | None:
     """A vector column's numbers where they lie, unchecked; None unless they are floats without gaps."""
-    column = part.column(name)
+    column = part.cells(name)
     lists = column.field("values") if pa.types.is_struct(column.type) else column
     flat = lists.flatten() if _is_list(lists.type) else None
     return flat.to_numpy() if flat is not None and pa.types.is_floating(flat.type) and not flat.null_count else None
@@ -185,6 +192,11 @@ class VectorProfile:
         rows, entries = self.rows + other.rows, self.entries + other.entries
         return VectorProfile(rows, entries, sizes, moments, self.any_sparse or other.any_sparse, self.precision)
 
+    @property
+    def is_ragged(self) -> bool:
+        """As baskets and tags are. A few odd lengths among vectors are a fault."""
+        return len(self.sizes) > 1 and max(count for count, *_ in self.sizes.values()) < _NEARLY_ALL * self.rows
+
     def fitted(self, name: str, scaling: Scaling) -> Fitted:
         if len(self.sizes) > 1:
             usual, *_, odd = sorted(self.sizes, key=lambda size: (-self.sizes[size][0], self.sizes[size][1]))
@@ -195,7 +207,7 @@ class VectorProfile:
         mean = np.zeros(width) if is_sparse else self.moments.mean
         encoder = VectorEncoder(name, mean, units.shift, units.scale, is_sparse)
         entries_per_row = self.entries / self.rows if is_sparse else width
-        return Fitted(encoder, entries_per_row, self.precision, is_sparse, None if self.entries else "empty")
+        return Fitted(encoder, entries_per_row, self.precision, is_sparse)
 
 
 def _wrong_size(place: str, column: str, size: int, expected: int) -> str:

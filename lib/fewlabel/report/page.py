@@ -18,13 +18,14 @@ _STYLE = """
 h1{font-size:1.35em}h2{font-size:1.1em;margin:2em 0 .4em}svg{width:100%}text{font-size:12px;fill:currentColor}
 .axis{fill:none;stroke:#888}.ringed{stroke:currentColor;stroke-width:1.3}section{overflow-x:auto}
 table{border-collapse:collapse}td,th{padding:2px 10px;text-align:right;border-bottom:1px solid #8884}
+.words td,.words th{text-align:left}
 .legend span{margin-right:1em;white-space:nowrap;display:inline-block}
 .legend i{display:inline-block;width:.7em;height:.7em;border-radius:50%;margin-right:.3em}
 """
 
 
 def page(headline: str, report: Report) -> str:
-    drawers = (_scores, _map, _shares, _confusions, _suspects, _errors, _history, _convergence, _jobs)
+    drawers = (_scores, _map, _shares, _confusions, _suspects, _errors, _columns, _history, _convergence, _jobs)
     sections = "".join(
         f"<h2>{title}</h2><section>{body}</section>\n" for draw in drawers for title, body in draw(report)
     )
@@ -94,6 +95,22 @@ def _suspects(report: Report) -> Sections:
 def _errors(report: Report) -> Sections:
     if errors := report.get("in_sample"):
         yield "In-sample errors", _table(map(str.upper, errors), [errors.values()])
+
+
+def _columns(report: Report) -> Sections:
+    if columns := report.get("meanings"):
+        # In a wide table, those that need a second look come first.
+        shown = (
+            sorted(columns, key=lambda column: (column["used"], not column["detail"]))
+            if len(columns) > _MOST_ROWS
+            else columns
+        )
+        rows = [
+            (each["column"], each["meaning"], each["detail"] if each["used"] else f"left out: {each['detail']}")
+            for each in shown[:_MOST_ROWS]
+        ]
+        more = f"<p>report.json lists all {len(columns):,}.</p>" * (len(columns) > _MOST_ROWS)
+        yield "How the columns were read", f'<div class="words">{_table(["column", "meaning", ""], rows)}</div>{more}'
 
 
 def _history(report: Report) -> Sections:

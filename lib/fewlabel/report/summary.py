@@ -38,8 +38,21 @@ def remarks(report: Mapping[str, Any]) -> list[str]:
     return sentences
 
 
+def column_lines(report: Mapping[str, Any]) -> list[str]:
+    """How the columns were read: a line for each meaning."""
+    by_meaning: dict[str, list[str]] = {}
+    for column in sorted(report.get("meanings", ()), key=lambda column: not column["used"]):
+        named = column["column"] + (f" ({column['detail']})" if column["detail"] else "")
+        by_meaning.setdefault(column["meaning"] if column["used"] else "left out", []).append(named)
+    width = max(map(len, by_meaning), default=0)
+    return ["Columns:"] * bool(by_meaning) + [
+        f"  {each:<{width}}  {some_of(names)}" for each, names in by_meaning.items()
+    ]
+
+
 def summary(headline: str, report: Mapping[str, Any], places: Mapping[str, str]) -> str:
     width = max(map(len, places), default=0) + 2
-    lines = [headline, *(f"  {sentence}" for sentence in remarks(report))]
+    *sentences, cost = remarks(report)
+    lines = [headline, *(f"  {line}" for line in (*sentences, *column_lines(report), cost))]
     lines += [f"{name + ':':<{width}}{place}" for name, place in places.items()]
     return printable("\n".join(lines))

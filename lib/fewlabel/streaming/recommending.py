@@ -16,7 +16,7 @@ from fewlabel.report.summary import counted
 from fewlabel.storable import storable
 from fewlabel.streaming.runner import Batch, Taken
 from fewlabel.streaming.schemas import packed
-from fewlabel.streaming.screening import Screen, readings_for
+from fewlabel.streaming.screening import Screen
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import Table
@@ -62,10 +62,9 @@ class Recommending:
         columns, engine = event_columns(batch.table, self.named), batch.table.parts.engine
         conventions = batch.table.conventions | self.reading.conventions
         memory = replace(memory, conventions=memory.conventions | conventions)
-        if (doubt := batch.table.doubts.get(columns.time)) and not doubt.is_stray:
-            raise doubt.error(columns.time)
+        batch.table.trusted(columns.time)
         engine.phase = "prepare"
-        screen = Screen({columns.time: readings_for(None, conventions)}, lambda _: columns.events, batch.rejects)
+        screen = Screen(lambda _: columns.events, batch.rejects)
         table, found, rejected = screen.survey(batch.table, lambda part: {"events": columns.survey(part)})
         if table is None:
             return Taken(model, memory, rejected)

@@ -43,10 +43,10 @@ class Batch:
     rejects: RejectFiles
 
     def row_writer(self, format: str) -> Callable[..., None]:
-        """For tasks: it takes a block's key, its rows, and any spellings."""
+        """For tasks: it takes a block's key, its rows, and the readings of any cells."""
         folder, name = self.staging / "rows", batch_name(self.number)
-        return lambda key, rows, *spellings: (folder / f"{name}-{key:05}.{format}").write(
-            file_content(rows, format, *spellings)
+        return lambda key, rows, *readings: (folder / f"{name}-{key:05}.{format}").write(
+            file_content(rows, format, *readings)
         )
 
 

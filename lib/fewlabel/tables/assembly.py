@@ -1,119 +1,184 @@
-"""From the blocks that tasks have stored to one `Table`, with addresses and a single schema."""
+"""From the blocks that tasks have stored to one `Table`, with addresses, a single schema and each column's reading."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from fewlabel.blocks import Blocks, Engine
+from fewlabel.blocks import Array, Blocks, Engine, home_blocks
+from fewlabel.cells.evidence import Evidence
+from fewlabel.cells.reading import Reading
+from fewlabel.cells.verdicts import Doubt, conventions_of, exact_reading, verdict
 from fewlabel.errors import InputError, NoRows
-from fewlabel.features.part import Part
-from fewlabel.tables.cells import Evidence, converted, standard_spelling, with_conventions
+from fewlabel.features.part import Part, plain_type
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.plain_columns import common_type, conformed
+from fewlabel.tables.stored_blocks import StoredBlock, Typing
 from fewlabel.tables.table import Table, find_column
+from fewlabel.tables.totals import Sums, ends_in_totals
 
 
-@dataclass(frozen=True)
-class StoredBlock:
-    """A block that a task has put in scratch."""
-
-    group: str
-    key: int
-    origin: str
-    rows: int
-    schema: pa.Schema
-    evidence: dict[str, Evidence]
-
-
-def assemble(
-    engine: Engine,
-    name: str,
-    stored: Sequence[StoredBlock],
-    options: ReadOptions,
-    usual: Mapping[str, str] | None = None,
-) -> Table:
-    blocks = [block for block in stored if block.rows]
+def assemble(engine: Engine, name: str, blocks: Sequence[StoredBlock], options: ReadOptions, typing: Typing) -> Table:
     if not blocks:
         raise NoRows(f"{name} has no rows.")
-    starts = np.cumsum([0, *(block.rows for block in blocks)])
-    rows_seen: Counter[str] = Counter()
-    first_rows = []
-    for block in blocks:
-        first_rows.append(rows_seen[block.origin])
-        rows_seen[block.origin] += block.rows
-
-    evidence = _all_evidence(blocks, first_rows)
-    options = with_conventions(options, evidence.values(), usual or {})
-    verdicts = {column: seen.verdict(options) for column, seen in evidence.items()}
-    readings = {column: reading for column, (reading, _) in verdicts.items() if reading}
-    schema = _one_schema(blocks, readings)
-    sources = [(block.group, block.key, block.origin, tuple(block.evidence)) for block in blocks]
-    layout, scratch = engine.share((sources, starts, first_rows)), engine.scratch
-
-    def opened(key: int) -> tuple[pa.Table, dict[str, tuple[pa.Array, str]]]:
-        """The block as it was stored, and the cells and reading of each column that is yet to get its type."""
-        group, stored_key, _, untyped = layout.value[0][key]
-        table = scratch.get(group, stored_key)
-        return table, {name: (table[name].combine_chunks(), readings[name]) for name in untyped if name in readings}
+    totals, mixed = _rows_of_totals(blocks), _partly_text(blocks)
+    set_aside = [(blocks[at].files, position) for at, positions in totals.items() for position in positions]
+    if totals or mixed:
+        blocks = _revised(engine, blocks, totals, mixed, typing)
+    starts, outlines = np.cumsum([0, *(block.rows for block in blocks)]), _outlines(blocks)
+    cells = _one_schema(blocks)
+    readings, doubts, conventions = _verdicts(blocks, starts, options, typing)
+    layout, scratch = engine.share(([(block.group, block.key) for block in blocks], outlines)), engine.scratch
+    columns = engine.share((cells, readings))
 
     def open_part(key: int) -> Part:
-        (sources, starts, first_rows), (table, untyped) = layout.value, opened(key)
-        if untyped:
-            columns = dict(zip(table.column_names, table.columns, strict=True))
-            table = pa.table(columns | {name: converted(*each) for name, each in untyped.items()})
-        return Part(conformed(table, schema), int(starts[key]), sources[key][2], first_rows[key])
+        (places, outlines), (cells, readings) = layout.value, columns.value
+        return replace(outlines[key], table=conformed(scratch.get(*places[key]), cells), readings=readings)
 
-    def spellings(key: int) -> dict[str, pa.Array]:
-        return {name: text for name, each in opened(key)[1].items() if (text := standard_spelling(*each)) is not None}
+    def refusal(column: str, doubt: Doubt) -> str:
+        part = outlines[home_blocks(starts, np.array(doubt.cell.row))]
+        return str(part.error(doubt.cell.row - part.start, column, f"{doubt.cell.text!r} {doubt.problem}."))
 
-    parts = Blocks(engine, range(len(blocks)), open_part)
-    parts = parts.keep() if readings else parts
+    values = [field.with_type(readings[field.name].type) if field.name in readings else field for field in cells]
     return Table(
         name=name,
-        parts=parts,
-        schema=schema,
+        parts=Blocks(engine, range(len(blocks)), open_part),
+        schema=pa.schema(values, cells.metadata),
         starts=starts[:-1],
         rows=int(starts[-1]),
-        doubts={column: doubt for column, (_, doubt) in verdicts.items() if doubt},
-        is_uneven=any(len(block.schema) < len(schema) for block in blocks),
-        spellings=spellings,
-        conventions=options.conventions,
+        readings=readings,
+        doubts={column: refusal(column, doubt) for column, doubt in doubts.items()},
+        is_uneven=any(len(block.schema) < len(cells) for block in blocks),
+        conventions=conventions,
+        totalled=tuple(max(file for file in files if file[0] <= position)[1] for files, position in set_aside),
     )
 
 
-def _all_evidence(blocks: Sequence[StoredBlock], first_rows: Sequence[int]) -> dict[str, Evidence]:
+def _outlines(blocks: Sequence[StoredBlock]) -> list[Part]:
+    """Each block's `Part`, without its rows."""
+    rows_seen: Counter[str] = Counter()
+    outlines, start = [], 0
+    for block in blocks:
+        (_, origin), *later = block.files
+        outlines.append(Part(None, start, origin, rows_seen[origin], later_files=tuple(later)))
+        for (first, name), (end, _) in pairwise([*block.files, (block.rows, "")]):
+            rows_seen[name] += end - first
+        start += block.rows
+    return outlines
+
+
+def _verdicts(
+    blocks: Sequence[StoredBlock], starts: Array, options: ReadOptions, typing: Typing
+) -> tuple[dict[str, Reading], dict[str, Doubt], dict[str, str]]:
     evidence: dict[str, Evidence] = {}
-    for block, first_row in zip(blocks, first_rows, strict=True):
+    declared, unexamined = set(), set()
+    for block, start in zip(blocks, starts.tolist(), strict=False):
         for column, seen in block.evidence.items():
-            seen = seen.located(block.origin, first_row)
+            seen = seen.after(start)
             evidence[column] = evidence[column].followed_by(seen) if column in evidence else seen
-    return evidence
-
-
-def _one_schema(blocks: Sequence[StoredBlock], readings: dict[str, str]) -> pa.Schema:
-    """A schema that holds every block's columns: those that a block lacks are gaps in it."""
-    types = {column: converted(pa.array([], pa.string()), reading).type for column, reading in readings.items()}
-    fields: dict[str, pa.Field] = {}
-    for previous, block in zip([None, *blocks], blocks, strict=False):
-        if previous and previous.schema == block.schema:
+        declared |= set() if block.habits.lacks_dates else block.evidence.keys() - block.habits.untyped
+        unexamined |= set(block.schema.names) - block.evidence.keys() - block.empty
+    exact = {column for column in evidence if typing.role(column) == "exact"}
+    others = [seen for column, seen in evidence.items() if column not in exact]
+    conventions = conventions_of(others, options.conventions, typing.conventions)
+    expects_comma = any(block.habits.expects_comma for block in blocks)
+    readings, doubts = {}, {}
+    for column, seen in evidence.items():
+        if column in unexamined:
             continue
+        found = (
+            exact_reading(seen) if column in exact else verdict(seen, conventions, options.conventions, expects_comma)
+        )
+        if isinstance(found, Doubt):
+            doubts[column] = found
+        elif found:
+            readings[column] = replace(found, retypes=False) if column in declared else found
+    return readings, doubts, conventions
+
+
+def _rows_of_totals(blocks: Sequence[StoredBlock]) -> dict[int, list[int]]:
+    """By block, the positions of files' last rows that sum the others."""
+    stretches: dict[str, list[tuple[Sums, int]]] = defaultdict(list)
+    last_rows = {}
+    for number, block in enumerate(blocks):
+        for place, ((_, name), (end, _)) in enumerate(pairwise([*block.files, (block.rows, "")])):
+            if block.sums:
+                stretches[name].append((block.sums, place))
+                last_rows[name] = number, end - 1
+    totals = defaultdict(list)
+    for name, (number, position) in last_rows.items():
+        if ends_in_totals(stretches[name]):
+            totals[number].append(position)
+    return totals
+
+
+def _partly_text(blocks: Sequence[StoredBlock]) -> set[str]:
+    """Columns that are text in some blocks, and single values of another type in others."""
+    text, typed = set[str](), set[str]()
+    for schema, empty in dict.fromkeys((block.schema, block.empty) for block in blocks) if len(blocks) > 1 else ():
+        for name, kind in zip(schema.names, map(plain_type, schema.types), strict=True):
+            if name not in empty and not pa.types.is_nested(kind) and "binary" not in str(kind):
+                (text if kind == pa.string() else typed).add(name)
+    return text & typed
+
+
+def _revised(
+    engine: Engine, blocks: Sequence[StoredBlock], totals: dict[int, list[int]], mixed: Collection[str], typing: Typing
+) -> list[StoredBlock]:
+    """One more job stores and inspects blocks again: without their totals, and with `mixed` columns as text."""
+    stale = {
+        number: (replace(block, evidence={}, sums=None), totals.get(number, []))
+        for number, block in enumerate(blocks)
+        if number in totals or any(name in mixed and name not in block.evidence for name in block.schema.names)
+    }
+    group, scratch, shared = engine.new_group(), engine.scratch, engine.share(stale)
+
+    def revise(number: int) -> StoredBlock | None:
+        block, dropped = shared.value[number]
+        rows = scratch.get(block.group, block.key).take(np.delete(np.arange(block.rows), dropped))
+        typed = {f.name for f in rows.schema if f.name in mixed and plain_type(f.type) != pa.string()}
+        fields = (f.with_type(pa.string()) if f.name in mixed else f for f in rows.schema)
+        try:
+            rows = conformed(rows, pa.schema(fields, block.schema.metadata))
+        except pa.ArrowNotImplementedError as error:
+            raise InputError(f"{block.files[0][1]} holds lists where other rows hold text: {error}") from None
+        begins = {start - int(np.searchsorted(dropped, start)): name for start, name in block.files}
+        files = tuple((start, name) for start, name in begins.items() if start < len(rows))
+        habits = replace(block.habits, untyped=block.habits.untyped | typed)
+        if not files:
+            return None
+        return StoredBlock.of(scratch, group, number, files, rows).inspected(rows, typing, habits)
+
+    revised = dict(zip(stale, Blocks(engine, stale, lambda key: key).collect("look again", revise), strict=True))
+    return [found for number, block in enumerate(blocks) if (found := revised.get(number, block))]
+
+
+def _one_schema(blocks: Sequence[StoredBlock]) -> pa.Schema:
+    """A schema that holds every block's columns: those that a block lacks are gaps in it."""
+    fields: dict[str, pa.Field] = {}
+    filled: set[str] = set()
+    for previous, block in zip([None, *blocks], blocks, strict=False):
+        if previous and previous.schema == block.schema and previous.empty <= block.empty:
+            continue
+        origin = block.files[0][1]
         missing = [name for name in fields if block.schema.get_field_index(name) < 0]
         for field in block.schema:
-            if field.name not in fields and (other := find_column(missing, field.name)):
-                raise InputError(
-                    f"{block.origin} has {field.name!r} where earlier rows have {other!r}. Spell them alike."
-                )
-            if field.name in block.evidence:
-                field = field.with_type(types.get(field.name, field.type))
+            if missing and field.name not in fields and (other := find_column(missing, field.name)):
+                raise InputError(f"{origin} has {field.name!r} where earlier rows have {other!r}. Spell them alike.")
             known = fields.setdefault(field.name, field.with_nullable(True))
-            if known.type != field.type:
+            if field.name in block.empty and (field.name in filled or field.name not in block.evidence):
+                continue
+            if field.name not in filled:
+                fields[field.name] = field.with_nullable(True)
+            elif known.type != field.type:
                 if (kind := common_type(known.type, field.type)) is None:
                     raise InputError(
-                        f"{block.origin}, column {field.name!r}: found {field.type}, but earlier rows hold "
-                        f"{known.type}. Give the column one type."
+                        f"{origin}, column {field.name!r}: found {field.type}, but earlier rows hold {known.type}. "
+                        "Give the column one type."
                     )
                 fields[field.name] = pa.field(field.name, kind)
+        filled |= set(block.schema.names) - block.empty
     return pa.schema(fields.values(), blocks[0].schema.metadata)

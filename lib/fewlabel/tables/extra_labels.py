@@ -17,7 +17,7 @@ def gather_labels(main: Table, files: Sequence[Table], source: LabelSource) -> t
     kind = id_type(main)
     found, label_types = [], []
     for file in files:
-        id_column, column = file.column(main.id_column or "id", "--id"), file.column(source.column, "--label")
+        id_column, column = file.column(main.id_name, "--id"), file.column(source.column, "--label")
 
         def labeled(part: Part, id_column: str = id_column, column: str = column) -> pa.Table:
             names, ids = source.names_in(part.column(column)), part.column(id_column)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,10 @@ _SAMPLES_PER_BLOCK = 16
 _MOST_BLOCKS_TO_OPEN = 12
 _MOST_BLOCKS_IN_ONE_TASK = 4
 _MOST_ROWS_IN_ONE_TASK = 50_000
+
+
+class NoIds(InputError):
+    """The column of ids has a gap or a repeat."""
 
 
 def _comparable(ids: pa.Array) -> Array:
@@ -37,15 +42,18 @@ class _BlockIds:
 @dataclass(frozen=True)
 class IdProfile:
     blocks: tuple[_BlockIds, ...]
+    fault: str | None = None
+    """Why the column cannot name the rows."""
 
     @staticmethod
     def of(part: Part) -> "IdProfile":
         ids, column = part.ids, part.id_column or "id"
         if (missing := ids.is_null(nan_is_null=True)).true_count:
             problem = "the row has no id. Fill it in, or name another column with --id."
-            raise part.error(pc.index(missing, True).as_py(), column, problem)
+            return IdProfile((), str(part.error(pc.index(missing, True).as_py(), column, problem)))
         if pa.types.is_nested(ids.type) or "binary" in str(ids.type):
-            raise part.error(0, column, f"ids must be integers or text, not {ids.type}. Make them text, or give --id.")
+            problem = f"ids must be integers or text, not {ids.type}. Make them text, or give --id."
+            return IdProfile((), str(part.error(0, column, problem)))
         ascending = pc.less(ids[:-1], ids[1:]).false_count == 0
         ordered = ids if ascending else ids.sort()
         sample = ordered.take(np.linspace(0, len(ids) - 1, _SAMPLES_PER_BLOCK).astype(int))
@@ -56,7 +64,14 @@ class IdProfile:
         )
 
     def merge(self, other: "IdProfile") -> "IdProfile":
-        return IdProfile(tuple(sorted(self.blocks + other.blocks, key=lambda block: block.start)))
+        blocks = tuple(sorted(self.blocks + other.blocks, key=lambda block: block.start))
+        return IdProfile(blocks, min(filter(None, (self.fault, other.fault)), default=None))
+
+    @staticmethod
+    def of_row_numbers(table: Table) -> "IdProfile":
+        spans = pairwise([*table.starts.tolist(), table.rows])
+        samples = ((start, np.linspace(start, end - 1, _SAMPLES_PER_BLOCK).astype(int)) for start, end in spans)
+        return IdProfile(tuple(_BlockIds(start, list(sample), True, 0) for start, sample in samples))
 
     @property
     def ascending(self) -> bool:
@@ -99,11 +114,14 @@ def _ranges(least_ids: Array, ids: pa.Array) -> Array:
 
 def in_id_order(table: Table, profile: IdProfile, columns: Callable[[Part], pa.Table]) -> OrderedTable:
     """`columns` of the rows, which must include any id column, ordered by id. Repeated ids are refused."""
+    if profile.fault:
+        raise NoIds(profile.fault)
     narrowed = table.parts.map(lambda part: replace(part, table=columns(part)))
     if profile.ascending or table.id_column is None:
         least = np.array([block.sample[0] for block in profile.blocks], dtype=profile.splitters.dtype)
         return OrderedTable(replace(table, parts=narrowed), least, profile.offset)
     column, name, splitters = table.id_column, table.name, profile.splitters
+    readings = table.readings
 
     def plain(part: Part) -> pa.Table:
         return part.table.set_column(part.table.column_names.index(column), column, part.ids)
@@ -116,7 +134,7 @@ def in_id_order(table: Table, profile: IdProfile, columns: Callable[[Part], pa.T
         rows = pa.concat_tables(pieces).sort_by(column).combine_chunks()
         ids = rows[column]
         if (at := pc.index(pc.equal(ids[:-1], ids[1:]), True).as_py()) >= 0:
-            raise InputError(
+            raise NoIds(
                 f"{name}, column {column!r}: the id {ids[at].as_py()!r} is on more than one row. "
                 "Make the ids distinct, or name another column with --id."
             )
@@ -126,14 +144,14 @@ def in_id_order(table: Table, profile: IdProfile, columns: Callable[[Part], pa.T
         # The first task that needs so small a table orders it, which spares a shuffle.
         def whole(key: int) -> Part:
             rows, _ = receive(key, (plain(narrowed.open(block)) for block in narrowed.keys))
-            return Part(rows, 0, name, None, column)
+            return Part(rows, 0, name, None, column, readings)
 
         one = replace(table, parts=Blocks(narrowed.engine, [0], whole).keep(), starts=np.zeros(1, np.int64))
         return OrderedTable(one, splitters[:1], None, is_checked=False)
 
     ordered, counts = narrowed.shuffle_and_aggregate("order the ids", send, receive, lambda a, b: a | b)
     starts = np.cumsum([0, *(counts[key] for key in ordered.keys)])[:-1]
-    parts = ordered.keyed().map(lambda pair: Part(pair[1], int(starts[pair[0]]), name, None, column))
+    parts = ordered.keyed().map(lambda pair: Part(pair[1], int(starts[pair[0]]), name, None, column, readings))
     return OrderedTable(replace(table, parts=parts, starts=starts), splitters, None)
 
 

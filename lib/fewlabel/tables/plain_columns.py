@@ -44,6 +44,8 @@ def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
 
 def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """With gaps for the columns that the rows lack."""
+    if rows.schema.equals(schema):
+        return rows.replace_schema_metadata(schema.metadata)
     present = {
         name: values
         for name, values in zip(rows.column_names, rows.columns, strict=True)

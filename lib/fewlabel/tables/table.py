@@ -7,11 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from fewlabel.blocks import Array, Blocks
+from fewlabel.cells.reading import Reading
 from fewlabel.errors import InputError, suggestion
 from fewlabel.features.encoder import Mergeable
 from fewlabel.features.part import Part
-from fewlabel.tables.cells import Doubt
 from fewlabel.tables.plain_columns import conformed
+
+OUR_ID = "fewlabel_id"
+"""Row numbers, beside a column `id` that does not name the rows."""
 
 
 def loosely(name: str) -> str:
@@ -28,12 +31,9 @@ def find_column(names: Iterable[str], wanted: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-Spellings = Callable[[int], dict[str, pa.Array]]
-"""From a block's key, the text of the columns that a CSV file should repeat as they were written."""
-
-
-def no_spellings(key: int) -> dict[str, pa.Array]:
-    return {}
+def index_columns(schema: pa.Schema) -> list[str]:
+    """Those that were the index of a pandas table."""
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,15 +42,23 @@ class Table:
     parts: Blocks[Part]
     """None of them is empty."""
     schema: pa.Schema
+    """Of the values, which for a column with a reading are not its cells."""
     starts: Array
     rows: int
     id_column: str | None = None
-    doubts: Mapping[str, Doubt] = field(default_factory=dict)
+    has_named_ids: bool = False
+    """Whether the user named that column. Otherwise it is the id only if it proves to be one."""
+    has_distinct_ids: bool = False
+    """Whether that has been checked."""
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    """For columns that can be read in two ways, the question to ask if they are computed with."""
     is_uneven: bool = False
     """Whether some blocks lacked columns that others have."""
-    spellings: Spellings = no_spellings
     conventions: dict[str, str] = field(default_factory=dict)
     """The `decimal` mark and `date_order`, where the cells or the options have settled them."""
+    totalled: tuple[str, ...] = ()
+    """The files whose last row was set aside, since it sums the others."""
     notes: tuple[str, ...] = ()
 
     def column(self, wanted: str, named_by: str) -> str:
@@ -61,24 +69,39 @@ class Table:
             raise InputError(f"{self.name} has no column {wanted!r}, which {named_by} names. {hint}")
         return found
 
+    @property
+    def id_name(self) -> str:
+        """What results and files of labels call the ids."""
+        return self.id_column or (OUR_ID if find_column(self.schema.names, "id") else "id")
+
     def trusted(self, column: str) -> str:
         """The column, if its values can be computed with."""
         if column in self.doubts:
-            raise self.doubts[column].error(column, ", or name the column in --categories or --ignore")
+            raise InputError(self.doubts[column])
         return column
 
     def with_ids(self, wanted: str | None) -> "Table":
         """With rows named by the column `wanted`; by default by `id` if there is one, else by their numbers."""
         column = find_column(self.schema.names, "id") if wanted is None else self.column(wanted, "--id")
+        return replace(self._identified_by(column), has_named_ids=wanted is not None)
+
+    def numbered(self) -> "Table":
+        """With rows named by their numbers."""
+        return replace(self._identified_by(None), has_named_ids=False)
+
+    def _identified_by(self, column: str | None) -> "Table":
         return replace(self, id_column=column, parts=self.parts.map(lambda part: replace(part, id_column=column)))
 
     def with_columns(self, names: Iterable[str]) -> "Table":
         """With gaps for those of the columns that it lacks."""
         if not (missing := [pa.field(name, pa.null()) for name in names if not find_column(self.schema.names, name)]):
             return self
+
+        def completed(part: Part) -> Part:
+            return replace(part, table=conformed(part.table, pa.schema([*part.table.schema, *missing])))
+
         schema = pa.schema([*self.schema, *missing], self.schema.metadata)
-        parts = self.parts.map(lambda part: replace(part, table=conformed(part.table, schema)))
-        return replace(self, schema=schema, parts=parts)
+        return replace(self, schema=schema, parts=self.parts.map(completed))
 
     def survey(self, name: str, profile: Callable[[Part], Mapping[Any, Mergeable]]) -> Mapping[Any, Any]:
         """One job that merges several statistics, each under its own key."""

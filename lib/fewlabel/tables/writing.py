@@ -1,21 +1,48 @@
 """A block of result rows as the bytes of a file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from fewlabel.cells.reading import Reading
 from fewlabel.features.part import plain_type
 
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+_DIGITS_AND_MARKS = r"[-\d\s.,:/'()\x{a0}\x{202f}]*"
+_NUMBER_LIKE = rf"[-+] ?(?:[A-Z]{{0,3}}\p{{Sc}})?{_DIGITS_AND_MARKS}(?:\d[eE][-+]?\d+|\d ?[\pL\p{{Sc}}%°/.]+|(?i:inf))?"
+LIKE_A_FORMULA = r"\s*[=+\-@＝＋－＠]"  # noqa: RUF001
 
 
-def file_content(rows: pa.Table, format: str, spellings: Mapping[str, pa.Array] | None = None) -> pa.Buffer:
-    """`spellings` are the text to write to CSV in place of some columns' values."""
+def keeps_type(reading: Reading, format: str) -> bool:
+    """Whether a result's column has the reading's type. In CSV, the cells as they came must read back as it."""
+    return reading.retypes and (reading.is_plain or format != "csv")
+
+
+def written_schema(schema: pa.Schema, format: str, readings: Mapping[str, Reading]) -> pa.Schema:
+    typed = {name: reading.type for name, reading in readings.items() if keeps_type(reading, format)}
+    return pa.schema([f.with_type(typed[f.name]) if f.name in typed else f for f in schema], schema.metadata)
+
+
+def with_values(rows: pa.Table, readings: Mapping[str, Reading]) -> pa.Table:
+    """With values in place of those columns' cells."""
+    if not readings:
+        return rows
+    columns = [
+        readings[name].values(column.combine_chunks()) if name in readings else column
+        for name, column in zip(rows.column_names, rows.columns, strict=True)
+    ]
+    return pa.Table.from_arrays(columns, rows.column_names, metadata=rows.schema.metadata)
+
+
+def file_content(rows: pa.Table, format: str, readings: Mapping[str, Reading] | None = None) -> pa.Buffer:
+    """`readings` are for the columns that hold the input's cells."""
+    typed = {name: reading for name, reading in (readings or {}).items() if keeps_type(reading, format)}
     if format == "csv":
-        return _csv(rows, spellings or {})
+        return _csv(rows, typed)
+    rows = with_values(rows, typed)
     # Measurements rarely repeat, and looking for repeats is most of the cost of writing them.
     repetitive = [f.name for f in rows.schema if not (pa.types.is_floating(f.type) or pa.types.is_nested(f.type))]
     sink = pa.BufferOutputStream()
@@ -23,10 +50,10 @@ def file_content(rows: pa.Table, format: str, spellings: Mapping[str, pa.Array] 
     return sink.getvalue()
 
 
-def _csv(rows: pa.Table, spellings: Mapping[str, pa.Array]) -> pa.Buffer:
+def _csv(rows: pa.Table, unquoted: Collection[str]) -> pa.Buffer:
     """Arrow's own writer would put quotes around numbers that are given as text."""
     columns = zip(rows.column_names, rows.columns, strict=True)
-    cells = [spellings[name] if name in spellings else _cells(_flat(column)) for name, column in columns]
+    cells = [column if name in unquoted else _cells(flattened(column)) for name, column in columns]
     header = ",".join(_cells(pa.array(rows.column_names)).to_pylist())
     lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
     lines = pa.concat_arrays([pa.array([header]), *getattr(lines, "chunks", [lines]), pa.array([""])])
@@ -36,10 +63,19 @@ def _csv(rows: pa.Table, spellings: Mapping[str, pa.Array]) -> pa.Buffer:
 def _cells(values: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
     if not pa.types.is_string(values.type):
         return values.cast(pa.string())
-    return pc.binary_join_element_wise('"', pc.replace_substring(values, '"', '""'), '"', "")
+    return pc.binary_join_element_wise('"', pc.replace_substring(_inert(values), '"', '""'), '"', "")
 
 
-def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+def _inert(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    runs = pc.match_substring_regex(texts, f"^{LIKE_A_FORMULA}")
+    if not pc.any(runs).as_py():
+        return texts
+    runs = pc.and_not(runs, pc.match_substring_regex(texts, rf"^\s*(?:[=@]?|{_NUMBER_LIKE})\s*$"))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", texts, ""), texts)
+
+
+def flattened(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
     """Lists and structures as JSON text, which the reader takes back, and bytes in hexadecimal."""
     kind = column.type
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):

@@ -60,7 +60,7 @@ class OpenCategories(CategoryEncoder):
         unknown = np.flatnonzero(np.diff(features.indptr) == 0)
         if self.spare or not len(unknown):
             return features
-        others = spelled(part.column(self.column)).take(unknown).dictionary_encode()
+        others = spelled(part.cells(self.column)).take(unknown).dictionary_encode()
         hashes = np.array([zlib.crc32(name.encode()) for name in others.dictionary.to_pylist()])
         columns = self.own_features + hashes[others.indices.to_numpy()] % self.shared_features
         places = unknown.astype(np.int32), columns.astype(np.int32)

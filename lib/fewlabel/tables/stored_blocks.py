@@ -1,0 +1,138 @@
+"""What a reading task does with its rows: cut them into blocks, store those, and note what their cells look like."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby, pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from fewlabel.blocks.scratch import Scratch
+from fewlabel.cells.evidence import Evidence, exact_evidence, examined
+from fewlabel.errors import InputError
+from fewlabel.features.part import plain_type
+from fewlabel.tables.plain_columns import plain_columns
+from fewlabel.tables.table import loosely
+from fewlabel.tables.totals import Sums
+
+MOST_BLOCK_BYTES = 16 << 20
+_MOST_BLOCK_ROWS = 131_072
+_WIDE, _LEAST_COLUMN_BYTES = 64, 16 << 10
+"""Each column of each block has a fixed cost, which a wide table would pay many times over in small blocks."""
+
+
+@dataclass(frozen=True)
+class Typing:
+    """Columns that must not get a type from their look alone, by loosely matched name."""
+
+    exact: Sequence[str] = ()
+    """Typed only if their file has no types, and every value is then spelled as before."""
+    text: Sequence[str] = ()
+    conventions: Mapping[str, str] | None = None
+    """How to read cells that the table itself leaves ambiguous."""
+
+    @cached_property
+    def _roles(self) -> dict[str, str]:
+        return {loosely(name): role for role in ("exact", "text") for name in getattr(self, role)}
+
+    def role(self, column: str) -> str | None:
+        return self._roles.get(loosely(column))
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What a file's format says of its text."""
+
+    untyped: frozenset[str] = frozenset()
+    """Columns that are text for want of any type."""
+    lacks_dates: bool = False
+    """Whether any other text may be so too, as in JSON."""
+    expects_comma: bool = False
+
+
+@dataclass(frozen=True)
+class StoredBlock:
+    """A block that a task has put in scratch."""
+
+    group: str
+    key: int
+    files: tuple[tuple[int, str], ...]
+    """The position at which each file's rows begin, and its name."""
+    rows: int
+    schema: pa.Schema
+    empty: frozenset[str]
+    """Columns without a value, whose type therefore says nothing."""
+    habits: Habits = field(default_factory=Habits)
+    evidence: Mapping[str, Evidence] = field(default_factory=dict)
+    sums: Sums | None = None
+
+    @staticmethod
+    def of(scratch: Scratch, group: str, key: int, files: tuple[tuple[int, str], ...], rows: pa.Table) -> "StoredBlock":
+        if repeated := [name for name, count in Counter(rows.column_names).items() if count > 1]:
+            raise InputError(f"{files[0][1]} has two columns called {repeated[0]!r}. Rename one.")
+        scratch.put(group, key, rows)
+        columns = zip(rows.column_names, rows.columns, strict=True)
+        empty = frozenset(name for name, values in columns if values.null_count == len(rows))
+        return StoredBlock(group, key, files, len(rows), rows.schema, empty)
+
+    def inspected(self, rows: pa.Table, typing: Typing, habits: Habits) -> "StoredBlock":
+        """With the evidence of its text, and the sums of its numbers. A declared category is neither."""
+        evidence, numbers, texts = {}, {}, []
+        for name, column in zip(rows.column_names, rows.columns, strict=True):
+            kind, role = column.type, typing.role(name)
+            if role is None and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+                values = column.to_numpy()
+                numbers[name] = values, values
+            elif plain_type(kind) == pa.string() and not pa.types.is_dictionary(kind):
+                cells = column.cast(pa.string()) if kind != pa.string() else column
+                cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+                if role is None:
+                    evidence[name], found = examined(cells)
+                    if found:
+                        numbers[name] = found
+                elif role == "exact" and name in habits.untyped:
+                    evidence[name] = exact_evidence(cells)
+                if name not in evidence or evidence[name].counts["number"] < evidence[name].counts["filled"]:
+                    texts.append(name)
+        sums = Sums.of(rows, numbers, texts, np.array([start for start, _ in self.files]))
+        return replace(self, habits=habits, evidence=evidence, sums=sums)
+
+
+def store_blocks(
+    scratch: Scratch, group: str, tables: Iterable[tuple[str, pa.Table]], block_bytes: int
+) -> Iterator[tuple[StoredBlock, pa.Table]]:
+    """Cut and join tables, each with its file's name, into blocks of about `block_bytes`, and put them in scratch."""
+    for key, (files, rows) in enumerate(_resized(tables, block_bytes)):
+        yield StoredBlock.of(scratch, group, key, files, rows), rows
+
+
+def _resized(
+    tables: Iterable[tuple[str, pa.Table]], block_bytes: int
+) -> Iterator[tuple[tuple[tuple[int, str], ...], pa.Table]]:
+    waiting: list[tuple[str, pa.Table]] = []
+    fullness = 0.0
+
+    def flush() -> Iterator[tuple[tuple[tuple[int, str], ...], pa.Table]]:
+        whole = plain_columns(pa.concat_tables(table for _, table in waiting))
+        sizes = {name: sum(len(table) for _, table in some) for name, some in groupby(waiting, lambda pair: pair[0])}
+        spans = list(zip(sizes, pairwise([0, *np.cumsum(list(sizes.values())).tolist()]), strict=True))
+        bounds = np.linspace(0, len(whole), max(1, min(round(fullness), len(whole))) + 1).astype(int).tolist()
+        for start, end in pairwise(bounds):
+            files = tuple(
+                (max(first - start, 0), name) for name, (first, last) in spans if first < end and last > start
+            )
+            yield files, whole.slice(start, end - start).combine_chunks()
+
+    for name, table in tables:
+        if not len(table):
+            continue
+        if waiting and (fullness >= 0.75 or table.schema != waiting[0][1].schema):
+            yield from flush()
+            waiting, fullness = [], 0.0
+        waiting.append((name, table))
+        wide_bytes = min(table.num_columns // _WIDE * _WIDE * _LEAST_COLUMN_BYTES, MOST_BLOCK_BYTES)
+        fullness += max(table.nbytes / max(block_bytes, wide_bytes), len(table) / _MOST_BLOCK_ROWS)
+    if waiting:
+        yield from flush()
