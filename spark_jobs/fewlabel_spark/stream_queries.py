@@ -1,6 +1,5 @@
 """The Structured Streaming query that feeds a `Stream`."""
 
-import itertools
 import json
 import re
 import signal
@@ -20,7 +19,6 @@ from fewlabel.commands.stream import SourceOptions
 from fewlabel.errors import InputError, NoRows
 from fewlabel.options import name_and_value
 from fewlabel.storage import Location
-from fewlabel.streaming.folder import SETTLING_SECONDS
 from fewlabel.streaming.runner import Stream
 from fewlabel.streaming.salvage import Arrival
 from fewlabel.tables.files import input_files
@@ -31,7 +29,6 @@ from fewlabel_spark.session import quiet_builder
 DRIVER_ROWS = 5000
 """A DataFrame's batch of up to so many rows is learned on the driver, once the executors have stored it."""
 
-_SECONDS_BETWEEN_SWEEPS = 10
 _MESSAGE_FORMATS = ("kafka", "socket", "text")
 """Their rows are JSON objects in the column `value`."""
 _FILE_SCHEMA = "path string, modificationTime timestamp, length long, content binary"
@@ -56,7 +53,7 @@ class Feed:
         self.busy = threading.Lock()
         self.error: BaseException | None = None
         self._is_closed = False
-        if stream.folder is None:
+        if stream.watch is None:
             stream.has_taken(self._query_id(), -1)
 
     def start(self, frame: DataFrame, take: Callable[[DataFrame, int], None], source: SourceOptions) -> StreamingQuery:
@@ -89,17 +86,12 @@ class Feed:
         return str(json.loads(metadata.read())["id"]) if metadata.exists() else None
 
     def take_files(self, batch: DataFrame, number: int) -> None:
-        """Spark announces files; the stream's own ledger says which of them, and of any before them, are new."""
-        files = [Location.of(path).info() for (path,) in batch.collect()]
-        if files and all(file.size for file in files):
-            self.sweep(max(file.mtime_ns or 0 for file in files))
-        else:
-            # Spark may have seen a file that is still empty, and will not announce it again.
-            time.sleep(SETTLING_SECONDS)
-            self.sweep()
+        """Spark says that files have come. Which rows are new, the stream's own ledger says."""
+        self._stream.take_next_files(self._engine)
 
-    def sweep(self, until: int | None = None) -> None:
-        self._stream.take_waiting_files(self._engine, until)
+    def sweep(self, is_stopped: Callable[[], bool]) -> None:
+        with self.busy:
+            self._stream.take_waiting_files(self._engine, is_stopped)
 
     def take_rows(self, batch: DataFrame, number: int) -> None:
         if (position := self._position(batch, number)) is None:
@@ -139,7 +131,7 @@ def run_query(source: Any, stream: Stream, options: SourceOptions, partitions: i
     spark = running or quiet_builder().getOrCreate()
     try:
         feed = Feed(spark, stream, partitions)
-        if stream.folder is not None:
+        if stream.watch is not None:
             query = feed.start(_announcements(spark, stream, options), feed.take_files, options)
         elif hasattr(source, "isStreaming"):
             query = feed.start(source, feed.take_rows, options)
@@ -147,26 +139,25 @@ def run_query(source: Any, stream: Stream, options: SourceOptions, partitions: i
             is_messages = (options.source_format or "").lower() in _MESSAGE_FORMATS
             take = feed.take_messages if is_messages else feed.take_rows
             query = feed.start(_loaded(spark, str(source), options), take, options)
-        _await(query, feed, stream.folder is not None)
+        _await(query, feed, None if stream.watch is None else options.every)
     finally:
         if running is None:
             spark.stop()
 
 
-def _await(query: StreamingQuery, feed: Feed, is_folder: bool) -> None:
-    """Spark announces a file once. Sweeps find one that was empty or unreadable then, and has changed since."""
+def _await(query: StreamingQuery, feed: Feed, sweep_every: float | None) -> None:
+    """Spark announces a name once. Sweeps of a watched folder find what has been written under it since."""
     try:
         with _noting_interrupts() as interrupted:
-            for poll in itertools.count(1):
-                if query.awaitTermination(1) or interrupted.is_set():
-                    break
-                if is_folder and poll % _SECONDS_BETWEEN_SWEEPS == 0 and not query.status["isDataAvailable"]:
-                    with feed.busy:
-                        feed.sweep(time.time_ns() - _SECONDS_BETWEEN_SWEEPS * 10**9)
+            swept = time.monotonic()
+            while not query.awaitTermination(1) and not interrupted.is_set():
+                if sweep_every and time.monotonic() - swept >= sweep_every and not query.status["isDataAvailable"]:
+                    feed.sweep(interrupted.is_set)
+                    swept = time.monotonic()
+            if sweep_every and not interrupted.is_set():
+                feed.sweep(interrupted.is_set)
         if interrupted.is_set():
             raise KeyboardInterrupt
-        if is_folder:
-            feed.sweep()
     except PySparkException:
         if feed.error is None:
             raise
@@ -197,8 +188,8 @@ def _session(spark: SparkSession) -> SparkSession:
 
 def _announcements(spark: SparkSession, stream: Stream, options: SourceOptions) -> DataFrame:
     """The paths of new files. Their content is read by fewlabel's own readers, as in every other command."""
-    assert stream.folder is not None
-    root, source = stream.folder.root, stream.folder.source
+    assert stream.watch is not None
+    root, source = stream.watch.folder.root, stream.watch.folder.source
     pattern = re.sub(r"([\\*?\[\]{}])", r"\\\1", hadoop_path(root)) + source.uri.removeprefix(root.uri)
     reader = _session(spark).readStream.format("binaryFile").schema(_FILE_SCHEMA)
     reader = reader.options(

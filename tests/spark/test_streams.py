@@ -1,11 +1,11 @@
 import json
 import shutil
-import time
-from types import SimpleNamespace
+import signal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from deltalake import write_deltalake
 
 import fewlabel
 from support.streams import arrive, arrive_all, points, with_column
@@ -97,13 +97,23 @@ def test_messages_are_json_and_an_error_in_a_batch_is_one_line(spark, run, tmp_p
     assert (status, "50 rows in 1 batch" in summary, "1 malformed row" in summary) == (0, True, True)
 
 
-def test_a_file_that_was_empty_when_spark_saw_it_is_not_lost(spark, tmp_path, monkeypatch):
-    folder, pauses = arrive_all(tmp_path / "in", [points(0)]), []
+def test_rows_that_come_under_a_name_which_spark_has_seen_are_learned_once(spark, tmp_path, monkeypatch):
+    from fewlabel_spark.stream_queries import Feed
+
+    folder, out = arrive_all(tmp_path / "in", [points(0)], extension="csv"), tmp_path / "out"
     arrive(folder, 1, b"")
-
-    def fill(seconds):
-        pauses.append(arrive(folder, 1, points(1)))
-
-    monkeypatch.setattr("fewlabel_spark.stream_queries.time", SimpleNamespace(sleep=fill, time_ns=time.time_ns))
-    assert fewlabel.stream(folder, label="kind", method="logistic", once=True).report["rows"] == 400
-    assert len(pauses) == 1
+    write_deltalake(folder / "lake", points(4))
+    changes = [
+        lambda: arrive(folder, 1, points(1)),
+        lambda: arrive(folder, 0, pa.concat_tables([points(0), points(2)]), "csv").rename(folder / "moved.csv"),
+        lambda: arrive(folder, 1, pa.concat_tables([points(3), points(1)])),
+        lambda: write_deltalake(folder / "lake", pa.concat_tables([points(4), points(5)]), mode="overwrite"),
+        lambda: signal.raise_signal(signal.SIGINT),
+    ]
+    sweep = Feed.sweep
+    monkeypatch.setattr(Feed, "sweep", lambda *arguments: (sweep(*arguments), changes.pop(0)()))
+    monkeypatch.setattr("fewlabel.streaming.runner._DRIVER_HASH_BYTES", 0)
+    monkeypatch.setattr("fewlabel.streaming.runner.DRIVER_BYTES", 0)
+    with pytest.raises(KeyboardInterrupt):
+        fewlabel.stream(folder, label="kind", method="knn", out=out)
+    assert sorted(rows_of(out)["id"].to_pylist()) == [id for n in range(6) for id in points(n)["id"].to_pylist()]

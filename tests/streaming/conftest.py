@@ -1,6 +1,7 @@
 import pytest
 
 import fewlabel
+from support.tables import rows_of
 
 
 @pytest.fixture
@@ -17,3 +18,15 @@ def out(tmp_path):
 def stream(folder, out):
     """Takes what is waiting in `folder`, without Spark."""
     return lambda **options: fewlabel.stream(folder, **{"out": out, "once": True, "engine": "local", **options})
+
+
+@pytest.fixture
+def learned(stream, out, monkeypatch):
+    """Takes what is waiting, however fresh, and gives one column of all rows so far, sorted."""
+    monkeypatch.setattr("fewlabel.streaming.folder.SETTLING_SECONDS", 0)
+
+    def learned(column="id", **options):
+        stream(label="kind", method="naive-bayes", features="x", **options)
+        return sorted(rows_of(out)[column].to_pylist()) if (out / "rows").exists() else []
+
+    return learned

@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import shutil
 import threading
 import time
@@ -9,8 +10,9 @@ import pytest
 
 import fewlabel
 from fewlabel.storage import Location
+from fewlabel.store.lock import sole_writer
 from fewlabel.store.models import model_folder, read_model
-from fewlabel.streaming.lock import sole_writer
+from fewlabel.store.versions import Versions
 from support.streams import arrive, arrive_all, points
 from support.tables import contents, rows_of
 
@@ -61,14 +63,36 @@ def test_a_kill_before_any_change_to_a_file_gives_the_result_of_an_unbroken_run(
     assert fatal > 12
 
 
-def test_files_are_learned_once_even_if_the_folder_moves_and_a_changed_one_is_named(stream, folder, out, tmp_path):
+def test_files_are_learned_once_even_if_the_folder_moves(stream, folder, out, tmp_path):
     arrive_all(folder, [points(0), points(1)])
     stream(**OPTIONS)
-    arrive(folder, 1, points(1, 250))
     arrive(folder / "deeper", 0, points(2))
     result = fewlabel.stream(folder.rename(tmp_path / "moved"), out=out, once=True, engine="local")
     assert len(set(rows_of(out)["id"].to_pylist())) == len(rows_of(out)) == result.model.rows_seen == 600
-    assert "Changed after being learned" in result.summary
+
+
+def test_all_of_a_batch_is_on_the_disk_before_its_state_and_a_state_that_the_power_cut_short_is_undone(
+    stream, folder, out, monkeypatch
+):
+    arrive(folder, 0, points(0))
+    stream(**OPTIONS)
+    arrive(folder, 1, points(1))
+    synced, seal = set(), Versions.seal
+    monkeypatch.setattr("os.fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+
+    def seal_and_lose_power(versions, number, state):
+        written = [*out.glob("_work/*/staged/*/*"), *out.glob("model/batch-00000001/*")]
+        assert len(written) > 3
+        assert {path.stat().st_ino for path in written} <= synced
+        seal(versions, number, state)
+        (out / "model/batch-00000001/state.json").write_bytes(b"")
+        raise Killed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Versions, "seal", seal_and_lose_power)
+        with pytest.raises(Killed):
+            stream()
+    assert stream().model.rows_seen == len(rows_of(out)) == 400
 
 
 def test_a_file_that_is_still_being_written_is_waited_for(stream, folder, monkeypatch):
@@ -129,7 +153,7 @@ def test_a_state_of_a_newer_format_is_refused(stream, folder, out):
     arrive(folder, 0, points(0))
     stream(**OPTIONS)
     state = out / "model" / "batch-00000000" / "state.json"
-    state.write_text(json.dumps(json.loads(state.read_text()) | {"version": 2}))
+    state.write_text(json.dumps(json.loads(state.read_text()) | {"version": 99}))
     with pytest.raises(fewlabel.InputError, match="newer fewlabel"):
         stream()
     assert state.exists()

@@ -22,6 +22,11 @@ def points(number, rows=200, classes=("a", "b"), gap=4.0):
     return pa.table({"id": ids, "x": x, "y": y, "kind": pa.array(np.array(list(classes))[which], pa.string())})
 
 
+def numbered(ids):
+    """Each row follows from its id, and those with ids of one length are equally long."""
+    return pa.table({"id": ids, "kind": ["ab"[n % 2] for n in ids], "x": [10.5 + n * 7 % 80 for n in ids]})
+
+
 def with_column(table, name, values):
     return table.drop_columns([name] if name in table.column_names else []).append_column(name, pa.array(values))
 

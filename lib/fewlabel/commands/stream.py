@@ -32,6 +32,7 @@ from fewlabel.streaming.folder import WatchedFolder
 from fewlabel.streaming.journal import Journal
 from fewlabel.streaming.runner import Consumer, Stream
 from fewlabel.streaming.schemas import unpacked
+from fewlabel.streaming.watch import Watch
 from fewlabel.tables.options import ReadOptions
 
 _OTHER_SOURCE = "a source of Spark's"
@@ -76,7 +77,7 @@ def opened_stream(folder: Any, given: dict[str, Any]) -> Iterator[tuple[Stream, 
     watched = None
     if folder is not None:
         format = ReadOptions(input_format=given.get("input_format")).input_format
-        watched = WatchedFolder(Location.of(folder), format, out, source.files_per_batch)
+        watched = WatchedFolder(Location.of(folder), format, out)
     with Journal(out).claimed() as journal:
         stored = dict(journal.state.settings) if journal.state else {}
         _refuse_other_source(stored.pop("source", None), watched)
@@ -84,7 +85,10 @@ def opened_stream(folder: Any, given: dict[str, Any]) -> Iterator[tuple[Stream, 
         consumer, settings, reading = _consumer(given, stored, journal.model, options)
         settings = settings | {"source": watched.root.canonical().uri if watched else _OTHER_SOURCE}
         facts = {"engine": options.engine, "seed": options.seed}
-        stream = Stream(journal, consumer, settings, reading, watched, options.quiet, facts)
+        watch = None
+        if watched is not None:
+            watch = Watch(watched, journal, reading, settings.get("id", "id"), source.files_per_batch, source.once)
+        stream = Stream(journal, consumer, settings, reading, watch, options.quiet, facts)
         if journal.batches:
             stream.publish_report()
         yield stream, source, options

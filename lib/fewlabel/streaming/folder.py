@@ -1,43 +1,98 @@
-"""A watched folder, and the ledger of the files that a stream has taken from it."""
+"""A watched folder: its files, their names, and whether anybody is still writing them."""
 
-import hashlib
+import os
+import re
+import stat
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from glob import iglob
 
-import numpy as np
-
-from fewlabel.blocks import Array
 from fewlabel.errors import InputError, NoRows
-from fewlabel.storable import storable
 from fewlabel.storage import Location
-from fewlabel.tables.files import InputFile, glob_root, input_files
+from fewlabel.streaming.row_hashes import hash_of
+from fewlabel.tables.files import _FORMATS, InputFile, glob_root, input_files
+from fewlabel.tables.input_file import suffixes
 
 SETTLING_SECONDS = 1.0
 """A file that was written to more recently than this may still be growing."""
 
+_MOST_PAUSES = 3
+_ROTATION = re.compile(r"(?<=[a-z])[-._]\d[-.\d_T]*$", re.IGNORECASE)
 
-@storable("stream.ledger")
+
+class Changed(Exception):
+    """A file was rewritten or removed while it was being read."""
+
+
 @dataclass(frozen=True)
-class Ledger:
-    entries: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
-    """For each file: a hash of its name, and its size or, if it could not be read, its `failure_mark`."""
+class WatchedFile:
+    file: InputFile
+    path: str
+    """Below the folder, so that the folder can be moved."""
+    changed: int
+    """When it was last written, renamed or put in place, in nanoseconds. Unlike `modified`, no copy sets it back."""
 
-    def including(self, sizes: dict[int, int]) -> "Ledger":
-        kept = self.entries[~np.isin(self.entries[:, 0], list(sizes))]
-        return Ledger(np.concatenate([kept, np.array(list(sizes.items()), np.int64).reshape(-1, 2)]))
+    @cached_property
+    def name(self) -> int:
+        return hash_of(self.path)
 
+    @property
+    def stamp(self) -> int:
+        """A lake table never changes a data file."""
+        return 1 if self.file.lake else hash_of(f"{self.file.size} {self.file.modified} {self.changed}")
 
-def failure_mark(file: InputFile) -> int:
-    """Negative, and another once the file is corrected or touched."""
-    return -file.size - (file.modified or 0)
+    @cached_property
+    def original_path(self) -> str:
+        """Before any compression or rotation: `a.csv`, for `a.csv.gz` and for `a.csv.2.gz`."""
+        path = self.path.rpartition(".")[0] if self.file.is_compressed else self.path
+        unrotated = _ROTATION.sub("", path)
+        return unrotated if _format_named(unrotated) and not _format_named(path) else path
+
+    @property
+    def stem(self) -> str:
+        return self.original_path.rpartition(".")[0]
+
+    @property
+    def owner(self) -> int:
+        return hash_of(self.original_path)
+
+    def now(self) -> "WatchedFile | None":
+        """None if it has gone, or is empty."""
+        if not (info := self.file.location.info()).is_file or not info.size:
+            return None
+        file = replace(self.file, size=info.size, modified=info.mtime_ns)
+        return WatchedFile(file, self.path, _changed(file))
+
+    def has_changed(self) -> bool:
+        return (now := self.now()) is None or now.stamp != self.stamp
+
+    def settled(self) -> "WatchedFile | None":
+        """As it is once its writer pauses. Whole lines can be taken from a log that never does."""
+        found, pauses = self.now(), 0
+        while found and (pauses < _MOST_PAUSES or found.file.is_compressed or not found.file.has_lines):
+            if (pause := SETTLING_SECONDS - max(time.time() - (found.file.modified or 0) / 1e9, 0)) <= 0:
+                break
+            time.sleep(pause)
+            before, found, pauses = found, self.now(), pauses + 1
+            if found and (found.file.size, found.file.modified) == (before.file.size, before.file.modified):
+                break
+        return found
+
+    def is_being_written(self) -> bool:
+        """Whether a process has it open for writing, as far as Linux shows."""
+        target = self.file.location.canonical().uri
+        for descriptor in iglob("/proc/[0-9]*/fd/*") if self.file.location.is_local else ():
+            with suppress(OSError):
+                if os.readlink(descriptor) == target and os.lstat(descriptor).st_mode & stat.S_IWUSR:
+                    return True
+        return False
 
 
 class WatchedFolder:
-    """Files are known by their path below the folder, so that it can be moved."""
-
-    def __init__(self, source: Location, format: str | None, out: Location, files_per_batch: int) -> None:
-        self.source, self._format, self._out, self._files_per_batch = source, format, out, files_per_batch
+    def __init__(self, source: Location, format: str | None, out: Location) -> None:
+        self.source, self._format, self._out = source, format, out
         self.root, _ = glob_root(source)
         if not self.root.exists():
             raise InputError(f"{source} does not exist. Check the path, or make the folder.")
@@ -48,46 +103,44 @@ class WatchedFolder:
             )
         if self.root == source and f"{out.canonical().uri}/".startswith(f"{source.canonical().uri}/"):
             raise InputError(f"--out {out} is inside the watched folder. Choose one outside it.")
-        self._queue: list[InputFile] = []
-        self.changed: list[str] = []
-        """Files that have another size than when they were learned."""
 
-    def key(self, file: InputFile) -> int:
-        name = file.location.uri.removeprefix(self.root.uri).encode(errors="surrogateescape")
-        return int.from_bytes(hashlib.sha256(name).digest()[:8], "little", signed=True)
+    def path_of(self, location: Location) -> str:
+        return location.uri.removeprefix(self.root.uri)
 
-    def waiting(self, ledger: Ledger) -> list[InputFile]:
-        """The files that are new, oldest first, then by name. One that could not be read is new once it changes."""
+    def listing(self) -> list[WatchedFile]:
+        """Oldest first, then by name. No file is opened, so its format is not yet known."""
         try:
-            files = input_files(self.source, self._format, self._out)
-        except NoRows:
+            files = input_files(self.source, self._format or "csv", self._out)
+        except (NoRows, FileNotFoundError):
             if not self.root.exists():
                 raise
-            files = []
-        taken = dict(ledger.entries.tolist())
-        sizes = [(file, taken.get(self.key(file))) for file in files]
-        self.changed = [str(file.location) for file, size in sizes if size is not None and 0 < size != file.size]
-        new = [file for file, size in sizes if size is None or 0 > size != failure_mark(file)]
-        return sorted(new, key=lambda file: file.modified or 0)
+            return []
+        for snapshot in {file.lake.snapshot for file in files if file.lake and file.lake.snapshot.kind != "Delta"}:
+            raise InputError(
+                f"{snapshot.table} is a table in {snapshot.kind} format, which cannot be watched as a folder. Read "
+                f"it through Spark, with --source-format {snapshot.kind.lower()}."
+            )
+        found = [WatchedFile(file, self.path_of(file.location), _changed(file)) for file in files]
+        if self._format is None and any(_format_named(each.original_path) for each in found):
+            found = [each for each in found if _format_named(each.original_path) or not each.file.extension]
+        if self._format is None:
+            # A workbook beside a table of the same name is its source.
+            tables = {each.stem for each in found if _format_named(each.original_path) != "excel"}
+            found = [each for each in found if _format_named(each.original_path) != "excel" or each.stem not in tables]
+        return sorted(found, key=lambda each: each.file.lake.written if each.file.lake else each.file.modified or 0)
 
-    def batches(self, ledger: Ledger, until: int | None = None) -> Iterator[Sequence[InputFile]]:
-        """The files that are waiting now, or those last written by the time `until`, each once it stops growing."""
-        # One listing serves a whole backlog.
-        if until is None or not self._queue or until > (self._queue[-1].modified or 0):
-            self._queue = self.waiting(ledger)
-        while files := [f for f in self._queue[: self._files_per_batch] if until is None or (f.modified or 0) <= until]:
-            del self._queue[: len(files)]
-            if settled := list(_settled(files)):
-                yield settled
+    def with_format(self, watched: WatchedFile) -> WatchedFile:
+        format = self._format or _format_named(watched.original_path)
+        format = format or input_files(watched.file.location, None)[0].format
+        return replace(watched, file=replace(watched.file, format=format))
 
 
-def _settled(files: Iterable[InputFile]) -> Iterator[InputFile]:
-    """As each file is once its writer pauses. Files that have gone are passed over."""
-    for file in files:
-        while (info := file.location.info()).is_file:
-            pause = min(SETTLING_SECONDS - (time.time() - (info.mtime_ns or 0) / 1e9), SETTLING_SECONDS)
-            if pause > 0:
-                time.sleep(pause)
-            if pause <= 0 or (file.location.info().size, file.location.info().mtime_ns) == (info.size, info.mtime_ns):
-                yield replace(file, size=info.size, modified=info.mtime_ns)
-                break
+def _format_named(path: str) -> str | None:
+    return _FORMATS.get(suffixes(path)[0])
+
+
+def _changed(file: InputFile) -> int:
+    with suppress(OSError):
+        if file.location.is_local and not file.lake:
+            return os.stat(file.location.uri).st_ctime_ns
+    return file.modified or 0

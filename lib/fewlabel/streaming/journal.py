@@ -4,20 +4,44 @@ It knows nothing of what a batch does. A batch is committed at the moment that i
 staged before and moved into place after, so whatever was interrupted is either undone or finished on the next start.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from fewlabel.blocks import Engine
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
+from fewlabel.store.lock import sole_writer
 from fewlabel.store.models import read_model, write_model
 from fewlabel.store.results import ResultFolder
 from fewlabel.store.versions import Versions, batch_name
-from fewlabel.streaming.lock import sole_writer
 
+SEEN = "_seen"
+"""The folder that records which rows of a watched folder have been taken."""
 _MARKER = "_stream"
-_OUR_NAMES = ("rows", "model", "rejected", "checkpoint", "report.json", "report.html", "_work", "_manifest.json")
+_OUR_NAMES = ("rows", "model", "rejected", "checkpoint", "report.json", "report.html", "_work", "_manifest.json", SEEN)
+
+
+def sync(files: Iterable[Location]) -> None:
+    """Put local files, and their names, on the disk. Other stores have done so when a file is closed."""
+    local = [file for file in files if file.is_local]
+    for place in [*local, *{file.parent for file in local}]:
+        # Some file systems cannot sync, and some systems cannot open a folder.
+        with suppress(PermissionError):
+            descriptor = os.open(place.uri, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EBADF):
+                    raise
+            finally:
+                os.close(descriptor)
+
+
+def _all_in(folder: Location) -> list[Location]:
+    return [folder / name for name in folder.files()] if folder.is_local else []
 
 
 class Journal:
@@ -44,6 +68,10 @@ class Journal:
     def _work(self, number: int) -> Location:
         return self.root / "_work" / batch_name(number)
 
+    def _sealing(self, number: int) -> Location:
+        """While this file exists, the version's state may not have reached the disk, and none of its rows is out."""
+        return self._work(number) / "sealing"
+
     @contextmanager
     def claimed(self) -> Iterator["Journal"]:
         """Become the only writer, and recover."""
@@ -68,6 +96,8 @@ class Journal:
         self._check_sole_writer()
         number, folder = self.batches, self._versions.folder(self.batches)
         written = [] if model is None else write_model(model, folder, engine)
+        self._sealing(number).write(b"")
+        sync([*_all_in(self.staging), *_all_in(folder), self._sealing(number)])
         self._check_sole_writer()
         self._versions.seal(number, state)
         # A model's blocks were in this batch's scratch, which is about to go.
@@ -87,6 +117,12 @@ class Journal:
 
     def _recover(self) -> None:
         newest = self._versions.newest()
+        if newest is not None and self._sealing(newest).exists():
+            try:
+                self._versions.state(newest)
+            except InputError:  # The power failed.
+                (self._versions.folder(newest) / "state.json").remove()
+                newest = self._versions.newest()
         if newest is None and (self.root / "rows").files():
             raise InputError(f"The stream in {self.root} has lost its model folder. Choose another --out.")
         if newest is not None:
@@ -101,10 +137,13 @@ class Journal:
     def _finish(self, number: int | None) -> None:
         """What follows a commit, and may be repeated."""
         if number is not None:
-            staged = self._work(number) / "staged"
-            for name in sorted(staged.files()):
-                if not (staged / name).name.startswith("."):
-                    (self.root / name).parent.make_folder()
-                    (staged / name).move_to(self.root / name)
+            staged, folder = self._work(number) / "staged", self._versions.folder(number)
+            sync([folder / "state.npz", folder / "state.json", folder])
+            self._sealing(number).remove()
+            names = sorted(name for name in staged.files() if not (staged / name).name.startswith("."))
+            for name in names:
+                (self.root / name).parent.make_folder()
+                (staged / name).move_to(self.root / name)
+            sync({(self.root / name).parent for name in names})
         (self.root / "_work").remove()
         self._versions.prune(number)

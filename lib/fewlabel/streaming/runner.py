@@ -4,21 +4,24 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol
 
 from fewlabel.blocks import Engine, LocalEngine
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.report.page import page
-from fewlabel.report.summary import counted, printable, some_of
+from fewlabel.report.summary import counted, printable
 from fewlabel.storable import storable
 from fewlabel.storage import Location
 from fewlabel.store.versions import batch_name
 from fewlabel.store.written import json_text
-from fewlabel.streaming.folder import Ledger, WatchedFolder, failure_mark
+from fewlabel.streaming.folder import Changed
 from fewlabel.streaming.journal import Journal
+from fewlabel.streaming.ledger import Ledger, LedgerVersion1
 from fewlabel.streaming.rejects import RejectFiles
 from fewlabel.streaming.salvage import Arrival, BatchReader
+from fewlabel.streaming.watch import Watch
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import MOST_BLOCK_BYTES, Typing
@@ -28,6 +31,9 @@ from fewlabel.version import __version__
 
 DRIVER_BYTES = MOST_BLOCK_BYTES
 """A batch that one task could hold is done on the driver, sooner than a cluster could start its jobs."""
+
+_DRIVER_HASH_BYTES = 16 * DRIVER_BYTES
+"""The same for hashing a file's rows, which is far less work."""
 
 StartEngine = Callable[[Location], Engine]
 """From a scratch folder."""
@@ -79,7 +85,7 @@ class State:
     settings: dict[str, Any]
     """The options that the stream runs with."""
     memory: Any = None
-    files: Ledger = field(default_factory=Ledger)
+    files: Ledger | LedgerVersion1 = field(default_factory=Ledger)
     query: str | None = None
     query_batch: int = -1
     """For a source other than a watched folder: Spark's ids of the query and of the last batch taken."""
@@ -94,7 +100,7 @@ class Stream:
     consumer: Consumer
     settings: dict[str, Any]
     reading: ReadOptions
-    folder: WatchedFolder | None
+    watch: Watch | None
     quiet: bool
     facts: dict[str, Any]
     """For the report, beside the consumer's."""
@@ -105,11 +111,48 @@ class Stream:
     def state(self) -> State:
         return replace(self.journal.state or State(settings={}), settings=self.settings)
 
-    def take_waiting_files(self, start: StartEngine, until: int | None = None) -> None:
-        """Those in the watched folder, or those of them last written by the time `until`, in nanoseconds."""
-        assert self.folder is not None
-        for files in self.folder.batches(self.state.files, until):
-            self.take_files(start, files)
+    def take_waiting_files(self, start: StartEngine, is_stopped: Callable[[], bool] = bool) -> None:
+        """All that is new in the watched folder."""
+        assert self.watch is not None
+        self.watch.list_folder()
+        while self.watch.has_backlog and not is_stopped():
+            self.take_next_files(start)
+
+    def take_next_files(self, start: StartEngine) -> None:
+        """One batch from the watched folder, if it has new rows."""
+        watch = self.watch
+        assert watch is not None
+        if watch.is_listing_stale or not watch.has_backlog:
+            watch.list_folder()
+        search = watch.search(partial(self._engine, start, _DRIVER_HASH_BYTES))
+        if not (files := [each.new for each in search.findings if each.new]):
+            watch.note(search)
+            return
+        excerpts = {
+            each.new.location: (each.watched.file.location, each.line_numbers)
+            for each in search.findings
+            if each.new and each.line_numbers is not None
+        }
+        reader = replace(self._reader(), excerpts=excerpts)
+        with self._engine(start, DRIVER_BYTES, sum(file.size for file in files)) as engine, reader.naming_origins():
+            engine.phase = "read"
+            try:
+                with watch.unchanged(search):
+                    arrival = reader.read(engine, files)
+            except Changed:
+                self.journal.staging.remove()
+                return
+            ledger = watch.ledger_after(search, arrival.unreadable)
+            self.take(engine, arrival, _is_text(files), files=ledger)
+        watch.advance(search, ledger)
+
+    def _engine(self, start: StartEngine, most_on_driver: int, size: int) -> Engine:
+        return LocalEngine() if size <= most_on_driver else start(self.journal.scratch)
+
+    def _reader(self) -> BatchReader:
+        journal, state = self.journal, self.state
+        typing, required = self.consumer.columns(journal.model, state.memory)
+        return BatchReader(self.reading, typing, required, self._rejects, journal.scratch, not state.has_rows)
 
     def has_taken(self, query: str | None, query_batch: int) -> bool:
         """Whether Spark is repeating a batch. Without its checkpoint it would repeat unknown rows: a refusal."""
@@ -123,16 +166,10 @@ class Stream:
         return query_batch <= state.query_batch
 
     def take_files(self, start: StartEngine, files: Sequence[InputFile], **position: Any) -> None:
-        journal, state = self.journal, self.state
-        typing, required = self.consumer.columns(journal.model, state.memory)
-        reader = BatchReader(self.reading, typing, required, self._rejects, journal.scratch, not state.has_rows)
-        with LocalEngine() if sum(file.size for file in files) <= DRIVER_BYTES else start(journal.scratch) as engine:
+        """Files that nobody changes, from another source."""
+        with self._engine(start, DRIVER_BYTES, sum(file.size for file in files)) as engine:
             engine.phase = "read"
-            arrival = reader.read(engine, files)
-            if self.folder is not None:
-                sizes = {self.folder.key(f): failure_mark(f) if f in arrival.unreadable else f.size for f in files}
-                position["files"] = state.files.including(sizes)
-            self.take(engine, arrival, any(file.format != "parquet" for file in files), **position)
+            self.take(engine, self._reader().read(engine, files), _is_text(files), **position)
 
     def take(self, engine: Engine, arrival: Arrival, is_text: bool = False, **position: Any) -> None:
         """`position` holds the fields of `State` that say how far the source has been read with this batch."""
@@ -171,15 +208,15 @@ class Stream:
         if state.rejected_rows or state.rejected_files:
             aside = _counts(state.rejected_rows, state.rejected_files)
             report["notes"].append(f"Set aside {aside}; the reasons are in {root / 'rejected'}.")
-        if self.folder is not None and self.folder.changed:
-            report["notes"].append(
-                f"Changed after being learned, and not read again: {some_of(self.folder.changed)}. "
-                "Put new rows in new files."
-            )
+        report["notes"] += self.watch.notes if self.watch else []
         report |= {"version": __version__, "seconds": time.perf_counter() - self._started, "jobs": self._jobs}
         (root / "report.json").write(json_text(report).encode())
         (root / "report.html").write(page(headline, report).encode())
         return headline, report
+
+
+def _is_text(files: Sequence[InputFile]) -> bool:
+    return any(file.format not in ("parquet", "orc") for file in files)
 
 
 def _counts(rows: int, files: int) -> str:

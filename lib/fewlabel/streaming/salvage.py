@@ -4,25 +4,27 @@ import csv
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fewlabel.blocks import Blocks, Engine, LocalEngine
+from fewlabel.blocks import Array, Blocks, Engine, LocalEngine
 from fewlabel.errors import InputError, NoRows
 from fewlabel.features.part import Part
 from fewlabel.storage import Location, Unreachable
 from fewlabel.streaming.rejects import Reject, RejectFiles
+from fewlabel.streaming.text_rows import MOST_LINES_IN_A_ROW
 from fewlabel.tables import libsvm
 from fewlabel.tables.csv_layout import Layout, layout_of
 from fewlabel.tables.files import InputFile
+from fewlabel.tables.formats import reading_from
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.python_values import MOST_DEPTH
 from fewlabel.tables.reading import Typing, read_files
 from fewlabel.tables.table import Table, find_column
 from fewlabel.tables.text_files import Stretch
 
-_MOST_LINES_IN_A_ROW = 1000
 _NOT_TEXT = "it holds bytes that are not text in the encoding given"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -50,6 +52,8 @@ class BatchReader:
     scratch: Location
     is_first: bool
     """Until a row has been read, a file that cannot be read points to wrong options, and stops the stream."""
+    excerpts: Mapping[Location, tuple[Location, Array]] = field(default_factory=dict)
+    """For files that are copies of some of another's rows: that file, and its number for each of their lines."""
 
     def read(self, engine: Engine, files: Sequence[InputFile]) -> Arrival:
         with suppress(InputError):
@@ -57,7 +61,7 @@ class BatchReader:
             # A ragged row near the top can pass for a title above the table, with all that comes before it.
             # And one file's columns can hide that another lacks a feature.
             if not table.notes and not (table.is_uneven and files[0].format != "jsonl"):
-                return Arrival(table)
+                return Arrival(self._renamed(table, [(file, file) for file in files]))
         if self._holds_messages(files[0]):
             files = [self._joined(files)]
         mended = Blocks(engine, range(len(files)), lambda at: (at, files[at])).collect(
@@ -68,13 +72,33 @@ class BatchReader:
         if not (usable := [(copy, file) for (copy, _), file in zip(mended, files, strict=True) if copy]):
             return Arrival(None, rejected, unreadable)
         table = self._table(engine, [copy for copy, _ in usable])
-        origins = {str(copy.location): str(file.location) for copy, file in usable if copy != file}
+        return Arrival(self._renamed(table, usable), rejected, unreadable)
+
+    def _origin(self, file: InputFile) -> str:
+        return str(self.excerpts[file.location][0] if file.location in self.excerpts else file.location)
+
+    @contextmanager
+    def naming_origins(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            error.args = (self._with_origins(str(error)),)
+            raise
+
+    def _with_origins(self, message: str) -> str:
+        for copy, (original, _) in self.excerpts.items():
+            message = message.replace(str(copy), f"the new rows of {original}")
+        return message
+
+    def _renamed(self, table: Table, copies: Sequence[tuple[InputFile, InputFile]]) -> Table:
+        names = {str(copy.location): self._origin(file) for copy, file in copies}
+        if not (origins := {copy: origin for copy, origin in names.items() if copy != origin}):
+            return table
 
         def renamed(part: Part) -> Part:
             return replace(part, origin=origins[part.origin], first_row=None) if part.origin in origins else part
 
-        table = replace(table, name=origins.get(table.name, table.name), parts=table.parts.map(renamed))
-        return Arrival(table, rejected, unreadable)
+        return replace(table, name=origins.get(table.name, table.name), parts=table.parts.map(renamed))
 
     def _table(self, engine: Engine, files: Sequence[InputFile]) -> Table:
         name = str(files[0].location) if len(files) == 1 else f"{files[0].location} and {len(files) - 1:,} more"
@@ -92,18 +116,18 @@ class BatchReader:
         number, file = numbered
         rejects: list[Reject] = []
         try:
-            copy = file if file.format == "parquet" else self._without_bad_lines(number, file, rejects)
+            copy = self._without_bad_lines(number, file, rejects) if file.has_lines else file
             self._table(LocalEngine(partitions=1), [copy])
         except NoRows:
             return None, self.rejects.write(f"file-{number:05}", rejects)
         except Unreachable:
             raise
         except InputError as error:
-            reason = str(error).replace(str(self._copy(number, file)), str(file.location))
+            reason = self._with_origins(str(error).replace(str(self._copy(number, file)), str(file.location)))
             if self.is_first:
                 raise InputError(reason) from None
             content = file.location.read().decode(errors="replace") if self._holds_messages(file) else None
-            self.rejects.write(f"file-{number:05}", [Reject(str(file.location), None, reason, content)])
+            self.rejects.write(f"file-{number:05}", [Reject(self._origin(file), None, reason, content)])
             return None, None
         return copy, self.rejects.write(f"file-{number:05}", rejects)
 
@@ -123,12 +147,9 @@ class BatchReader:
 
     def _without_bad_lines(self, number: int, file: InputFile, rejects: list[Reject]) -> InputFile:
         whole = Stretch(file, self.options.encoding)
-        try:
-            with whole.open() as text:
-                text.reconfigure(errors="surrogateescape")
-                lines = text.readlines()
-        except OSError as error:
-            raise InputError(f"{file.location} cannot be read: {error}") from None
+        with reading_from(str(file.location)), whole.open() as text:
+            text.reconfigure(errors="surrogateescape")
+            lines = text.readlines()
         copy = replace(file, location=self._copy(number, file))
 
         def stored(lines: Sequence[str]) -> InputFile:
@@ -143,7 +164,9 @@ class BatchReader:
             faults = list((_json_faults if file.format == "jsonl" else _libsvm_faults)(lines))
         for start, end, reason in faults:
             content = "".join(lines[start:end]).rstrip("\r\n")
-            rejects.append(Reject(str(file.location), f"line {start + 1}", reason, content))
+            excerpt = self.excerpts.get(file.location)
+            line = excerpt[1].take(start, mode="clip") if excerpt else start + 1
+            rejects.append(Reject(self._origin(file), f"line {line}", reason, content))
             lines[start:end] = [""] * (end - start)
         return stored(lines) if faults else file
 
@@ -165,9 +188,9 @@ class BatchReader:
 def _odd_rows(lines: Sequence[str], layout: Layout) -> Iterator[Fault]:
     start = layout.lines_above + layout.header_lines
     dialect: dict[str, Any] = {"delimiter": layout.separator, "escapechar": "\\" if layout.backslash_escapes else None}
-    dialect["quoting"] = csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE
+    dialect |= {"quoting": csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE, "skipinitialspace": layout.is_spaced}
     while start < len(lines):
-        following = (lines[at] for at in range(start, min(start + _MOST_LINES_IN_A_ROW, len(lines))))
+        following = (lines[at] for at in range(start, min(start + MOST_LINES_IN_A_ROW, len(lines))))
         reader = csv.reader(following, strict=True, **dialect)
         try:
             cells, end = next(reader), start + reader.line_num
@@ -190,6 +213,14 @@ def _kind(value: object) -> str:
     return {bool: "true or false", str: "text", dict: "an object"}.get(type(value), "a number")
 
 
+def _is_too_deep(row: Any) -> bool:
+    level = [row]
+    for _ in range(MOST_DEPTH):
+        inner = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
+        level = [item for item in inner if isinstance(item, dict | list)]
+    return bool(level)
+
+
 def _json_faults(lines: Sequence[str]) -> Iterator[Fault]:
     rows: dict[int, dict[str, str]] = {}
     usual: dict[str, Counter[str]] = defaultdict(Counter)
@@ -202,6 +233,8 @@ def _json_faults(lines: Sequence[str]) -> Iterator[Fault]:
             yield number, number + 1, _NOT_TEXT
         elif not isinstance(row, dict):
             yield number, number + 1, "it is not a JSON object"
+        elif _is_too_deep(row):
+            yield number, number + 1, f"it is nested more than {MOST_DEPTH} deep"
         else:
             rows[number] = {name: _kind(value) for name, value in row.items() if value is not None}
             for name, kind in rows[number].items():
