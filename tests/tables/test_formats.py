@@ -207,3 +207,23 @@ def test_records_of_any_kind_with_keys_that_come_late():
     (endless := []).append(endless)
     with pytest.raises(InputError, match="nested more than"):
         arrow_table([{"x": endless}])
+
+
+def rows_after_reading(path):
+    return fewlabel.cluster(path, k=2, features=["x"], quiet=True).rows.to_table()
+
+
+def test_a_column_that_is_all_null_in_one_part_may_have_any_type_there(tmp_path):
+    for number, note in enumerate([pa.nulls(2, pa.float64()), pa.array(["a", "b"]), pa.nulls(2, pa.date32())]):
+        pq.write_table(pa.table({"x": [0.5, 9.5], "note": note}), tmp_path / f"{number}.parquet")
+    assert rows_after_reading(tmp_path)["note"].to_pylist() == [None, None, "a", "b", None, None]
+
+
+def test_numbers_and_text_may_also_meet_across_chunks_and_workbooks(tmp_path, monkeypatch):
+    states = [46, 47, "idle", "busy"]
+    lines = "".join(json.dumps({"x": x + 0.5, "state": state}) + "\n" for x, state in enumerate(states))
+    for x, state in enumerate(states):
+        workbook(tmp_path / f"{x}.xlsx", t=[["x", "state"], [x + 0.5, state]])
+    assert rows_after_reading(tmp_path)["state"].to_pylist() == ["46", "47", "idle", "busy"]
+    monkeypatch.setattr(pieces, "CHUNK_BYTES", 30)
+    assert rows_after_reading(saved(tmp_path, lines, "t.jsonl"))["state"].to_pylist() == ["46", "47", "idle", "busy"]

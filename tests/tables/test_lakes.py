@@ -164,9 +164,8 @@ def test_iceberg_position_deletes_apply_in_a_moved_table_and_equality_deletes_ar
 
     (file,) = input_files(Location.of(tmp_path / "moved"), None)
     uploaded = replace(file, location=Location.of(shutil.copy(file.location.uri, tmp_path)))
-    pieces = pieces_of(uploaded, ReadOptions(), True)
     shutil.rmtree(tmp_path / "moved")
-    assert cells_of(pieces)["n"].to_pylist() == live
+    assert cells_of(pieces_of(uploaded, ReadOptions(), True))["n"].to_pylist() == live
 
 
 def test_iceberg_columns_follow_renames_drops_and_wider_types(tmp_path):

@@ -1,9 +1,10 @@
 """Reading Delta tables. `deltalake` replays the log on the driver, and tasks read the files that it names."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 import numpy as np
 import pyarrow as pa
@@ -26,10 +27,8 @@ def live_files(folder: Location) -> list[InputFile]:
     from deltalake import DeltaTable
     from deltalake.exceptions import DeltaError
 
-    # Arrow takes a plain HTTP endpoint as given, and deltalake only when told to.
-    storage = {"allow_http": "true"} if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http:") else None
     try:
-        table = DeltaTable(folder.uri.replace("s3n://", "s3://"), storage_options=storage)
+        table = DeltaTable(folder.uri.replace("s3n://", "s3://"), storage_options=_storage_options(folder))
         if unknown := sorted(set(table.protocol().reader_features or ()) - _KNOWN_FEATURES):
             raise DeltaError(f"it needs the reader feature {unknown[0]}")
         schema = pa.schema(table.schema().to_arrow())
@@ -51,7 +50,7 @@ def live_files(folder: Location) -> list[InputFile]:
     for at, add in enumerate(added.select(["path", "size_bytes", "modification_time"]).to_pylist()):
         path = unquote(add["path"])
         is_absolute = path.startswith(("/", "file:")) or "://" in path
-        location = Location.of(add["path"] if path.startswith("file:") else path) if is_absolute else folder / path
+        location = folder.at(re.sub(r"^file:(//[^/]*)?", "", path)) if is_absolute else folder / path
         partition = {name: partitions[name][at] for name in partitions.column_names}
         dead = deleted.pop(path if is_absolute else unquote(table.table_uri).rstrip("/") + "/" + path, np.arange(0))
         rows = LiveRows(snapshot, partial(_pieces, schema, mapping, partition, dead), add["modification_time"] * 10**6)
@@ -60,6 +59,23 @@ def live_files(folder: Location) -> list[InputFile]:
     if deleted:
         raise InputError(f"The Delta table {folder} has deletion vectors for unknown files, such as {min(deleted)}.")
     return sorted(files, key=lambda file: (file.lake and file.lake.written, natural_order(file.location.uri)))
+
+
+def _storage_options(folder: Location) -> dict[str, str]:
+    """Leads deltalake to the same S3 as Arrow, with the same keys."""
+    if not folder.uri.startswith("s3"):
+        return {}
+    login = folder.login
+    query = dict(parse_qsl(login.query if login else ""))
+    endpoint = query.get("endpoint_override") or os.environ.get("AWS_ENDPOINT_URL")
+    if endpoint and "://" not in endpoint:
+        endpoint = f"{query.get('scheme', 'https')}://{endpoint}"
+    options = {"AWS_ENDPOINT_URL": endpoint, "AWS_REGION": query.get("region") or folder.resolve()[0].region}
+    if endpoint and endpoint.startswith("http:"):
+        options["AWS_ALLOW_HTTP"] = "true"
+    if login:
+        options |= {"AWS_ACCESS_KEY_ID": login.user, "AWS_SECRET_ACCESS_KEY": login.password}
+    return {name: value for name, value in options.items() if value}
 
 
 def _pieces(

@@ -30,15 +30,15 @@ _VERSION = re.compile(r"v?(\d+)(-[\da-f-]{36})?(\.gz)?\.metadata\.json(\.gz)?")
 class _Files(FileIO):
     """Finds a copied or moved table's files where it is now, though its metadata names the old place."""
 
-    old_place: str = ""
-    folder: Location | None = None
+    folder: Location
+    old_place: str | None = None
     copies: Mapping[str, Location | bytes] = field(default_factory=dict)
 
     def place(self, path: str) -> Location:
         """Iceberg's paths look like URIs, but nothing in them is escaped."""
-        if self.folder and path.startswith(self.old_place):
+        if self.old_place and path.startswith(self.old_place):
             return self.folder / path.removeprefix(self.old_place)
-        return Location.of(re.sub(r"^file:(//[^/]*)?", "", path))
+        return self.folder.at(re.sub(r"^file:(//[^/]*)?", "", path))
 
     def new_input(self, location: str) -> PyArrowFile:
         found = self.copies.get(location) or self.place(location)
@@ -83,7 +83,7 @@ def live_files(source: Location) -> list[InputFile]:
         if (current := metadata.current_snapshot()) is None:
             return []
         old_place = metadata.location.rstrip("/") + "/"
-        files = _Files(old_place, folder if current.manifest_list.startswith(old_place + "metadata/") else None)
+        files = _Files(folder, old_place if current.manifest_list.startswith(old_place + "metadata/") else None)
         table = StaticTable(("table",), metadata, described.uri, files, NoopCatalog("none"))
         times = {each.snapshot_id: each.timestamp_ms * 10**6 for each in metadata.snapshots}
         added = {
@@ -92,6 +92,9 @@ def live_files(source: Location) -> list[InputFile]:
             for entry in manifest.fetch_manifest_entry(files)
         }
         tasks = list(table.scan().plan_files())
+        # A cluster gets copies of local data files, but could not reach their deletes.
+        deletes = {file.file_path: files.place(file.file_path) for task in tasks for file in task.delete_files}
+        files.copies = {path: place.read() for path, place in deletes.items() if place.is_local}
     snapshot = Snapshot("Iceberg", folder, current.snapshot_id)
     for_tasks = metadata.model_copy(update={"snapshots": [], "snapshot_log": [], "metadata_log": []})
     return [
@@ -108,7 +111,7 @@ def live_files(source: Location) -> list[InputFile]:
 
 
 def _metadata(file: Location) -> TableMetadata:
-    return FromInputFile.table_metadata(_Files(copies={file.uri: file}).new_input(file.uri))
+    return FromInputFile.table_metadata(_Files(file.parent, copies={file.uri: file}).new_input(file.uri))
 
 
 def _newest_metadata(table: Location) -> Location:
@@ -130,10 +133,8 @@ def _newest_metadata(table: Location) -> Location:
 def _pieces(
     table: Location, metadata: TableMetadata, files: _Files, task: FileScanTask, file: InputFile
 ) -> list[Piece]:
-    copies: dict[str, Location | bytes] = {task.file.file_path: file.location}
-    if file.location != files.place(task.file.file_path):
-        # The data file was copied to where a cluster can reach it, so its deletes are out of reach.
-        copies |= {deletes.file_path: files.place(deletes.file_path).read() for deletes in task.delete_files}
+    deletes = files.copies.keys() & {each.file_path for each in task.delete_files}
+    copies = {path: files.copies[path] for path in deletes} | {task.file.file_path: file.location}
     return [Piece(str(file.location), partial(_read, table, metadata, replace(files, copies=copies), task))]
 
 

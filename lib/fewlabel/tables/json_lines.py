@@ -27,9 +27,7 @@ _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}\n'))
 def pieces(whole: Stretch, has_header: bool, split: bool) -> list[Piece]:
     parts = whole.split() if split else [whole]
     return [
-        Piece(
-            str(whole.file.location), partial(_read, part), text_may_hide_types=True, is_speculative=not part.is_whole
-        )
+        Piece(str(whole.file.location), partial(_read, part), is_speculative=not part.is_whole)
         for part in (parts if len(parts) == 1 or whole.file.has_lines else [whole])
     ]
 

@@ -16,8 +16,6 @@ class Piece:
     read: Callable[[], Iterator[pa.Table]]
     untyped: frozenset[str] = frozenset()
     """Columns that arrive as text for want of any type, and get one from their cells."""
-    text_may_hide_types: bool = False
-    """Whether any other column of text, except ids and labels, may turn out to hold numbers or dates."""
     is_speculative: bool = False
     """Cut from a text file at a guess. If it meets any fault, the file is read again in one piece."""
     is_semicolon_separated: bool = False
