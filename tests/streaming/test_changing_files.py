@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow.orc as orc
@@ -10,8 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from fewlabel.commands.stream import opened_stream
+from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.streaming.salvage import BatchReader
+from fewlabel.streaming.text_rows import TextRows
 from fewlabel.tables.files import InputFile
 from support.streams import LONG_AGO, numbered
 from support.tables import rows_of
@@ -253,6 +256,21 @@ def test_no_unchanged_file_is_opened_and_a_large_one_is_read_from_where_it_was_l
     assert learned() == up_to(321)
     assert [uri for uri in opened if "_seen/1-" in uri] == []
     assert sum(path.stat().st_size for path in (out / "_seen").iterdir()) == 8 * 221
+
+
+def test_a_file_is_never_taken_whole_because_it_could_not_be_compared(learned, stream, folder, out, monkeypatch):
+    file = save(folder / "a.csv", range(100, 110))
+    learned()
+    append(file, lines([110]))
+    with monkeypatch.context() as patch:
+        patch.setattr(TextRows, "of", Mock(side_effect=OSError("the connection was reset")))
+        assert (learned(), stream().report["rejected_files"]) == (up_to(110), 1)
+    append(file, lines([111]))
+    assert learned() == up_to(112)
+    shutil.rmtree(out / "_seen")
+    append(file, lines([112]))
+    with pytest.raises(InputError, match="--from"):
+        learned()
 
 
 def test_a_recommender_learns_each_event_once(stream, folder):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fewlabel.blocks import Array
+from fewlabel.errors import InputError
 from fewlabel.storable import storable
 from fewlabel.storage import Location
 from fewlabel.store import codec
@@ -120,6 +121,10 @@ class Ledger:
         return replace(self, files=self.files[np.isin(self.files["name"], list(names))])
 
 
+class DamagedRecord(InputError):
+    """No fault of the file that is being looked at."""
+
+
 class SeenFolder:
     """The hashes of a ledger's contents, and any ledger that is later than the one in the last batch's state.
 
@@ -131,8 +136,10 @@ class SeenFolder:
         self.unsaved: dict[str, Array] = {}
 
     def hashes(self, content: Content) -> Array:
-        with codec.reading(f"The stream's record in {self.root}", _REMEDY):
+        try:
             return np.concatenate([NO_HASHES, *map(self._segment, content.file_names)])
+        except (OSError, ValueError) as error:
+            raise DamagedRecord(f"The record of rows in {self.root} cannot be read ({error}). {_REMEDY}") from None
 
     def _segment(self, name: str) -> Array:
         return self.unsaved[name] if name in self.unsaved else np.frombuffer((self.root / name).read(), "<u8")

@@ -9,12 +9,22 @@ import numpy as np
 
 from fewlabel.blocks import Array, Engine
 from fewlabel.errors import InputError
-from fewlabel.storage import Location
+from fewlabel.storage import Location, Unreachable
 from fewlabel.streaming.delta_history import Ancestry, inserted
 from fewlabel.streaming.folder import Changed, WatchedFile, WatchedFolder
-from fewlabel.streaming.ledger import HEAD_ROWS, NOBODY, Amendment, Content, Ledger, SeenFile, SeenFolder, head_of
+from fewlabel.streaming.ledger import (
+    HEAD_ROWS,
+    NOBODY,
+    Amendment,
+    Content,
+    DamagedRecord,
+    Ledger,
+    SeenFile,
+    SeenFolder,
+    head_of,
+)
 from fewlabel.streaming.row_hashes import NO_HASHES, among, carried_over, hash_of
-from fewlabel.streaming.table_rows import TableRows
+from fewlabel.streaming.table_rows import TableRows, unreadable
 from fewlabel.streaming.text_rows import TextRows, fingerprint
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.formats import reading_from
@@ -83,7 +93,9 @@ class Search:
                 self._add(self._in_text(watched, may_read_in_place) if file.has_lines else self._in_table(watched))
         except _NotYet:
             self._add(Finding(watched, Amendment(None), waits=QUIET_SECONDS))
-        except InputError:
+        except (DamagedRecord, Unreachable):
+            raise
+        except InputError as error:
             if watched.has_changed():
                 raise Changed from None
             is_compressing = watched.file.is_compressed and len(self.present.get(watched.owner, ())) > 1
@@ -92,8 +104,8 @@ class Search:
             elif file is None and not len(self.ledger.contents):
                 raise
             else:
-                # The batch's reader names the fault, and sets the file aside. One of no known kind is passed over.
-                self._add(Finding(watched, stamp, file))
+                # The batch's reader sets it aside. One of no known kind is passed over.
+                self._add(Finding(watched, stamp, file and unreadable(file, str(error))))
 
     def _add(self, finding: Finding) -> None:
         self.findings.append(finding)

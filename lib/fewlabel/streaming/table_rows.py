@@ -1,6 +1,6 @@
 """The rows of a file that has no lines, such as Parquet or a workbook: their hashes, and a choice among them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Array, Blocks, Engine
-from fewlabel.errors import NoRows
+from fewlabel.errors import InputError, NoRows
 from fewlabel.streaming.row_hashes import NO_HASHES, table_hashes
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.formats import pieces_of, reading_from
@@ -56,8 +56,21 @@ class TableRows:
             for piece, mask in zip(self.pieces, masks, strict=True)
             if mask.any()
         ]
-        live = self.file.lake or LiveRows(Snapshot("watched", self.file.location, 0), lambda _: [], 0)
-        return replace(self.file, lake=replace(live, pieces=lambda _: pieces))
+        return _read_as(self.file, lambda _: pieces)
+
+
+def unreadable(file: InputFile, reason: str) -> InputFile:
+    """The file, as one that every reader refuses."""
+
+    def refuse(_: InputFile) -> list[Piece]:
+        raise InputError(reason)
+
+    return _read_as(file, refuse)
+
+
+def _read_as(file: InputFile, pieces: Callable[[InputFile], list[Piece]]) -> InputFile:
+    snapshot = file.lake.snapshot if file.lake else Snapshot("watched", file.location, 0)
+    return replace(file, lake=LiveRows(snapshot, pieces, file.modified or 0))
 
 
 def _filtered(piece: Piece, wanted: Array) -> Iterator[pa.Table]:
