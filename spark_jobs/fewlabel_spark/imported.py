@@ -23,7 +23,7 @@ from fewlabel.errors import InputError
 from fewlabel.features.part import Part, plain_type
 from fewlabel.features.vectors import is_vector
 from fewlabel.imported.base import Binding, ImportOptions, Outputs
-from fewlabel.imported.columns import first_index, matrix, ordered_columns
+from fewlabel.imported.columns import first_index, matrix, ordered_columns, values_of
 from fewlabel.storage import Location
 from fewlabel.tables.table import Table, find_column
 from fewlabel_spark.engine import SparkEngine
@@ -95,7 +95,8 @@ class SavedModel:
 
         def as_table(part: Part) -> pa.Table:
             features = [matrix(part, binding, width, np.float64) for binding in vectors.values()]
-            return pa.table([part.address, *map(part.column, plain), *map(spark_vectors, features)], schema.names)
+            columns = [values_of(part, name) for name in plain]
+            return pa.table([part.address, *columns, *map(spark_vectors, features)], schema.names)
 
         fields = [StructField(name, from_arrow_type(_for_spark(table.schema.field(name).type))) for name in plain]
         schema = StructType(

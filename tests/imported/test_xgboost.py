@@ -159,6 +159,17 @@ def test_a_date_is_not_passed_off_as_a_number(sample, tmp_path):
     np.testing.assert_allclose(rows["prediction"], peer.predict(sample[0][:, :2]), atol=1e-6)
 
 
+@pytest.mark.parametrize("column", ["size", "zone"])
+def test_a_word_among_numbers_is_not_passed_off_as_a_gap(sample, tmp_path, column):
+    frame = pd.DataFrame({"size": sample[0][:, 0], "zone": pd.Categorical(sample[1])})
+    path = saved(XGBRegressor(**SMALL, enable_categorical=True).fit(frame, sample[2]), tmp_path)
+    frame = frame.astype(str)
+    frame.loc[40, column] = "see invoice"
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(fewlabel.InputError, match=f"row 41, column '{column}': 'see invoice' is not a number"):
+        fewlabel.predict(path, tmp_path / "rows.csv")
+
+
 def test_a_truncated_file_and_a_model_in_memory_get_a_remedy(sample, tmp_path):
     peer = XGBRegressor(**SMALL).fit(sample[0], sample[2])
     path = saved(peer, tmp_path)

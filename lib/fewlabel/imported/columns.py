@@ -11,8 +11,8 @@ from scipy import sparse
 from fewlabel.blocks import Array, Matrix
 from fewlabel.errors import InputError, listed
 from fewlabel.features.categories import spelled
-from fewlabel.features.numbers import is_numeric, numbers_in
 from fewlabel.features.part import Part, plain_type
+from fewlabel.features.quantities import Floats, is_numeric, numbers_in
 from fewlabel.features.vectors import VectorEncoder, is_vector, laid_end_to_end
 from fewlabel.imported.base import Binding, ImportOptions
 from fewlabel.report.summary import counted
@@ -78,6 +78,14 @@ def _is_libsvm(kind: pa.DataType) -> bool:
 
 def _is_number(kind: pa.DataType) -> bool:
     return is_numeric(kind) and not pa.types.is_temporal(kind)
+
+
+def values_of(part: Part, name: str) -> pa.Array:
+    """A word among numbers is refused: as a gap, it would change the answer unseen."""
+    column = part.column(name)
+    if name in part.readings and is_numeric(column.type) and column.null_count:
+        Floats.of(part, name).refuse_words(part, name)
+    return column
 
 
 def numbers(part: Part, name: str) -> Array:
@@ -154,7 +162,7 @@ def _vectors(part: Part, name: str, width: int | None, dtype: np.dtype[Any], fir
 
 
 def texts(part: Part, name: str) -> pa.Array:
-    column = part.column(name)
+    column = values_of(part, name)
     if pa.types.is_nested(column.type):
         raise part.error(0, name, f"the model needs a single value here, but the column holds {column.type}.")
     return column if pa.types.is_string(column.type) else pc.if_else(column.is_valid(), spelled(column), None)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fewlabel.extras import import_extra
 from fewlabel.features.numbers import is_numeric
 from fewlabel.features.part import Part
 from fewlabel.imported.base import Binding, ImportOptions, Outputs, Predictor
-from fewlabel.imported.columns import named_columns, texts
+from fewlabel.imported.columns import named_columns, texts, values_of
 from fewlabel.tables.table import Table
 
 _TILE_VALUES = 200_000
@@ -70,6 +71,12 @@ class PmmlPredictor(Predictor):
         classes = [str(each.toVal()) for each in self._model.classes()] if self._model.isClassification() else []
         self._classes = _typed(classes, self._type) if classes else None
         self._chances = [by_class[each] for each in classes] if by_class.keys() >= set(classes) else []
+        # JPype prepares a method on its first call, which can crash if two threads make it at once.
+        with suppress(self._java.JException):
+            self._answer(",".join(["null"] * len(self._inputs)))
+
+    def _answer(self, rows: str) -> str:
+        return str(self._model.predict(f'{{"columns":{json.dumps(list(self._inputs))},"data":[[{rows}]]}}'))
 
     @property
     def text_inputs(self) -> dict[int, str]:
@@ -85,10 +92,9 @@ class PmmlPredictor(Predictor):
         for start in range(0, len(part), step):
             data = "],[".join(rows[start : start + step].to_pylist())
             try:
-                answer = self._model.predict(f'{{"columns":{json.dumps(list(self._inputs))},"data":[[{data}]]}}')
+                answer = json.loads(self._answer(data), parse_int=str, parse_float=str)
             except self._java.JException as error:
                 raise InputError(f"{part.place(start)}, or a later row: {self._name} fails: {_cause(error)}.") from None
-            answer = json.loads(str(answer), parse_int=str, parse_float=str)
             for name, values in zip(answer["columns"], zip(*answer["data"], strict=True), strict=True):
                 found.get(name, []).extend(values)
         chances = [_typed(found[name], pa.float64()).to_numpy(zero_copy_only=False) for name in self._chances]
@@ -101,7 +107,7 @@ def _typed(spellings: list[Any], kind: pa.DataType) -> pa.Array:
 
 
 def _as_json(part: Part, name: str, kind: str) -> pa.Array:
-    column = part.column(name)
+    column = values_of(part, name)
     if kind in _TYPES and not is_numeric(column.type):
         raise part.error(0, name, f"this column must hold numbers, but it holds {column.type}.")
     if kind in _TYPES and not pa.types.is_temporal(column.type):

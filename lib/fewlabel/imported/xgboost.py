@@ -101,7 +101,7 @@ class XGBoostPredictor(Predictor):
                 )
                 raise part.error(pc.index(texts(part, name), error.args[0]).as_py(), name, problem) from None
         elif pa.types.is_floating(part.column(name).type):  # as pandas holds integers with gaps
-            codes = pc.index_in(part.column(name), known.cast(pa.float64(), safe=False))
+            codes = pc.index_in(numbers(part, name), known.cast(pa.float64(), safe=False))
         else:
             codes = pc.index_in(texts(part, name), known.cast(pa.string()))
         found: Array = codes.cast(pa.float64()).to_numpy(zero_copy_only=False)
