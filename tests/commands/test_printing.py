@@ -31,7 +31,7 @@ main(["show", "out", "--json"])
 
 def test_an_ascii_locale_gets_escapes_and_json_stays_json(tmp_path):
     (tmp_path / "arrivals").mkdir()
-    for file in (tmp_path / "rows.csv", tmp_path / "arrivals" / "día.csv"):
+    for file in (tmp_path / "rows.csv", tmp_path / "arrivals" / "day.csv"):
         file.write_text(ROWS, "utf-8")
         os.utime(file, (0, 0))
     done = subprocess.run([sys.executable, "-c", COMMANDS], cwd=tmp_path, env=os.environ | ASCII, capture_output=True)
@@ -42,6 +42,16 @@ def test_an_ascii_locale_gets_escapes_and_json_stays_json(tmp_path):
     assert "gr\\u00f6\\u00dfe" in errors
     assert "'z\\u00f6.csv' is not in this locale's encoding, ascii" in errors
     assert json.loads(output.rpartition("status 2")[2])["classes"] == ["café", "東京😀"]
+
+
+def test_a_file_name_that_the_locale_cannot_spell_gives_no_traceback(tmp_path):
+    (tmp_path / "in").mkdir()
+    (file := tmp_path / "in" / "día.csv").write_text(ROWS, "utf-8")
+    os.utime(file, (0, 0))
+    command = [sys.executable, "-m", "fewlabel", "stream", "in", "-k", "2", "--out", "out", "--once", "--engine=local"]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | ASCII, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr
+    assert "taken 4 rows" in done.stdout or "Set LC_ALL" in done.stderr
 
 
 @pytest.mark.parametrize(

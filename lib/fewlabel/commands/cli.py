@@ -42,6 +42,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("fewlabel: interrupted. The same command resumes.", file=sys.stderr)
         return _INTERRUPTED
+    except UnicodeEncodeError as error:
+        if error.encoding != sys.getfilesystemencoding() or error.encoding == "utf-8":
+            raise
+        problem = f"{error.object!r} cannot be spelled in this locale's encoding, {error.encoding}"
+        print(f"fewlabel: {problem}. Set LC_ALL=C.UTF-8.", file=sys.stderr)
+        return 2
     except BrokenPipeError:
         # Python would complain again as it flushes standard output on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
