@@ -52,6 +52,8 @@ def test_each_layout_gives_the_same_cells(tmp_path, content):
     ("content", "cells"),
     [
         ('"x","k"\n"1",NA,"a"\n"2",3,"b"\n', {"1": ["1", "2"], "x": ["NA", "3"], "k": ["a", "b"]}),
+        ('"x","k"\n"1",0.5,\n"2",3,\n', {"1": ["1", "2"], "x": ["0.5", "3"], "k": [None, None]}),
+        ('"n","x"\n"1","0.5",\n"2","3",\n', {"n": ["1", "2"], "x": ["0.5", "3"]}),
         ('"x" "k"\n"p q" 1 "a"\n"r" 3 "b"\n', {"1": ["p q", "r"], "x": ["1", "3"], "k": ["a", "b"]}),
         ("x\tk\ngene1\t1\ta\ngene2\t3\tb\n", {"1": ["gene1", "gene2"], "x": ["1", "3"], "k": ["a", "b"]}),
         (",x,k\n\n0,1,a\n1,3,b\n", {"1": ["0", "1"], "x": ["1", "3"], "k": ["a", "b"]}),
@@ -91,10 +93,11 @@ def test_names_and_rows_that_look_like_something_else_are_kept(tmp_path, content
         ("id,price\n1,12,5\n2,13,5\n", "line 2: 3 cells, where the table has 2"),
         ("a,b\n1,2,3,4\n5,6,7,8\n", "line 2: 4 cells"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8,9\n" + "1,2,3,4,5\n" * 9, "line 5: 5 cells"),
+        ("x;k\n" + "".join(f"{n};0,5;\n" for n in range(99)) + "99;0,5;a\n", "one cell more in its rows"),
         (CSV + "sou", "line 6: 1 cells"),
         ("AB,1,1\nCD,2,3\n", "two columns called .1.. Rename one, or give --no-header"),
     ],
-    ids=repr,
+    ids=lambda value: repr(value)[:30],
 )
 def test_odd_rows_are_refused_rather_than_skipped(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

@@ -76,9 +76,9 @@ def layout_of(whole: Stretch, has_header: bool) -> Layout:
         raise whole.wrong_encoding()
     lines = _lines(head)
     # Excel's `sep=;` line is no part of the table.
-    stated = re.match(r'"?sep=([^\w\r\n"])', head, re.IGNORECASE)
+    stated = re.match(r'"?sep=([\t !#-/:-@^|~])', head, re.IGNORECASE)
     lines = lines[bool(stated) :]
-    separators = stated[1] if stated and stated[1].isascii() else _possible_separators(lines, whole.file.extension)
+    separators = stated[1] if stated else _possible_separators(lines, whole.file.extension)
     readings = [_Reading(_dialect(separator, lines), lines) for separator in separators]
     reading = max(readings, key=_Reading.plausibility)
     if not reading.top.rows:
@@ -154,9 +154,14 @@ class _Reading:
         return fits, is_sure and not top.names_at, not is_contrived, share, len(names) == top.width, columns
 
     def layout(self, origin: str, has_header: bool) -> Layout:
-        # Rows that are one cell too wide may also hold a decimal comma. R quotes its row names.
-        starts = [self._lines[at][0] for at in self._lines_before[:-1]]
-        may_name_rows = self._dialect.separator != "," or 2 * starts.count('"') >= len(starts)
-        header = self.top.header(origin, has_header, may_name_rows)
+        header = self.top.header(origin, has_header, self._has_row_names())
         start, end = self._lines_before[header.start], self._lines_before[header.end]
         return replace(self._dialect, header=header, lines_above=start, header_lines=end - start)
+
+    def _has_row_names(self) -> bool | None:
+        """R quotes them, even if they are numbers. Without quotes, one comma too many may be a decimal comma."""
+        lines = [self._lines[at] for at in self._lines_before[:-1]]
+        if 2 * sum(line.startswith('"') for line in lines) < len(lines):
+            return False if self._dialect.separator == "," else None
+        quotes_only_that_number = re.compile(rf'"\d+"(?=\W).*?(?<![^{re.escape(self._dialect.separator)}])-?\d')
+        return any(map(quotes_only_that_number.match, lines)) or None

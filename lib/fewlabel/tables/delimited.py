@@ -57,6 +57,10 @@ def _read(stretch: Stretch, layout: Layout) -> Iterator[pa.Table]:
                 chunk += more
             if isinstance(parsed, int):
                 raise InputError(f'{stretch.file.location}, line {parsed:,}: a quote (") is never closed. Close it.')
+            if layout.header.ends_in_separator and parsed.column(-1).null_count < len(parsed):
+                raise InputError(
+                    f"{stretch.file.location} has one cell more in its rows than in its header. Add the missing name."
+                )
             yield layout.header.body(parsed)
             lines_before += line_count(chunk)
 

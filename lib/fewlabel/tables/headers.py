@@ -36,6 +36,8 @@ class Header:
     cells: tuple[str, ...] = ()
     """The row of names as it was typed, with a blank for each column that has none."""
     remark: str | None = None
+    ends_in_separator: bool = False
+    """Whether the first rows, unlike the header, end in an empty cell that is no column."""
 
     def notes(self, origin: str, lines_above: int, lines_below: int) -> tuple[str, ...]:
         places = {"above": lines_above, "below": lines_below}
@@ -84,14 +86,14 @@ class Top:
                 break
         return found
 
-    def header(self, origin: str, has_names: bool, may_name_rows: bool = False) -> Header:
-        """`may_name_rows` says that a header which is one cell short lacks the first name, as R writes it."""
+    def header(self, origin: str, has_names: bool, has_row_names: bool | None = False) -> Header:
+        """`has_row_names`: whether a header that is one cell short lacks the first name, as R's does. None: maybe."""
         at = self.names_at if has_names else self._first_wide_row()
         start, row = self._numbers[at], self.rows[at]
         if not has_names or self._is_data(at):
             remark = "begins with a row of data, so its columns were given numbers for names" if has_names else None
             return Header(tuple(str(number + 1) for number in range(len(row))), start, start, (), remark)
-        cells = names = self._widened(at, may_name_rows)
+        cells = names = self._widened(at, has_row_names)
         if at and self._numbers[at - 1] == start - 1 and len(above := self.rows[at - 1]) == len(cells):
             names = _with_groups(cells, above) if _filled(above) > 1 else cells
         if twins := [name for name, count in Counter(names).items() if count > 1 and _NUMBER.fullmatch(name)]:
@@ -99,9 +101,8 @@ class Top:
                 f"{origin} has two columns called {twins[0]!r}. Rename one, or give --no-header if that line is a row."
             )
         final = distinct_names([name or str(number) for number, name in enumerate(names, 1)])
-        if self._holds_units(at + 1):
-            return Header(final, start, start + 2, tuple(cells), "has a row of units, which was skipped")
-        return Header(final, start, start + 1, tuple(cells))
+        remark = "has a row of units, which was skipped" if self._holds_units(at + 1) else None
+        return Header(final, start, start + 1 + bool(remark), tuple(cells), remark, cells == [*row, ""])
 
     def _fullness(self, row: Row) -> int:
         names = set(row) - {""}
@@ -163,15 +164,15 @@ class Top:
         has_only_twins = len(set(numbers)) < len(numbers) == len(row)
         return has_only_twins or ((has_fractions or self._recurs(at)) and not is_in_order)
 
-    def _widened(self, at: int, may_name_rows: bool) -> list[str]:
+    def _widened(self, at: int, has_row_names: bool | None) -> list[str]:
         """The names, with a blank added or removed if all rows have one cell more or fewer."""
         row, below = self.rows[at], [row for row in self.rows[at + 1 :] if row != self.rows[at]]
         if len(row) == self.width + 1 and not row[-1]:
             return row[:-1]
         if len(row) == self.width - 1 and (wider := [each for each in below if len(each) == self.width]):
-            if not any(each[-1] for each in wider):
+            if not has_row_names and not any(each[-1] for each in wider):
                 return [*row, ""]
-            if may_name_rows and len({each[0] for each in wider}) == len(wider):
+            if has_row_names is not False and len({each[0] for each in wider}) == len(wider):
                 return ["", *row]
         return row
 
