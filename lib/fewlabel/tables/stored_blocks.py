@@ -1,5 +1,6 @@
 """What a reading task does with its rows: cut them into blocks, store those, and note what their cells look like."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,8 @@ MOST_BLOCK_BYTES = 16 << 20
 _MOST_BLOCK_ROWS = 131_072
 _WIDE, _LEAST_COLUMN_BYTES = 64, 16 << 10
 """Each column of each block has a fixed cost, which a wide table would pay many times over in small blocks."""
+_A_VERSION = re.compile(r"(?:^|_)(?:version|firmware)$")
+"""Nothing but the name tells 13.1.10 from a date, or 1.10 from 1.1."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class Typing:
         return {loosely(name): role for role in ("exact", "text") for name in getattr(self, role)}
 
     def role(self, column: str) -> str | None:
-        return self._roles.get(loosely(column))
+        name = loosely(column)
+        return self._roles.get(name, "text" if _A_VERSION.search(name) else None)
 
 
 @dataclass(frozen=True)
