@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from fewlabel.errors import InputError
-from fewlabel_spark import settings
+from fewlabel_spark import paths, settings
 
 _SWITCHES = ("-v", "--verbose", "--supervise", "--load-spark-defaults")
 _OURS = ("-h", "--help", "--version")
@@ -82,6 +82,7 @@ def _program(arguments: Sequence[str]) -> list[str]:
         return [sys.executable, "-m", "fewlabel", *command]
     settings.require_java()
     given = _given(options)
+    command = paths.withholding_secrets(command, settings.is_cluster_mode(given))
     if settings.is_cluster_mode(given):
         from fewlabel.commands.catalog import command_named
         from fewlabel.commands.cli import parser_for

@@ -18,7 +18,7 @@ def submit(*fixed: str) -> NoReturn:
         os.dup2(os.open(errors, os.O_WRONLY), sys.stderr.fileno())
     # When the JVM ends, Py4J logs a traceback for each call before it raises the error.
     logging.getLogger().addHandler(logging.NullHandler())
-    arguments = [*fixed, *sys.argv[1:]]
+    arguments = [*fixed, *paths.with_secrets(sys.argv[1:])]
     if not arguments or arguments[0] == "show" or arguments[0].startswith("-"):
         sys.exit(main(arguments))
     try:

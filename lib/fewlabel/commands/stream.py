@@ -22,6 +22,7 @@ from fewlabel.commands.result import Result, StoredRows
 from fewlabel.commands.run import RunOptions
 from fewlabel.commands.stream_plan import FromOption, LearningOptions, planned
 from fewlabel.commands.targets import LabelOptions, QuantityOptions
+from fewlabel.credentials import split_login
 from fewlabel.errors import InputError
 from fewlabel.extras import require
 from fewlabel.learners.online.methods import STREAM_METHODS
@@ -109,6 +110,7 @@ def _consumer(
 
 def _refuse_other_source(earlier: str | None, watched: WatchedFolder | None) -> None:
     """What has been read of one source says nothing of another. A folder that has moved is still the same source."""
+    earlier = earlier and split_login(earlier)[0]  # The first release stored a URI's keys with it.
     now = watched.root.canonical().uri if watched else _OTHER_SOURCE
     if earlier is not None and earlier != now and (_OTHER_SOURCE in (earlier, now) or Location(earlier).exists()):
         raise InputError(

@@ -85,6 +85,7 @@ class Journal:
                 yield self
             except InputError:
                 if not self.batches:
+                    self._check_sole_writer()
                     for name in (*_OUR_NAMES, _MARKER):
                         (self.root / name).remove()
                     if is_new and not self.root.files():
