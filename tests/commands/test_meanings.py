@@ -343,3 +343,18 @@ def test_a_stream_sets_totals_aside_and_is_not_thrown_by_a_later_wild_cell(tmp_p
     result = streamed(tmp_path, batches, target="t")
     assert (result.report["rows"], result.report["rejected_rows"]) == (4 * ROWS, 1)
     assert frame(result.model.predict({"x": [55.0, 60.0]}))["prediction"].tolist() == pytest.approx([35, 50], abs=0.5)
+
+
+def test_a_wide_csv_gives_the_features_of_the_same_table_in_memory(tmp_path):
+    random = np.random.default_rng(1)
+    table = pd.DataFrame(random.normal(size=(40, 150)).round(3)).add_prefix("x").mask(random.random((40, 150)) < 0.01)
+    table = table.assign(x7=random.integers(0, 9, 40), x70=["007", "12"] * 20, x140=range(40))
+    from_file, in_memory = (fewlabel.neighbors(each, k=2) for each in (as_csv(tmp_path / "t.csv", table), table))
+    assert (meanings(from_file), meanings(from_file)["x70"]) == (meanings(in_memory), "category")
+    pd.testing.assert_frame_equal(frame(from_file), frame(in_memory))
+
+
+def test_a_version_is_no_date():
+    assert (
+        meanings(labelled({"App Version": [("1.2.10", "1.3.11")[each] for each in TRUTH]}))["App Version"] == "category"
+    )

@@ -1,8 +1,10 @@
 """What a column's cells look like, counted block by block."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,7 @@ from fewlabel.cells.times import NO_TIME, Dates, durations
 
 FEW_WORDS = 16
 _FIRST_LOOK = 16
+_CELLS_AT_ONCE = 1 << 16
 _LONGEST_VALUE = 64
 _MOST_UNITS = 8
 
@@ -66,7 +69,14 @@ Examined = tuple[Evidence, tuple[Array, Array] | None]
 
 
 def examined(cells: pa.Array) -> Examined:
-    return _plain_numbers(cells) or _plain_dates(cells) or _any_cells(cells)
+    return (_plain_numbers([cells]) or [_plain_dates(cells) or _any_cells(cells)])[0]
+
+
+def each_examined(columns: Sequence[pa.Array]) -> Iterator[Examined]:
+    """Short columns are tried together, since each call has a fixed cost."""
+    step = max(_CELLS_AT_ONCE // len(columns[0]), 1) if columns else 1
+    for some in (columns[start : start + step] for start in range(0, len(columns), step)):
+        yield from (len(some) > 1 and _plain_numbers(some)) or map(examined, some)
 
 
 def exact_evidence(cells: pa.Array) -> Evidence:
@@ -94,32 +104,47 @@ def _cast(cells: pa.Array, kind: str) -> pa.Array | None:
     return None
 
 
-def _plain_numbers(cells: pa.Array) -> Examined | None:
-    """The usual column, which a cast reads whole, at a fraction of the cost of `_any_cells`."""
+def _plain_numbers(columns: Sequence[pa.Array]) -> list[Examined] | None:
+    """The usual columns, which a cast reads whole, at a fraction of the cost of `_any_cells`."""
+    cells, shape = pa.concat_arrays(columns) if len(columns) > 1 else columns[0], (len(columns), len(columns[0]))
     if (cast := _cast(cells, "number")) is None:
         return None
-    values, filled = cast.to_numpy(zero_copy_only=False), len(cells) - cells.null_count
+    values = cast.to_numpy(zero_copy_only=False).reshape(shape)
     size = np.abs(values)
-    if np.count_nonzero(size < 2.0**53) < filled:
+    filled = np.count_nonzero(size < 2.0**53, axis=1)
+    if filled.sum() < len(cells) - cells.null_count or pc.match_substring_regex(cells, r"^(?:\+|0\d)").true_count:
         return None
-    if pc.match_substring_regex(cells, r"^(?:\+|0\d)").true_count:
-        return None
-    counts, points = Counter(filled=filled, number=filled), pc.find_substring(cells, ".")
-    point = points.to_numpy(zero_copy_only=False)
-    if not (pointed := int(np.count_nonzero(point >= 0))) and _cast(cells, "integer") is not None:
-        counts["integer"] = filled
-    elif 2 * pointed < filled:
-        counts["like a sku"] = int(np.count_nonzero(matches(cells.drop_null(), LIKE_A_SKU)))
-    counts["hundreds"] = int(np.count_nonzero((point < 0) & (size >= 100)))
-    decimals = pc.binary_length(cells).to_numpy(zero_copy_only=False) - point - 1
+    point = pc.find_substring(cells, ".").to_numpy(zero_copy_only=False).reshape(shape)
+    decimals = pc.binary_length(cells).to_numpy(zero_copy_only=False).reshape(shape) - point - 1
     is_two_way = (point >= 0) & (decimals == 3) & (size >= 1) & (size < 1000)
-    counts["two-way number"] = int(np.count_nonzero(is_two_way))
-    counts["point"] = pointed - counts["two-way number"]
-    sightings, by_comma = {}, values
-    if counts["two-way number"] and not counts["point"]:
-        first = int(is_two_way.argmax())
-        sightings["number"], by_comma = Sighting(cells[first].as_py(), first), np.where(is_two_way, 1000, 1) * values
-    return Evidence(counts, sightings), (values, by_comma)
+    masks = point >= 0, is_two_way, (point < 0) & (size >= 100)
+    tallies = zip(filled.tolist(), *(np.count_nonzero(mask, axis=1).tolist() for mask in masks), strict=True)
+    found: list[Examined] = []
+    for column, row, two_ways, (count, pointed, two_way, hundreds) in zip(
+        columns, values, is_two_way, tallies, strict=True
+    ):
+        if 2 * (pointed - two_way) > count:
+            found.append((_decimals(count), (row, row)))
+            continue
+        counts = Counter({"filled": count, "number": count, "point": pointed - two_way, "two-way number": two_way})
+        counts["hundreds"] = hundreds
+        if not pointed and _cast(column, "integer") is not None:
+            counts["integer"] = count
+        elif 2 * pointed < count:
+            counts["like a sku"] = int(np.count_nonzero(matches(column.drop_null(), LIKE_A_SKU)))
+        if two_way and not counts["point"]:
+            first = int(two_ways.argmax())
+            sightings = {"number": Sighting(column[first].as_py(), first)}
+            found.append((Evidence(counts, sightings), (row, np.where(two_ways, 1000, 1) * row)))
+        else:
+            found.append((Evidence(counts), (row, row)))
+    return found
+
+
+@lru_cache
+def _decimals(count: int) -> Evidence:
+    """Of cells that leave no doubt of their point. Thousands of columns may share it."""
+    return Evidence(Counter(filled=count, number=count, point=count))
 
 
 def _plain_dates(cells: pa.Array) -> Examined | None:

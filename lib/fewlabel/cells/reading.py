@@ -21,6 +21,8 @@ TYPES = {
     "duration": pa.duration("us"),
     "vector": pa.list_(pa.float64()),
 }
+_CASTS = {kind: pc.CastOptions(target) for kind, target in TYPES.items()}
+"""Making these costs more than casting a short column."""
 NULL_MARKS = ("", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "\\n")
 """What programs write for a missing value."""
 LIKELY_GAPS = ("none", "?", "-", "--", ".")
@@ -67,7 +69,7 @@ class Reading:
     def values(self, cells: pa.Array) -> pa.Array:
         """Null for gaps and for words."""
         if self.is_plain:
-            return cells.cast(self.type)
+            return pc.call_function("cast", [cells], _CASTS[self.kind])
         distinct = cells.dictionary_encode()
         return self._parsed(tidied(distinct.dictionary)).take(distinct.indices)
 

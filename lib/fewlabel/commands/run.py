@@ -202,7 +202,8 @@ class Run:
         self.folder.publish(self.written, self._input_files)
         tops = sorted({file.name.split("/")[0] for file in self.written}, key=lambda top: (top != "rows", top))
         places = {top.split(".")[0]: str(root / top) for top in tops if top != "report.json"}
-        model = read_model(root / "model") if is_saved else model
+        if is_saved and any(file.name.startswith("model/blocks-") for file in self.written):
+            model = read_model(root / "model")  # its blocks were in scratch, which is gone
         rows = StoredRows(root / "rows", self.options.format, self._schema, self.sources["input"].table is not None)
         return Result(rows, model, report, summary(headline, report, places))
 

@@ -38,7 +38,7 @@ def with_late_columns(
         if useless := why_useless(name, profile, False, False):
             meanings |= {} if useless == EMPTY else {name: useless}
         elif not (isinstance(profile, CategoryProfile) and is_prose(profile)) and (
-            encoder := _fitting(plan.fitted(name, profile).encoder, each.width)
+            encoder := _fitting(plan.fitted({name: profile})[name].encoder, each.width)
         ):
             encoders[at], meanings[name] = encoder, meaning_as_feature(profile)
         else:

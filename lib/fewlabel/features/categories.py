@@ -88,7 +88,7 @@ class CategoryProfile:
         distinct, rows = encoded.dictionary, encoded.indices.to_numpy()
         is_filled, is_stated = (~np.asarray(is_among(distinct, words))[rows] for words in (NULL_MARKS, _PLACEHOLDERS))
         filled = np.count_nonzero(np.asarray(pc.not_equal(distinct, ""))[rows])
-        presence = Presence.of(labeled, is_filled, is_stated)
+        (presence,) = Presence.of_each(labeled, is_filled[None], is_stated[None])
         return CategoryProfile(int(filled), _within_limit(distinct), presence, Wording.of(distinct))
 
     def merge(self, other: "CategoryProfile") -> "CategoryProfile":

@@ -11,6 +11,7 @@ from fewlabel.blocks import Array, Matrix, Units
 from fewlabel.features.encoder import Encoder, Reserved
 from fewlabel.features.numbers import NumberEncoder
 from fewlabel.features.part import Part
+from fewlabel.features.quantities import Floats
 from fewlabel.features.scaling import unit_rows
 from fewlabel.features.vectors import VectorEncoder, laid_end_to_end
 from fewlabel.storable import storable
@@ -74,7 +75,14 @@ class Encoding:
 
     def encode(self, part: Part) -> Matrix:
         dtype = np.dtype(self.dtype)
-        pieces = [encoder.encode(part, dtype) for encoder in self.encoders]
+        numbers = [each.column for each in self.encoders if isinstance(each, NumberEncoder) and not each.is_time]
+        plain = Floats.of_plain(part, numbers)
+        pieces = [
+            each.features(plain[each.column], dtype)
+            if each.column in plain and isinstance(each, NumberEncoder)
+            else each.encode(part, dtype)
+            for each in self.encoders
+        ]
         if self.entries_per_row is not None:
             # Each sparse piece has a fixed cost, so neighbouring dense ones go together.
             runs = groupby(pieces, sparse.issparse)

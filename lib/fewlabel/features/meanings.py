@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from fewlabel.features.categories import MOST_CATEGORIES, CategoryProfile
-from fewlabel.features.numbers import NumberProfile
+from fewlabel.features.number_profile import NumberProfile
 from fewlabel.features.text import TextProfile
 from fewlabel.features.vectors import VectorProfile
 from fewlabel.storable import storable

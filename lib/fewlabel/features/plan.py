@@ -23,7 +23,7 @@ from fewlabel.features.meanings import (
     meaning_as_feature,
     why_useless,
 )
-from fewlabel.features.numbers import NumberProfile
+from fewlabel.features.number_profile import NumberProfile
 from fewlabel.features.part import Part, plain_type
 from fewlabel.features.quantities import is_numeric
 from fewlabel.features.scaling import Scaling
@@ -60,17 +60,19 @@ class FeaturePlan:
 
     def profile(self, part: Part, labeled: Array) -> dict[str, Profile]:
         """`labeled` holds the positions of the rows that have a label or a target."""
-        return {name: self._profile(part, name, labeled) for name in self.columns}
-
-    def _profile(self, part: Part, name: str, labeled: Array) -> Profile:
-        kind = part.readings[name].type if name in part.readings else plain_type(part.table.field(name).type)
-        if name in self.text:
-            return TextProfile.of(part, name)
-        if name in self.categories or name in self.declared or pa.types.is_string(kind):
-            return CategoryProfile.of(part, name, labeled)
-        if is_vector(kind):
-            return VectorProfile.of(part, name, self.vector_scaling)
-        return NumberProfile.of(part, name, self.scalar_scaling, labeled, self.fences.get(name))
+        profiles: dict[str, Profile] = {}
+        numbers, kinds = [], dict(zip(part.table.column_names, part.table.schema.types, strict=True))
+        for name in self.columns:
+            kind = part.readings[name].type if name in part.readings else plain_type(kinds[name])
+            if name in self.text:
+                profiles[name] = TextProfile.of(part, name)
+            elif name in self.categories or name in self.declared or pa.types.is_string(kind):
+                profiles[name] = CategoryProfile.of(part, name, labeled)
+            elif is_numeric(kind):
+                numbers.append(name)
+            else:
+                profiles[name] = VectorProfile.of(part, name, self.vector_scaling)
+        return profiles | dict(NumberProfile.of_each(part, numbers, self.scalar_scaling, labeled, self.fences))
 
     def left_out(self, profiles: Mapping[str, Profile]) -> dict[str, Meaning]:
         found = {
@@ -107,7 +109,7 @@ class FeaturePlan:
     def fit(
         self, profiles: Mapping[str, Profile], left_out: Mapping[str, Meaning]
     ) -> tuple[Encoding, dict[str, Meaning]]:
-        used = [self.fitted(name, profiles[name]) for name in self.columns if name not in left_out]
+        used = list(self.fitted({name: profiles[name] for name in self.columns if name not in left_out}).values())
         encoders = tuple(column.encoder for column in used)
         if (width := sum(encoder.width for encoder in encoders)) > MOST_FEATURES:
             raise InputError(f"The columns make {width:,} features; the limit is {MOST_FEATURES:,}. Use --ignore.")
@@ -118,9 +120,14 @@ class FeaturePlan:
         meanings = {name: left_out.get(name) or meaning_as_feature(profiles[name]) for name in self.columns}
         return Encoding(encoders, dtype, entries_per_row, self.unit_length), meanings
 
-    def fitted(self, name: str, profile: Profile) -> Fitted:
-        if isinstance(profile, TextProfile):
-            return profile.fitted(name, self.tfidf)
-        if isinstance(profile, NumberProfile):
-            return profile.fitted(name, self.scalar_scaling, self.reach)
-        return profile.fitted(name, self.vector_scaling if isinstance(profile, VectorProfile) else self.scalar_scaling)
+    def fitted(self, profiles: Mapping[str, Profile]) -> dict[str, Fitted]:
+        numbers = {name: each for name, each in profiles.items() if isinstance(each, NumberProfile)}
+        found = NumberProfile.fit_each(numbers, self.scalar_scaling, self.reach)
+        for name, each in profiles.items():
+            if isinstance(each, TextProfile):
+                found[name] = each.fitted(name, self.tfidf)
+            elif not isinstance(each, NumberProfile):
+                found[name] = each.fitted(
+                    name, self.vector_scaling if isinstance(each, VectorProfile) else self.scalar_scaling
+                )
+        return {name: found[name] for name in profiles}

@@ -21,10 +21,15 @@ class Presence:
     """Filled with more than a placeholder, such as 0 or `unknown`."""
 
     @staticmethod
-    def of(labeled: Array, is_filled: Array, is_stated: Array) -> "Presence":
-        """`labeled` holds the positions of the rows that have a label or a target."""
-        filled, stated = ((int(np.count_nonzero(m[labeled])), int(np.count_nonzero(m))) for m in (is_filled, is_stated))
-        return Presence((len(labeled), len(is_filled)), filled, stated)
+    def of_each(labeled: Array, is_filled: Array, is_stated: Array) -> list["Presence"]:
+        """The masks have a row for each column. `labeled` holds the positions of the rows that have an answer."""
+        filled, stated = (
+            zip(*(np.count_nonzero(some, axis=1).tolist() for some in (mask[:, labeled], mask)), strict=True)
+            for mask in (is_filled, is_stated)
+        )
+        rows, pairs = (len(labeled), is_filled.shape[1]), list(zip(filled, stated, strict=True))
+        alike = {pair: Presence(rows, *pair) for pair in set(pairs)}
+        return [alike[pair] for pair in pairs]
 
     def merge(self, other: "Presence") -> "Presence":
         pairs = zip((self.rows, self.filled, self.stated), (other.rows, other.filled, other.stated), strict=True)

@@ -1,5 +1,6 @@
 """A column's values as floats, whatever its type or spelling."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from fewlabel.cells.verdicts import Doubt, verdict
 from fewlabel.features.part import Part
 
 _TICKS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_MANY_COLUMNS = 64
 _FEWEST_ROWS, _FEWEST_DISTINCT, _ROWS_TRIED = 20, 5, 1024
 
 
@@ -53,6 +55,18 @@ class Floats:
             raise part.error(at, name, f"{values[at]} is too large to compute with. Correct it or empty it.")
         return Floats(values if ticks == 1 else values / ticks, kind, words)
 
+    @staticmethod
+    def of_plain(part: Part, names: Sequence[str]) -> dict[str, "Floats"]:
+        """Those of the columns that hold plain numbers as text. A wide table's cost less when cast together."""
+        readings = {name: each for name in names if (each := part.readings.get(name)) and each.is_plain}
+        texts = [name for name, each in readings.items() if each.kind in ("integer", "number")]
+        columns = part.table.select(texts)
+        if len(texts) < _MANY_COLUMNS or set(columns.schema.types) != {pa.string()}:
+            return {}
+        cells = pa.concat_arrays([chunk for column in columns.columns for chunk in column.chunks])
+        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(len(texts), len(part))
+        return {name: Floats(row, readings[name].type, None) for name, row in zip(texts, values, strict=True)}
+
     def refuse_words(self, part: Part, name: str) -> None:
         if self.words is not None:
             at = pc.index(self.words.is_valid(), True).as_py()
@@ -90,17 +104,20 @@ def count_words(part: Part, name: str) -> int:
     return 0 if words is None else len(words) - words.null_count
 
 
-def bulk_of(values: Array) -> tuple[float, float]:
-    """Where the middle four fifths of a block's distinct values lie; a single point if there are too few to tell."""
-    some = values[:: -(-len(values) // _ROWS_TRIED) or 1]
-    some = np.sort(some[~np.isnan(some)])
-    if not len(some):
-        return np.inf, -np.inf
-    distinct = some[np.r_[True, some[1:] != some[:-1]]]
-    if len(some) < _FEWEST_ROWS or len(distinct) < _FEWEST_DISTINCT:
-        return float(some[len(some) // 2]), float(some[len(some) // 2])
-    trimmed = max(len(distinct) // 10, 1)
-    return float(distinct[trimmed]), float(distinct[-1 - trimmed])
+def bulks_of(columns: Array) -> list[tuple[float, float]]:
+    """For each row of `columns`, where the middle four fifths of its distinct values lie.
+
+    That is a single point if they are too few to tell.
+    """
+    some = np.sort(columns[:, :: -(-columns.shape[1] // _ROWS_TRIED)], axis=1)
+    is_new = ~np.isnan(some)
+    count = is_new.sum(axis=1)
+    is_new[:, 1:] &= some[:, 1:] != some[:, :-1]
+    rank = np.cumsum(is_new, axis=1)
+    trimmed, can_tell = np.maximum(rank[:, -1] // 10, 1), (count >= _FEWEST_ROWS) & (rank[:, -1] >= _FEWEST_DISTINCT)
+    places = ((rank >= wanted[:, None]).argmax(axis=1) for wanted in (trimmed + 1, rank[:, -1] - trimmed))
+    low, high = (some[np.arange(len(some)), np.where(can_tell, at, count // 2)] for at in places)
+    return list(zip(np.where(count, low, np.inf).tolist(), np.where(count, high, -np.inf).tolist(), strict=True))
 
 
 def fences_around(bulk: tuple[float, float], reach: float) -> tuple[float, float]:

@@ -49,15 +49,6 @@ class Moments:
         return Moments(count, mean, squares, low, values.max(axis=0, where=known, initial=-np.inf))
 
     @staticmethod
-    def of_one(values: Array) -> "Moments":
-        """Of a single feature without gaps, at less cost for each call: a table may have thousands."""
-        if not len(values):
-            return Moments.of(np.full((1, 1), np.nan))
-        mean = values.sum() / len(values)
-        figures = np.array([[mean], [np.square(values - mean).sum()], [values.min()], [values.max()]])
-        return Moments(np.array([len(values)]), *figures)
-
-    @staticmethod
     def _of_sparse(values: Matrix) -> "Moments":
         rows, width = values.shape
         stored = np.where(np.isfinite(values.data), values.data, 0).astype(np.float64)

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -37,16 +38,23 @@ def reading(what: str, remedy: str) -> Iterator[None]:
         raise InputError(f"{what} is damaged ({error}). {remedy}") from None
 
 
+@cache
+def _stored_fields(kind: type) -> list[str]:
+    return [field.name for field in fields(kind) if field.init]
+
+
 def encode(value: Any, save_blocks: Callable[[Blocks[Any]], str] | None = None) -> tuple[Any, bytes]:
     """The value's outline, as JSON values, and its arrays, as the bytes of an `.npz` file."""
     arrays: dict[str, Any] = {}
 
     def outline(value: Any) -> Any:
+        if value is None or type(value) in (str, bool, int):
+            return value
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
             return {"type": "float", "value": str(value)}
-        if value is None or isinstance(value, bool | int | float | str):
+        if isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, tuple | list):
             return [outline(item) for item in value]
@@ -60,7 +68,7 @@ def encode(value: Any, save_blocks: Callable[[Blocks[Any]], str] | None = None) 
             return {"type": "csr", "parts": outline((value.data, value.indices, value.indptr)), "shape": value.shape}
         if isinstance(value, Blocks) and save_blocks:
             return {"type": "blocks", "folder": save_blocks(value), "keys": outline(value.keys)}
-        members = {field.name: outline(getattr(value, field.name)) for field in fields(value) if field.init}
+        members = {name: outline(getattr(value, name)) for name in _stored_fields(value.__class__)}
         return {"type": NAMES_BY_TYPE[type(value)], "fields": members}
 
     described, content = outline(value), io.BytesIO()

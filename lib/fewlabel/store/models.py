@@ -14,7 +14,7 @@ from fewlabel.storage import Location
 from fewlabel.store import codec
 from fewlabel.store.results import ResultFolder
 from fewlabel.store.versions import Versions
-from fewlabel.store.written import Written, json_text, read_checked, write
+from fewlabel.store.written import Written, read_checked, write
 
 FORMAT = "fewlabel-model"
 FORMAT_VERSION = 1
@@ -37,7 +37,7 @@ def write_model(model: Any, folder: Location, engine: Engine) -> list[Written]:
         def save(pair: tuple[int, Any]) -> list[Written]:
             outline, arrays = codec.encode(pair[1])
             stem = f"{name}/{pair[0]}"
-            return [write(folder, f"{stem}.npz", arrays), write(folder, f"{stem}.json", json_text(outline).encode())]
+            return [write(folder, f"{stem}.npz", arrays), write(folder, f"{stem}.json", json.dumps(outline).encode())]
 
         for files in blocks.on(engine).keyed().collect("write the model's blocks", save):
             written.extend(files)
@@ -47,7 +47,7 @@ def write_model(model: Any, folder: Location, engine: Engine) -> list[Written]:
     written.append(write(folder, "arrays.npz", arrays))
     checksums = {file.name: file.sha256 for file in written}
     document = {"format": FORMAT, "version": FORMAT_VERSION, "sha256": checksums, "model": outline}
-    written.append(write(folder, "model.json", json_text(document).encode()))
+    written.append(write(folder, "model.json", json.dumps(document, ensure_ascii=False).encode()))
     return [replace(file, name=f"{folder.name}/{file.name}") for file in written]
 
 

@@ -82,16 +82,16 @@ def _verdicts(
         declared |= set() if block.habits.lacks_dates else block.evidence.keys() - block.habits.untyped
         unexamined |= set(block.schema.names) - block.evidence.keys() - block.empty
     exact = {column for column in evidence if typing.role(column) == "exact"}
-    others = [seen for column, seen in evidence.items() if column not in exact]
-    conventions = conventions_of(others, options.conventions, typing.conventions)
+    # The columns of a wide table mostly share their evidence.
+    others = {id(seen): seen for column, seen in evidence.items() if column not in exact}
+    conventions = conventions_of(others.values(), options.conventions, typing.conventions)
     expects_comma = any(block.habits.expects_comma for block in blocks)
+    verdicts = {key: verdict(seen, conventions, options.conventions, expects_comma) for key, seen in others.items()}
     readings, doubts = {}, {}
     for column, seen in evidence.items():
         if column in unexamined:
             continue
-        found = (
-            exact_reading(seen) if column in exact else verdict(seen, conventions, options.conventions, expects_comma)
-        )
+        found = exact_reading(seen) if column in exact else verdicts[id(seen)]
         if isinstance(found, Doubt):
             doubts[column] = found
         elif found:

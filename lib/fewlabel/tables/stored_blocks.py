@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks.scratch import Scratch
-from fewlabel.cells.evidence import Evidence, exact_evidence, examined
+from fewlabel.cells.evidence import Evidence, each_examined, exact_evidence
 from fewlabel.errors import InputError
-from fewlabel.features.part import plain_type
 from fewlabel.tables.plain_columns import plain_columns
 from fewlabel.tables.table import loosely
 from fewlabel.tables.totals import Sums
@@ -83,23 +82,26 @@ class StoredBlock:
 
     def inspected(self, rows: pa.Table, typing: Typing, habits: Habits) -> "StoredBlock":
         """With the evidence of its text, and the sums of its numbers. A declared category is neither."""
-        evidence, numbers, texts = {}, {}, []
-        for name, column in zip(rows.column_names, rows.columns, strict=True):
-            kind, role = column.type, typing.role(name)
-            if role is None and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-                values = column.to_numpy()
-                numbers[name] = values, values
-            elif plain_type(kind) == pa.string() and not pa.types.is_dictionary(kind):
-                cells = column.cast(pa.string()) if kind != pa.string() else column
+        evidence, numbers, texts, open_texts = {}, {}, [], {}
+        for name, kind, column in zip(rows.column_names, rows.schema.types, rows.columns, strict=True):
+            role = typing.role(name)
+            if kind in (pa.string(), pa.large_string()):
+                cells = column if kind == pa.string() else column.cast(pa.string())
                 cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+                texts.append(name)
                 if role is None:
-                    evidence[name], found = examined(cells)
-                    if found:
-                        numbers[name] = found
+                    open_texts[name] = cells
                 elif role == "exact" and name in habits.untyped:
                     evidence[name] = exact_evidence(cells)
-                if name not in evidence or evidence[name].counts["number"] < evidence[name].counts["filled"]:
-                    texts.append(name)
+            elif role is None and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+                values = column.to_numpy()
+                numbers[name] = values, values
+        for name, (seen, found) in zip(open_texts, each_examined(list(open_texts.values())), strict=True):
+            evidence[name] = seen
+            if found:
+                numbers[name] = found
+        wordless = {name for name, seen in evidence.items() if seen.counts["number"] == seen.counts["filled"]}
+        texts = [name for name in texts if name not in wordless]
         sums = Sums.of(rows, numbers, texts, np.array([start for start, _ in self.files]))
         return replace(self, habits=habits, evidence=evidence, sums=sums)
 

@@ -31,7 +31,9 @@ def with_values(rows: pa.Table, readings: Mapping[str, Reading]) -> pa.Table:
     if not readings:
         return rows
     columns = [
-        readings[name].values(column.combine_chunks()) if name in readings else column
+        readings[name].values(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+        if name in readings
+        else column
         for name, column in zip(rows.column_names, rows.columns, strict=True)
     ]
     return pa.Table.from_arrays(columns, rows.column_names, metadata=rows.schema.metadata)

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from fewlabel.blocks import Array
 from fewlabel.blocks.randomness import scrambled
-from fewlabel.features.numbers import numbers_in
 from fewlabel.features.part import Part
+from fewlabel.features.quantities import numbers_in
 from fewlabel.storable import storable
 
 IN_TIME_ORDER = [("time", "ascending"), ("address", "ascending")]
