@@ -77,7 +77,7 @@ class Encoding:
         dtype = np.dtype(self.dtype)
         numbers = [each.column for each in self.encoders if isinstance(each, NumberEncoder) and not each.is_time]
         plain = Floats.of_plain(part, numbers)
-        pieces = [
+        pieces: list[Matrix] = [
             each.features(plain[each.column], dtype)
             if each.column in plain and isinstance(each, NumberEncoder)
             else each.encode(part, dtype)
