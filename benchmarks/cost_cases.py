@@ -47,7 +47,7 @@ _S3VM = (
 )
 _SELF_TRAINING = (
     "2 + 2*t",
-    "gather + sample(n=n - L, s=10000) + t*(8*c*min(n, 10000) + (L + 0.45*min(n - L, 10000))*(r + 4))",
+    "gather + sample(n=n - L, s=10000) + min(L, 2000)*r + t*(8*c*min(n, 10000) + (L + 0.45*min(n - L, 10000))*(r + 4))",
 )
 _AUTO = "2 if n <= 24000 else 3", "28*min(n, 240000) + (8*d*n if n <= 24000 else 8*d*(12000 + L)) + 8*m*c*min(n, 12000)"
 _RECOMMEND = (
@@ -61,7 +61,12 @@ CASES = [
     Case("label", "propagation", *_PROPAGATION),
     *_for_both("knn", *_KNN),
     Case("label", "mixture", "1 + t", "min(n, 2000*T + L)*(r + 4) + 2*t*em"),
-    Case("label", "naive-bayes", "1 + t", "2*(1 + t)*T*(8*c*d + 8*d + 0.7*h)"),
+    Case(
+        "label",
+        "naive-bayes",
+        "1 + (L < n) + t",
+        "(L < n)*(sample(n=L, s=12000) + sample(n=n - L, s=12000)) + 2*(1 + t)*T*(8*c*d + 8*d + 0.7*h)",
+    ),
     Case("label", "cluster-vote", "seeding + 2 + t", "seeding + gather + t*em + T*8*K*c"),
     Case("label", "self-training", *_SELF_TRAINING),
     Case("label", "s3vm", *_S3VM),

@@ -13,7 +13,7 @@ MEANINGS = {
     "B, p": "blocks, of up to 16 MB, and `--partitions`",
     "k": "neighbours",
     "t": "`iterations` in the report",
-    "K, q": "a mixture's components, and the numbers in the spread of each: `d*d` if it is full or tied, else `d`",
+    "K, q": "a mixture's components, and the numbers in the spread of each: `d*d` if full, `d*d/K` if tied, else `d`",
     "m": "the candidates that `auto` tries, or the members that an ensemble keeps",
     "w": "the bytes of one tree, forest or boosted model",
     "v": "how many groups beside its own a row visits in an approximate join",

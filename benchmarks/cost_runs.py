@@ -175,11 +175,12 @@ def _watching() -> Iterator[Counter[str]]:
 
 def _found(report: dict[str, Any], model: Any, seen: Counter[str], setup: Setup) -> dict[str, float]:
     has_matrices = report.get("covariance") in ("full", "tied")
+    is_tied = report.get("covariance") == "tied"
     values = {
         "t": report["iterations"],
         "k": report.get("options", {}).get("k"),
         "K": report.get("components", report.get("k")),
-        "q": setup.width ** (1 + has_matrices),
+        "q": setup.width ** (1 + has_matrices) / (report.get("components", 1) if is_tied else 1),
         "m": report.get("members", len(report.get("table", ()))),
     }
     parameters = getattr(model, "parameters", None)

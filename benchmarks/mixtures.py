@@ -46,12 +46,21 @@ def _accuracy(settings: Settings, name: str, **options: Any) -> str:
 
 
 def bench_mixture_accuracy(settings: Settings, sets=SETS[:-1]) -> Iterator[Row]:
-    """The share of unlabelled rows that are right, as the mean of the four draws; an abstention is wrong. Compare
-    `logistic` in `auto_accuracy`: on `satimage`, whose classes are no Gaussian clusters, unlabelled rows mislead.
+    """The share of unlabelled rows that are right, as the mean of the four draws; an abstention is wrong. In brackets
+    is the same method on the labelled rows alone.
     """
+    alone = {
+        "mixture": {"method": "mixture", "unlabeled_weight": 0},
+        "naive-bayes": {"method": "naive-bayes", "unlabeled_weight": 0},
+        "self-training": {"method": "logistic"},
+    }
     for name in sets:
-        methods = "mixture", "cluster-vote", "self-training"
-        yield {"set": f"`{name}`"} | {f"`{method}`": _accuracy(settings, name, method=method) for method in methods}
+        row = {"set": f"`{name}`"}
+        for method, supervised in alone.items():
+            scaling = {"scale": "minmax"} if method == "naive-bayes" else {}
+            both = (_accuracy(settings, name, **options, **scaling) for options in ({"method": method}, supervised))
+            row[f"`{method}`"] = "{} ({})".format(*both)
+        yield row | {"`cluster-vote`": _accuracy(settings, name, method="cluster-vote")}
     ways = {"`naive-bayes`": {}, "with `--counts`": {"counts": True}, "labelled rows alone": {"unlabeled_weight": 0}}
     yield {"set": "`ag_news`"} | {
         way: _accuracy(settings, "ag_news", method="naive-bayes", text="text", **options)

@@ -167,3 +167,97 @@ def test_self_training_improves_any_base_and_takes_rows_of_every_class(hostile):
 def test_a_wrong_base_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         SelfTraining(**options)
+
+
+def measurements(seed=0):
+    """Classes that differ in one of several columns, all of which swing together with something else."""
+    random = np.random.default_rng(seed)
+    truth = np.arange(900) % 2
+    features = random.uniform(0, 0.2, (900, 8))
+    features[:, 0] += truth / 3
+    features[:, 1] += (1 - truth) / 3
+    other = random.uniform(size=900)
+    features[:, 2:5] += 2 * other[:, None]
+    features[:, 5:] += 2 - 2 * other[:, None]
+    return features, truth
+
+
+@pytest.mark.parametrize("as_stored", [np.array, sparse.csr_array])
+def test_naive_bayes_leaves_out_unlabelled_rows_that_mislead_it(hostile, as_stored):
+    features, truth = measurements()
+    features = as_stored(features * 2)
+    data = Dataset.from_arrays(hostile, features, few_labels(truth, (20, 20)), block_rows=400)
+    assert accuracy(NaiveBayes(unlabeled_weight=1), hostile, features, truth, (20, 20)) < 0.7
+    assert np.mean(NaiveBayes().fit(data).model.predict_rows(features).values.argmax(axis=1) == truth) > 0.95
+
+
+@pytest.mark.parametrize("labels", [(1, 1), (20, 20)])
+def test_naive_bayes_on_measurements_is_its_labelled_self_in_a_fit_and_in_updates(engine, labels):
+    features, truth = measurements()
+    target = few_labels(truth, labels)
+    alone = probabilities(NaiveBayes(unlabeled_weight=0), engine, features, target)
+    fit = NaiveBayes().fit(Dataset.from_arrays(engine, features, target))
+    assert (fit.details["unlabeled_weight"], fit.iterations, len(fit.notes)) == (0, 0, 1)
+    first = NaiveBayes().fit(Dataset.from_arrays(engine, features[target >= 0], truth[target >= 0])).model
+    later = NaiveBayes().update(first, replace(Dataset.from_arrays(engine, features), classes=("0", "1"))).model
+    for model in (fit.model, later):
+        np.testing.assert_allclose(model.predict_rows(features).values, alone)
+
+
+def test_naive_bayes_stops_before_em_drifts_from_the_classes_to_the_style_of_the_texts(engine):
+    random = np.random.default_rng(0)
+    truth, style = np.arange(3000) % 2, random.integers(2, size=3000)
+    topics, styles = random.dirichlet(np.full(600, 0.3), 2), random.dirichlet(np.full(600, 0.03), 2)
+    words = random.multinomial(12, (0.7 * topics + 0.3 * topics[::-1])[truth]), random.multinomial(5, styles[style])
+    features = sparse.csr_array(np.hstack(words).astype(np.float32))
+    alone, to_the_end, chosen = (
+        accuracy(NaiveBayes(unlabeled_weight=weight, tol=0, max_iter=40), engine, features, truth, (100, 100))
+        for weight in (0, 1, None)
+    )
+    assert to_the_end + 0.1 < alone < chosen - 0.03
+
+
+def stripes():
+    """The rows cluster along one column, and the classes part along the other."""
+    random = np.random.default_rng(0)
+    features = random.standard_normal((1500, 2)) * [0.3, 1]
+    features[:, 0] += 3 * random.integers(2, size=1500)
+    return features, (features[:, 1] > 0).astype(int)
+
+
+def test_a_mixture_of_a_given_shape_weighs_misleading_rows_less_and_keeps_to_that(engine):
+    features, truth = stripes()
+    learner = MixtureClassifier(covariance="spherical", components=1)
+    alone, misled = (accuracy(replace(learner, unlabeled_weight=w), engine, features, truth, (30, 30)) for w in (0, 1))
+    assert misled < alone - 0.1
+    data = Dataset.from_arrays(engine, features, few_labels(truth, (30, 30)))
+    model = learner.fit(data).model
+    for each in (model, learner.update(model, data).model):
+        assert np.mean(each.predict_rows(features).values.argmax(axis=1) == truth) > alone - 0.02
+
+
+def test_a_bound_on_the_unlabelled_rows_outlasts_updates(engine):
+    features, truth = two_groups()
+    data = Dataset.from_arrays(engine, features, few_labels(truth, (5, 5)))
+    run = MixtureClassifier().fit(data).model.run
+    run = replace(run, mixture=replace(run.mixture, design=replace(run.mixture.design, unlabeled_per_label=1.0)))
+    run = MixtureClassifier().continued(run, data)
+    assert run.mixture.design.weighed(run.evidence).mass == pytest.approx(2 * 20)
+
+
+def test_a_mixture_of_the_wrong_shape_is_about_as_sure_as_it_is_right(engine):
+    features, truth = two_groups(width=1, gap=1.5)
+    copies = features + 0.05 * np.random.default_rng(1).standard_normal((800, 12))
+    learner = MixtureClassifier(covariance="diag", components=1)
+    found = probabilities(learner, engine, copies, few_labels(truth, (100, 100)))
+    assert found.max(axis=1).mean() == pytest.approx(np.mean(found.argmax(axis=1) == truth), abs=0.07)
+
+
+def test_self_training_adds_no_rows_that_mislead_unless_told_their_influence(hostile):
+    features, truth = measurements()
+    data = Dataset.from_arrays(hostile, 2 * features, few_labels(truth, (20, 20)), block_rows=400)
+    learner = SelfTraining(base="naive-bayes", base_option=("unlabeled-weight=0",))
+    chosen, told = learner.fit(data), replace(learner, influence=10).fit(data)
+    right = [np.mean(fit.model.predict_rows(2 * features).values.argmax(axis=1) == truth) for fit in (chosen, told)]
+    assert right[0] > right[1] + 0.03
+    assert sum(chosen.details["rows_taken"].values()) == 0 < sum(told.details["rows_taken"].values())

@@ -72,3 +72,8 @@ def test_the_estimators_cluster_and_label_a_frame(spark):
     model = GaussianMixture(k=2, covariance="diag").fit(frame)
     clustered = sorted(model.transform(frame).collect())
     assert len({(row.id < 20, row.prediction) for row in clustered}) == len({row.prediction for row in clustered}) == 2
+
+
+def test_naive_bayes_predicts_a_row_whose_measurements_are_all_the_least():
+    table = {"a": [3.0, 3, 9, 8, 4], "b": [2.0, 2, 3, 2, 7], "kind": ["x", None, "x", "x", "y"]}
+    assert fewlabel.label(table, label="kind", method="naive-bayes").rows["prediction"][1].as_py() == "x"

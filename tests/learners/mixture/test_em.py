@@ -56,7 +56,7 @@ LEARNERS = [
     *(MixtureClassifier(covariance=covariance, components=2, unlabeled_weight=0.4) for covariance in COVARIANCES),
     MixtureClassifier(covariance="full", components=2, class_shares=("0=1", "1=2", "2=3")),
     KMeans(k=9),
-    NaiveBayes(),
+    NaiveBayes(unlabeled_weight=0.5),
 ]
 
 

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from fewlabel.blocks import Dataset, Matrix, Units
+from fewlabel.blocks import Dataset, Matrix, Rows, Units
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.features.pca import Projection, principal_axes
 from fewlabel.learners.base import Fit, Model, Prediction, RowModel
+from fewlabel.learners.margin.calibration import Calibration
 from fewlabel.learners.mixture import em
 from fewlabel.learners.mixture.gaussians import COVARIANCES, GaussianFamily, check_size, described, has_matrices
+from fewlabel.learners.mixture.held_out import HeldOut
 from fewlabel.learners.mixture.pinned import PinnedLearner, with_components
 from fewlabel.learners.mixture.shapes import Shape, Space, Trials, first_components, sample_by_class
 from fewlabel.options import option
@@ -24,7 +26,6 @@ _WIDEST_MATRIX_SHOWN = 128
 _LEAST_SEVERAL, _MOST_SEVERAL, _LABELS_PER_COMPONENT = 4, 10, 3
 _SHAPES = (("spherical", False), ("tied", False), ("full", False), ("tied", True), ("full", True))
 """Each a covariance, and whether a class has several components."""
-_MISLED = "Held-out labels were predicted better without the unlabelled rows, so those were left out."
 
 
 @storable("mixture-classifier")
@@ -34,11 +35,17 @@ class MixtureModel(RowModel):
     projection: Projection | None
     classes: int
     components_per_class: int
+    sharpness: float = 1.0
+    """The power to which posteriors are raised. They are too sure where classes are not quite Gaussian."""
 
     def predict_rows(self, features: Matrix) -> Prediction:
         if self.projection is not None:
             features = self.projection.transform(features)
-        return Prediction(self.run.mixture.class_probabilities(features, self.classes))
+        probabilities = self.run.mixture.class_probabilities(features, self.classes)
+        if self.sharpness != 1:
+            probabilities **= self.sharpness
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return Prediction(probabilities)
 
     def describe(self, names: Sequence[str], units: Units) -> dict[str, Any]:
         mixture = self.run.mixture
@@ -98,9 +105,9 @@ class MixtureClassifier(PinnedLearner):
                 lambda family, owners: self.design(family, owners, data),
                 self.variance_floor,
                 self.prior_rows,
-                data.seed,
+                data,
             )
-            shape, start = trials.best(shapes)
+            shape, start, held_out = trials.best(self._weighings(shapes, data))
         if not shape.projected:
             projection = None
         fitted = data if projection is None else projection.project(data)
@@ -111,11 +118,13 @@ class MixtureClassifier(PinnedLearner):
         details = {"covariance": shape.covariance, "components": len(run.mixture.weights), "axes": kept}
         note = f"The mixture has {len(run.mixture.weights)} components with {shape.covariance} covariance"
         return Fit(
-            MixtureModel(replace(run, objectives=()), projection, len(data.classes), shape.components),
+            MixtureModel(
+                replace(run, objectives=()), projection, len(data.classes), shape.components, _sharpness(held_out)
+            ),
             steps.taken,
             steps.converged,
             details=details | self.details(run),
-            notes=(note + (f", on {kept} principal axes." if kept else "."), *[_MISLED] * shape.labels_only),
+            notes=(note + (f", on {kept} principal axes." if kept else "."), *self.weight_notes(run, data)),
         )
 
     def update(self, model: Model, data: Dataset) -> Fit:
@@ -168,6 +177,28 @@ class MixtureClassifier(PinnedLearner):
             shapes = [
                 shape if shape.covariance == "spherical" else replace(shape, covariance="diag") for shape in shapes
             ]
-        if self.covariance == "auto" and self.unlabeled_weight is None and data.labeled_rows < data.rows:
-            shapes += [replace(shape, labels_only=True) for shape in shapes if shape.covariance == "tied"]
         return list(dict.fromkeys(shapes))
+
+    def _weighings(self, shapes: list[Shape], data: Dataset) -> list[list[Shape]]:
+        """The shapes under each weight of the unlabelled rows that is tried, the heaviest first."""
+        unlabeled = data.rows - data.labeled_rows
+        if not (self.is_weight_open and unlabeled):
+            return [shapes]
+        bounds = (None, 1.0, 0.0) if unlabeled > data.labeled_rows else (None, 0.0)
+        weighings = [[replace(shape, unlabeled_per_label=bound) for shape in shapes] for bound in bounds]
+        shrunk = [replace(shape, is_shrunk=True) for shape in weighings[-1] if shape.covariance == "tied"]
+        return [*weighings, shrunk] if shrunk and self.covariance == "auto" else weighings
+
+
+class TrustingMixture(MixtureClassifier):
+    """A member of a blend."""
+
+    chooses_weight = False
+
+
+def _sharpness(held_out: HeldOut | None) -> float:
+    if held_out is None:
+        return 1.0
+    rows = Rows(np.arange(len(held_out.truth)), held_out.probabilities, held_out.truth)
+    scores = np.log(np.maximum(held_out.probabilities.T, np.finfo(float).tiny))
+    return min(Calibration().refined(scores, rows).sharpness, 1.0)

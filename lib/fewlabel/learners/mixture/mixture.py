@@ -93,13 +93,22 @@ class Design:
     unlabeled_weight: float | None = 1.0
     """None: 1, or less where the unlabelled rows would otherwise swamp the labelled ones."""
     class_shares: Array | None = None
+    unlabeled_per_label: float | None = None
+    """Without `unlabeled_weight`, a tighter bound: the unlabelled rows weigh at most so many times the labelled."""
 
     def weight_of_unlabeled(self, evidence: Evidence) -> float:
+        return self.weight_among(
+            *(evidence[kind].mass if kind in evidence else 0.0 for kind in ("labeled", "unlabeled"))
+        )
+
+    def weight_among(self, labeled: float, unlabeled: float) -> float:
+        """That of an unlabelled row, where there are so many rows of each kind."""
         if self.unlabeled_weight is not None:
             return self.unlabeled_weight
-        labeled, unlabeled = (evidence[kind].mass if kind in evidence else 0.0 for kind in ("labeled", "unlabeled"))
         allowed = max(_UNLABELED_PER_LABEL * labeled, _UNLABELED_ALWAYS)
-        return allowed / max(unlabeled, allowed)
+        if self.unlabeled_per_label is not None:
+            allowed = self.unlabeled_per_label * labeled
+        return allowed / unlabeled if unlabeled > allowed else 1.0
 
     def weighed(self, evidence: Evidence) -> Tally:
         weight = self.weight_of_unlabeled(evidence)

@@ -5,20 +5,27 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
+from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Model, Prediction, RowModel
 from fewlabel.learners.mixture import em
 from fewlabel.learners.mixture.distances import one_hot
 from fewlabel.learners.mixture.gaussians import PASS_BYTES
-from fewlabel.learners.mixture.mixture import Evidence, Tally, merged
+from fewlabel.learners.mixture.held_out import Folds, first_not_worse, near_best, sample_size
+from fewlabel.learners.mixture.mixture import Design, Evidence, Tally, merged
 from fewlabel.learners.mixture.multinomials import Counts, MultinomialFamily
-from fewlabel.learners.mixture.pinned import PinnedLearner, with_components
+from fewlabel.learners.mixture.pinned import PinnedLearner, for_sample, with_components
 from fewlabel.options import option
 from fewlabel.storable import storable
 
 _WORDS_SHOWN = 10
+_TRIAL_ROWS = 12_000
+_PATIENCE = 4
+_PROBABLY, _CLEARLY = 0.5, 2.0
+"""In standard errors."""
 
 
 @storable("naive-bayes")
@@ -26,11 +33,13 @@ _WORDS_SHOWN = 10
 class NaiveBayesModel(RowModel):
     run: em.Run
     classes: int
+    abstains: bool = True
+    """On a row without any known word. Among scaled columns, zeros are just the least values."""
 
     def predict_rows(self, features: Matrix) -> Prediction:
         probabilities = self.run.mixture.class_probabilities(features, self.classes)
-        # A row without any known word has no evidence.
-        probabilities[(features[:, self.run.mixture.components.words] > 0).sum(axis=1) == 0] = 0
+        if self.abstains:
+            probabilities[(features[:, self.run.mixture.components.words] > 0).sum(axis=1) == 0] = 0
         return Prediction(probabilities)
 
     def describe(self, names: Sequence[str], units: Units) -> dict[str, Any]:
@@ -69,23 +78,67 @@ class NaiveBayes(PinnedLearner):
                 f"{2 * PASS_BYTES >> 20} MB. Merge rare classes, or use --method logistic."
             )
         design = self.design(MultinomialFamily(self.smoothing), owners, data)
-        with_unlabeled = self.unlabeled_weight != 0
-
-        def count(rows: Rows) -> Evidence:
-            _refuse_negatives(rows)
-            evidence = {"labeled": Tally(_counts(rows.take(rows.labeled), owners))}
-            if with_unlabeled:
-                # No weight yet, but their words: the vocabulary is then the same in every step.
-                evidence["unlabeled"] = Tally(Counts.of(rows.features, np.zeros((len(owners), len(rows)))))
-            return evidence
-
+        most_steps = self._steps_that_help(design, data) if self.is_weight_open else self.max_iter
+        if not most_steps:
+            design = replace(design, unlabeled_weight=0.0)
+        with_unlabeled = design.unlabeled_weight != 0 and data.labeled_rows < data.rows
         with em.preparing(data.engine):
-            start = em.Run.start(design, data.blocks.aggregate("count the words", count, merged))
-        if not with_unlabeled or data.labeled_rows == data.rows:
-            return Fit(NaiveBayesModel(start, len(data.classes)))
-        (run,), steps = em.maximize(data.blocks, [start], self.max_iter, self.tol)
-        model = NaiveBayesModel(replace(run, objectives=()), len(data.classes))
-        return Fit(model, steps.taken, steps.converged, details=self.details(run))
+            evidence = data.blocks.aggregate(
+                "count the words", lambda rows: _first_evidence(rows, owners, with_unlabeled), merged
+            )
+        run, taken, converged = em.Run.start(design, evidence), 0, True
+        if with_unlabeled:
+            (run,), steps = em.maximize(data.blocks, [run], most_steps, self.tol)
+            taken, converged = steps.taken, steps.converged or most_steps < self.max_iter
+        model = NaiveBayesModel(replace(run, objectives=()), len(data.classes), abstains=not _is_scaled(data))
+        return Fit(model, taken, converged, details=self.details(run), notes=self.weight_notes(run, data))
+
+    def _steps_that_help(self, design: Design, data: Dataset) -> int:
+        """How long EM may go on before held-out labels suffer; 0 leaves the unlabelled rows out.
+
+        Measurements are no multinomial draws, and EM on them soon gives most rows to one class. So where the labels
+        cannot tell, only sparse counts get the benefit of the doubt.
+        """
+        are_counts = data.is_sparse and not _is_scaled(data)
+        if data.labeled_rows < data.rows:
+            size = sample_size(data, _TRIAL_ROWS)
+            with em.preparing(data.engine):
+                sample = data.sample("sample the rows", labeled=size, unlabeled=size)
+            if (folds := Folds.of(sample, data.seed)).can_judge:
+                with single_threaded_blas():
+                    losses, is_finished = self._losses_by_step(for_sample(design, sample, data), sample, folds)
+                last = len(losses) - 1
+                # The best of many steps is partly luck, so EM is cut short only where its end is clearly worse.
+                stops = [last] if last in near_best(losses, _CLEARLY) else range(last, 0, -1)
+                preferred = [*stops, 0] if are_counts else [0, *stops]
+                steps = preferred[first_not_worse([losses[step] for step in preferred], _PROBABLY)]
+                return self.max_iter if is_finished and steps == last else steps
+        return self.max_iter if are_counts else 0
+
+    def _losses_by_step(self, design: Design, sample: Rows, folds: Folds) -> tuple[list[Array], bool]:
+        """From the labelled rows alone on; and whether EM came to its end, and was not given up."""
+        _refuse_negatives(sample)
+        if sparse.issparse(sample.features):
+            sample = replace(sample, features=sample.features[:, np.unique(sample.features.indices)])
+        owners = np.unique(sample.target[sample.labeled])
+        design, classes = replace(design, owners=owners), int(owners[-1]) + 1
+        hidden = [replace(sample, target=folds.without(test)) for test in folds.tests]
+
+        def starts(with_unlabeled: bool) -> list[em.Run]:
+            return [em.Run.start(design, _first_evidence(rows, owners, with_unlabeled)) for rows in hidden]
+
+        def losses_of(runs: list[em.Run]) -> Array:
+            pairs = zip(runs, folds.tests, strict=True)
+            found = (run.mixture.class_probabilities(sample.features[test], classes) for run, test in pairs)
+            return folds.scored(found).loss
+
+        losses, runs = [losses_of(starts(with_unlabeled=False))], starts(with_unlabeled=True)
+        while len(losses) <= self.max_iter and any(run.gain > self.tol for run in runs):
+            if near_best(losses, _CLEARLY)[-1] < len(losses) - _PATIENCE:
+                return losses, False
+            runs = [run.after(run.mixture.expect(rows)) for run, rows in zip(runs, hidden, strict=True)]
+            losses.append(losses_of(runs))
+        return losses, True
 
     def update(self, model: Model, data: Dataset) -> Fit:
         assert isinstance(model, NaiveBayesModel)
@@ -98,7 +151,26 @@ class NaiveBayes(PinnedLearner):
                     Counts.merge,
                 )
             run = with_components(run, counts, new)
-        return Fit(NaiveBayesModel(self.continued(run, data), len(data.classes)), iterations=1)
+        return Fit(replace(model, run=self.continued(run, data), classes=len(data.classes)), iterations=1)
+
+
+class TrustingNaiveBayes(NaiveBayes):
+    """A member of a blend."""
+
+    chooses_weight = False
+
+
+def _is_scaled(data: Dataset) -> bool:
+    return bool(data.units.shift.any() or (data.units.scale != 1).any())
+
+
+def _first_evidence(rows: Rows, owners: Array, with_unlabeled: bool) -> Evidence:
+    _refuse_negatives(rows)
+    evidence = {"labeled": Tally(_counts(rows.take(rows.labeled), owners))}
+    if with_unlabeled:
+        # No weight yet, but their words: the vocabulary is then the same in every step.
+        evidence["unlabeled"] = Tally(Counts.of(rows.features, np.zeros((len(owners), len(rows)))))
+    return evidence
 
 
 def _counts(rows: Rows, classes: Array) -> Counts:

@@ -1,13 +1,14 @@
 """What the mixtures share whose components are pinned to classes."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fewlabel.blocks import Array, Dataset
+from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.learners.base import Learner
 from fewlabel.learners.mixture import em
+from fewlabel.learners.mixture.held_out import LEFT_OUT
 from fewlabel.learners.mixture.mixture import Design, Family, Statistics, Tally
 from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
 from fewlabel.options import option
@@ -15,10 +16,12 @@ from fewlabel.options import option
 
 @dataclass(frozen=True, kw_only=True)
 class PinnedLearner(Learner):
+    chooses_weight: ClassVar[bool] = True
+    """A blend scores its members itself, and needs those that rely on the unlabelled rows to do so."""
+
     unlabeled_weight: float | None = option(
         None,
-        "what an unlabelled row weighs beside a labelled one; 0 ignores them. By default 1, lowered until together "
-        "they weigh at most 5,000 rows or 30 times the labelled rows",
+        "what an unlabelled row weighs beside a labelled one; 0 ignores them. By default held-out labels choose",
         at_least=0,
     )
     class_shares: tuple[str, ...] = option((), CLASS_SHARES_HELP)
@@ -28,6 +31,14 @@ class PinnedLearner(Learner):
 
     def design(self, family: Family, owners: Array, data: Dataset) -> Design:
         return Design(family, owners, self.unlabeled_weight, stated_shares(self.class_shares, data.classes))
+
+    @property
+    def is_weight_open(self) -> bool:
+        return self.chooses_weight and self.unlabeled_weight is None
+
+    def weight_notes(self, run: em.Run, data: Dataset) -> tuple[str, ...]:
+        is_left_out = self.is_weight_open and run.mixture.design.unlabeled_weight == 0
+        return (LEFT_OUT,) if is_left_out and data.labeled_rows < data.rows else ()
 
     def details(self, run: em.Run) -> dict[str, Any]:
         weight = run.mixture.design.weight_of_unlabeled(run.evidence)
@@ -41,8 +52,17 @@ class PinnedLearner(Learner):
         old = run.mixture.design
         design = self.design(old.family, np.asarray(old.owners), data)
         if self.unlabeled_weight is None:
-            design = replace(design, unlabeled_weight=old.unlabeled_weight)
+            design = replace(design, unlabeled_weight=old.unlabeled_weight, unlabeled_per_label=old.unlabeled_per_label)
         return em.continued(replace(run, mixture=replace(run.mixture, design=design)), data, self.half_life)
+
+
+def for_sample(design: Design, sample: Rows, data: Dataset) -> Design:
+    """With the unlabelled rows of a sample weighing as much beside its labelled ones as in all of `data`, up to 1."""
+    if design.unlabeled_weight is not None or sample.labeled.all():
+        return design
+    labeled, unlabeled = data.labeled_rows, data.rows - data.labeled_rows
+    per_label = design.weight_among(labeled, unlabeled) * unlabeled / labeled
+    return replace(design, unlabeled_weight=min(1.0, per_label * sample.labeled.sum() / (~sample.labeled).sum()))
 
 
 def with_components(run: em.Run, statistics: Statistics, owners: Array) -> em.Run:

@@ -4,14 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewlabel.blocks import UNLABELED, Array, Dataset, Rows, grouped
+from fewlabel.blocks import UNLABELED, Array, Dataset, LocalEngine, Rows, grouped
 from fewlabel.blocks.randomness import uniform
 from fewlabel.errors import InputError, suggestion
 from fewlabel.learners.base import Fit, Learner
+from fewlabel.learners.mixture.held_out import LEFT_OUT, Folds, sample_size
 from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
 from fewlabel.options import configured, option
 
 _POOL_BYTES = 128 << 20
+_INFLUENCE = 10.0
+_TRIAL_ROUNDS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +27,12 @@ class SelfTraining(Learner):
     pool_share: float = option(0.8, "the share of the pool that the last round takes", above=0, at_most=1)
     threshold: float = option(0.0, "take no row with less confidence than this", at_least=0, at_most=1)
     pool: int = option(10_000, "most unlabelled rows to draw on, sampled uniformly", at_least=1)
-    influence: float = option(10.0, "the added rows weigh at most this many times the labelled rows", above=0)
+    influence: float | None = option(
+        None,
+        "the added rows weigh at most this many times the labelled rows; by default 10, and no row is added if "
+        "held-out labels speak against it",
+        above=0,
+    )
     class_shares: tuple[str, ...] = option((), CLASS_SHARES_HELP)
 
     def __post_init__(self) -> None:
@@ -43,21 +51,45 @@ class SelfTraining(Learner):
         return configured(methods[self.base](), self.base_option, f"--base-option of {self.base}")
 
     def fit(self, data: Dataset) -> Fit:
-        base, stated = self.base_learner(), stated_shares(self.class_shares, data.classes)
-        fit = base.fit(data)
+        stated = stated_shares(self.class_shares, data.classes)
+        fit = self.base_learner().fit(data)
         if data.labeled_rows == data.rows:
             return fit
         size = max(1, min(self.pool, int(_POOL_BYTES / data.row_bytes)))
-        drawn = data.sample("sample the pool", labeled=0, unlabeled=size)
+        drawn = data.sample("sample the pool", labeled=0 if self.influence else sample_size(data), unlabeled=size)
+        if self.influence or self._helps(drawn, data, stated):
+            return self._taught(fit, data, drawn.take(~drawn.labeled), stated)
+        details = fit.details | {"base": self.base, "rows_taken": dict.fromkeys(data.classes, 0)}
+        return replace(fit, iterations=0, details=details, notes=(*fit.notes, LEFT_OUT))
+
+    def _helps(self, drawn: Rows, data: Dataset, stated: Array | None) -> bool:
+        """Whether a few rounds on a sample predict held-out labels at least as well as the base alone."""
+        luck = np.where(drawn.labeled, -1, uniform(drawn.address, data.seed, "fewer rows"))
+        sample = drawn.take(np.sort(np.argsort(luck)[: drawn.labeled.sum() + sample_size(data)]))
+        folds = Folds.of(sample, data.seed)
+        if not folds.can_judge or len(np.unique(sample.target[sample.labeled])) < 2:
+            return True
+        base, brief = self.base_learner(), replace(self, max_iter=min(self.max_iter, _TRIAL_ROUNDS))
+
+        alone, taught = [], []
+        for test in folds.tests:
+            rows = Rows(np.arange(len(sample)), sample.features, folds.without(test), sample.weight)
+            trial, held_out = _on_the_driver(rows, data), _on_the_driver(rows.take(test), data)
+            alone.append(_probabilities(fit := base.fit(trial), held_out))
+            taught.append(_probabilities(brief._taught(fit, trial, rows.take(~rows.labeled), stated), held_out))
+        return bool(folds.scored(taught).loss.mean() <= folds.scored(alone).loss.mean())
+
+    def _taught(self, fit: Fit, data: Dataset, drawn: Rows, stated: Array | None) -> Fit:
+        """The rounds, from the base's `fit` on the given labels."""
+        base, influence = self.base_learner(), self.influence or _INFLUENCE
         pool = replace(Dataset.from_arrays(data.engine, drawn.features, seed=data.seed), classes=data.classes)
         luck = uniform(drawn.address, data.seed, "self-training")
         taught, rounds = np.full(len(drawn), UNLABELED), 0
         for rounds in range(1, self.max_iter + 1):
-            predictions = fit.model.predict(pool).collect("predict the pool", lambda prediction: prediction.values)
-            chosen = self._choose(np.concatenate(predictions), luck, self.pool_share * rounds / self.max_iter, stated)
+            chosen = self._choose(_probabilities(fit, pool), luck, self.pool_share * rounds / self.max_iter, stated)
             if not np.array_equal(chosen, taught):
                 taught, taken = chosen, chosen != UNLABELED
-                fit = base.fit(_with_labels(data, drawn.address[taken], taught[taken], self.influence))
+                fit = base.fit(_with_labels(data, drawn.address[taken], taught[taken], influence))
         pool.blocks.release()
         counts = np.bincount(taught[taught != UNLABELED], minlength=len(data.classes))
         details = fit.details | {"base": self.base, "rows_taken": dict(zip(data.classes, counts.tolist(), strict=True))}
@@ -76,6 +108,16 @@ class SelfTraining(Learner):
                 surest = np.lexsort((luck[members], -confidence[members]))
                 chosen[members[surest[: int(np.ceil(share * expected))]]] = target
         return chosen
+
+
+def _probabilities(fit: Fit, rows: Dataset) -> Array:
+    return np.concatenate(fit.model.predict(rows).collect("predict the pool", lambda prediction: prediction.values))
+
+
+def _on_the_driver(rows: Rows, like: Dataset) -> Dataset:
+    data = Dataset.from_arrays(LocalEngine(partitions=1), rows.features, rows.target, rows.weight, seed=like.seed)
+    counts = np.bincount(rows.target[rows.labeled], minlength=len(like.classes))
+    return replace(data, classes=like.classes, class_counts=tuple(counts.tolist()), units=like.units)
 
 
 def _with_labels(data: Dataset, addresses: Array, targets: Array, influence: float) -> Dataset:

@@ -1,28 +1,24 @@
-"""Which shape of mixture suits the classes: tried by the driver on a sample, so that the choice costs no job."""
+"""Which shape of mixture suits the classes, and what the unlabelled rows should weigh: tried on a sample."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import compress
 
 import numpy as np
 
 from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, LocalEngine, Rows, grouped
-from fewlabel.blocks.randomness import generator, uniform
+from fewlabel.blocks.randomness import generator
 from fewlabel.features.centred_moments import Moments, as_dense
 from fewlabel.features.pca import Projection
 from fewlabel.learners.mixture import em
-from fewlabel.learners.mixture.distances import one_hot
 from fewlabel.learners.mixture.extent import Extent
 from fewlabel.learners.mixture.gaussians import GaussianFamily, within_variances
-from fewlabel.learners.mixture.mixture import Design, Tally
+from fewlabel.learners.mixture.held_out import Folds, HeldOut, first_not_worse, near_best, sample_size
+from fewlabel.learners.mixture.mixture import Design, Family, Tally
+from fewlabel.learners.mixture.pinned import for_sample
 from fewlabel.learners.mixture.seeding import Candidates, Draw, draw_from
 
-_SAMPLE_ROWS = 2000
-_SAMPLE_BYTES = 32 << 20
 _LEAST_PER_CLASS = 12
-_FOLDS = 3
-_LEAST_SCORED = 12
 _TRIAL_STEPS = 20
 _TRIAL_TOL = 2e-3
 _SAME_BRIER = 0.005
@@ -34,13 +30,15 @@ class Shape:
     components: int
     """For each class, if it has as many distinct labelled rows."""
     projected: bool
-    labels_only: bool = False
-    """The way out where unlabelled rows mislead: it is chosen only if held-out labels rule out every other shape."""
+    unlabeled_per_label: float | None = None
+    """A bound on what the unlabelled rows weigh together, beside the one that the learner has."""
+    is_shrunk: bool = False
+    """Whether its prior weighs a row for each column, as a covariance of a few labelled rows alone may need."""
 
 
 def sample_by_class(data: Dataset) -> tuple[Rows, Extent]:
     """One job: some unlabelled rows, some of every class, and the columns' extent."""
-    unlabeled = min(_SAMPLE_ROWS, max(200, int(_SAMPLE_BYTES / data.row_bytes)))
+    unlabeled = sample_size(data)
     labeled, seed = max(unlabeled // len(data.classes), _LEAST_PER_CLASS), data.seed
     Found = tuple[dict[int, Draw], Extent]
 
@@ -98,52 +96,52 @@ class Trials:
     sample: Rows
     spaces: dict[bool, Space]
     """By whether they are projected."""
-    design: Callable[[GaussianFamily, Array], Design]
+    design: Callable[[Family, Array], Design]
     """From a family and the components' classes."""
     floor: float
     prior_rows: float
-    seed: int
+    data: Dataset
 
-    def best(self, shapes: list[Shape]) -> tuple[Shape, em.Run]:
-        """Of the shapes that held-out labels cannot tell from the best, the one with the least BIC, fitted."""
-        if len(shapes) > 1 and len(held_out := self._folds()) >= _LEAST_SCORED:
-            losses = np.array([self._brier_losses(shape, held_out) for shape in shapes])
-            best = losses.mean(axis=1).argmin()
-            excess = losses - losses[best]
-            # Where labels alone do best, unlabelled rows get less benefit of the doubt.
-            errors = excess.std(axis=1, ddof=1) / np.sqrt(len(held_out)) * (0.5 if shapes[best].labels_only else 1)
-            shapes = list(compress(shapes, excess.mean(axis=1) <= errors + _SAME_BRIER))
-        shapes = [shape for shape in shapes if not shape.labels_only] or shapes
+    def best(self, weighings: list[list[Shape]]) -> tuple[Shape, em.Run, HeldOut | None]:
+        """Each list's champion has the least BIC of the shapes that held-out labels cannot tell from its best.
+
+        The first champion that they do not show to be worse than another wins. It comes fitted.
+        """
+        folds = Folds.of(self.sample, self.data.seed)
+        if not folds.can_judge or sum(map(len, weighings)) == 1:
+            return *self._least_bic(weighings[0]), None
+        champions, found = [], {shape: self._held_out(shape, folds) for shapes in weighings for shape in shapes}
+        for shapes in weighings:
+            plausible = near_best([found[shape].brier for shape in shapes], 1, _SAME_BRIER)
+            champions.append(self._least_bic([shapes[at] for at in plausible]))
+        shape, run = champions[first_not_worse([found[shape].brier for shape, _ in champions])]
+        return shape, run, found[shape]
+
+    def _least_bic(self, shapes: list[Shape]) -> tuple[Shape, em.Run]:
         fitted = [(shape, self._fit(shape, self.sample.target)) for shape in shapes]
-        return fitted[0] if len(fitted) == 1 else min(fitted, key=lambda pair: self._bic(*pair))
+        shape, run = fitted[0] if len(fitted) == 1 else min(fitted, key=lambda pair: self._bic(*pair))
+        design = self._design(shape, run.mixture.design.family, np.asarray(run.mixture.design.owners))
+        return shape, replace(run, mixture=replace(run.mixture, design=design))
 
-    def _folds(self) -> Array:
-        """The labelled rows that can be spared, class by class in random order: every third one is a fold."""
-        target = self.sample.target
-        labeled = np.flatnonzero(self.sample.labeled)
-        spare = labeled[np.bincount(target[labeled])[target[labeled]] > 1]
-        return np.asarray(spare[np.lexsort((uniform(self.sample.address[spare], self.seed, "folds"), target[spare]))])
+    def _held_out(self, shape: Shape, folds: Folds) -> HeldOut:
+        features, classes = self.spaces[shape.projected].rows.features, len(self.data.classes)
+        mixtures = ((self._fit(shape, folds.without(test)).mixture, test) for test in folds.tests)
+        return folds.scored(mixture.class_probabilities(features[test], classes) for mixture, test in mixtures)
 
-    def _brier_losses(self, shape: Shape, held_out: Array) -> Array:
-        features, truth = self.spaces[shape.projected].rows.features, self.sample.target
-        classes, losses = int(truth.max()) + 1, []
-        for fold in (held_out[start::_FOLDS] for start in range(_FOLDS)):
-            target = truth.copy()
-            target[fold] = UNLABELED
-            probabilities = self._fit(shape, target).mixture.class_probabilities(features[fold], classes)
-            losses.append(np.square(probabilities - one_hot(truth[fold], classes).T).sum(axis=1) / 2)
-        return np.concatenate(losses)
+    def _design(self, shape: Shape, family: Family, owners: Array) -> Design:
+        design = self.design(family, owners)
+        if shape.unlabeled_per_label == 0:
+            return replace(design, unlabeled_weight=0.0)
+        return replace(design, unlabeled_per_label=shape.unlabeled_per_label)
 
     def _fit(self, shape: Shape, target: Array) -> em.Run:
         space = self.spaces[shape.projected]
         rows = replace(space.rows, target=target)
-        prior_rows = max(self.prior_rows, len(space.within) * shape.labels_only)
+        prior_rows = max(self.prior_rows, len(space.within) * shape.is_shrunk)
         family = GaussianFamily.scaled_to(shape.covariance, space.extent, space.within, self.floor, prior_rows)
-        moments, owners = first_components(family, rows.take(rows.labeled), shape.components, self.seed)
-        design = self.design(family, owners)
-        start = em.Run.start(
-            replace(design, unlabeled_weight=0.0) if shape.labels_only else design, {"labeled": Tally(moments)}
-        )
+        moments, owners = first_components(family, rows.take(rows.labeled), shape.components, self.data.seed)
+        design = for_sample(self._design(shape, family, owners), self.sample, self.data)
+        start = em.Run.start(design, {"labeled": Tally(moments)})
         return em.maximize(Blocks.of(LocalEngine(partitions=1), [rows]), [start], _TRIAL_STEPS, _TRIAL_TOL)[0][0]
 
     def _bic(self, shape: Shape, run: em.Run) -> float:

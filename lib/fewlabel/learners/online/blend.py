@@ -12,7 +12,7 @@ from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
 from fewlabel.learners.base import Fit, Learner, Model, Prediction, RowModel, kept_share
 from fewlabel.learners.linear import LeastSquares
 from fewlabel.learners.margin import Logistic
-from fewlabel.learners.mixture.classifier import MixtureClassifier
+from fewlabel.learners.mixture.classifier import TrustingMixture
 from fewlabel.learners.online.forgetting import HALF_LIFE_HELP, with_half_life
 from fewlabel.learners.online.hoeffding import AdaptiveForest
 from fewlabel.learners.online.recent import RecentNeighbors, latest_labeled
@@ -30,9 +30,9 @@ _NEIGHBORS = {"knn": RecentNeighbors(), "knn-latest": RecentNeighbors(k=3, recen
 _CLASSIFIERS: dict[str, Learner] = {
     "logistic": Logistic(**STREAM_LOGISTIC),
     "logistic-latest": Logistic(**STREAM_LOGISTIC, half_life=500),
-    "mixture": MixtureClassifier(covariance="full", components=1, axes=0),
-    "mixture-latest": MixtureClassifier(covariance="full", components=1, axes=0, half_life=100, unlabeled_weight=0),
-    "mixture-round": MixtureClassifier(covariance="spherical", components=1, axes=0),
+    "mixture": TrustingMixture(covariance="full", components=1, axes=0),
+    "mixture-latest": TrustingMixture(covariance="full", components=1, axes=0, half_life=100, unlabeled_weight=0),
+    "mixture-round": TrustingMixture(covariance="spherical", components=1, axes=0),
     "adaptive-forest": AdaptiveForest(),
     **_NEIGHBORS,
 }

@@ -11,7 +11,8 @@ from fewlabel.extras import is_installed
 from fewlabel.learners.base import Learner
 from fewlabel.learners.graph import NearestClassifier, Propagation
 from fewlabel.learners.margin import S3VM, Logistic
-from fewlabel.learners.mixture import MixtureClassifier, NaiveBayes
+from fewlabel.learners.mixture.classifier import TrustingMixture
+from fewlabel.learners.mixture.naive_bayes import TrustingNaiveBayes
 from fewlabel.learners.trees import Boosting
 from fewlabel.validation.auto.views import FEW_AXES
 
@@ -63,7 +64,7 @@ def _graph(k: int, alpha: float = 0.99) -> Learner:
 
 
 def _mixture(covariance: str) -> Learner:
-    return MixtureClassifier(covariance=covariance, components=1, axes=0, max_iter=_EM_STEPS)
+    return TrustingMixture(covariance=covariance, components=1, axes=0, max_iter=_EM_STEPS)
 
 
 def _few_classes(traits: Traits) -> bool:
@@ -103,7 +104,7 @@ CANDIDATES = (
     Candidate("mixture/angles", "clusters", "angles", _mixture("spherical"), lambda t: t.is_sparse, _SOME_ROWS),
     Candidate("mixture/tied", "clusters", "axes", _mixture("tied"), most_unlabeled=_SOME_ROWS),
     Candidate("mixture/full", "clusters", "axes", _mixture("full"), _few_classes, _SOME_ROWS),
-    Candidate("naive-bayes", "clusters", "plain", NaiveBayes(max_iter=_EM_STEPS), _like_text),
+    Candidate("naive-bayes", "clusters", "plain", TrustingNaiveBayes(max_iter=_EM_STEPS), _like_text),
     Candidate("s3vm", "low density", "plain", S3VM(cost=16, runs=1, max_iter=10), _few_classes, _SOME_ROWS),
     Candidate("logistic", "none", "plain", Logistic(), prior=2),
     Candidate("logistic/standard", "none", "standard", Logistic(cost=16), _few_classes),
