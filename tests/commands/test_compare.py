@@ -110,3 +110,22 @@ def test_the_titanic_works_as_it_is(public_data):
 def test_wrong_options_get_a_message(options, message):
     with pytest.raises(InputError, match=message):
         fewlabel.compare(two_groups(), **{"label": "kind", **options})
+
+
+@pytest.mark.usefixtures("hostile_commands")
+@pytest.mark.parametrize("taught", ["label", "target"])
+def test_copies_of_a_row_do_not_give_its_answer_away(tmp_path, taught):
+    random = np.random.default_rng(0)
+    noise = pa.table({"a": random.normal(size=100), "b": random.normal(size=100), "y": random.integers(2, size=100)})
+    folder = write_parts(pa.concat_tables([noise] * 3), tmp_path / "in", 2)
+    result = fewlabel.compare(folder, methods="knn:k=1", **{taught: "y"})
+    assert scores(result)["knn:k=1"] == pytest.approx(0.5 if taught == "label" else 0.7, abs=0.15)
+    assert "Copies of a row were held out together with it: 200 rows." in result.report["notes"]
+
+
+@pytest.mark.parametrize(("kinds", "noise"), [(8, 0), (30, 0.2)])
+def test_rows_that_are_alike_because_their_columns_are_coarse_are_no_copies(kinds, noise):
+    random = np.random.default_rng(0)
+    shop = random.integers(kinds, size=400)
+    table = {"shop": [f"s{n}" for n in shop], "y": (shop + (random.random(400) < noise)) % 2}
+    assert scores(fewlabel.compare(table, label="y", methods="logistic"))["logistic"] > 0.92 - noise

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fewlabel.blocks import Array, Blocks
+from fewlabel.blocks import Array, Blocks, Dataset
 from fewlabel.commands.answers import OutputOptions
 from fewlabel.commands.catalog import Command, refuse_unknown
 from fewlabel.commands.columns import FeatureOptions
@@ -27,6 +27,7 @@ from fewlabel.features.categories import spelled
 from fewlabel.features.part import Part
 from fewlabel.learners.base import Learner, Task
 from fewlabel.learners.shares import stated_shares
+from fewlabel.neighbors import row_hashes
 from fewlabel.options import Options, flag, option
 from fewlabel.report.summary import counted, some_of
 from fewlabel.tables.options import ReadOptions
@@ -38,9 +39,10 @@ from fewlabel.validation.measures import MEASURES, measure_named
 from fewlabel.validation.out_of_fold import OutOfFold, out_of_fold
 from fewlabel.validation.questions import Problem
 from fewlabel.validation.registry import methods_of
-from fewlabel.validation.resampling import KFold, LeaveOneOut, Resampling, Subsample
+from fewlabel.validation.resampling import KFold, Known, LeaveOneOut, Resampling, Subsample
 from fewlabel.validation.table import Standings, Suspects
 
+_FEWEST_KINDS, _MOST_MIXED_SHARE = 20, 0.1
 _USUAL_METHODS = {
     "label": "propagation,mixture,s3vm,logistic,svm,knn",
     "text": "propagation,naive-bayes,s3vm,logistic,svm,knn",
@@ -104,6 +106,9 @@ def _compare(data: Any, given: dict[str, Any]) -> Result:
         examples, problem, tests, found = trial.run(learners, splitter, stated, options.seed)
         scoring = Scoring(problem.known, tests, _shares(problem, tests, found, stated))
         standings = Standings.of(scoring, measure, {name: found[name].values for name in learners})
+        if problem.groups and not group:
+            copies = len(problem.known) - len(np.unique(problem.known.unit))
+            run.notes.append(f"Copies of a row were held out together with it: {counted(copies, 'row')}.")
         return _finish(run, examples, problem, standings, found, output, comparing.resampling)
 
 
@@ -129,13 +134,32 @@ class _Trial:
             data = examples.dataset(seed)
             if not found:
                 stated_shares(stated, data.classes)
-                problem = Problem.of(data, self.groups, self.unscored)
+                problem = self._problem(data)
                 if not (tests := splitter.tests(problem.known, seed)):
                     needed = "in two groups" if self.groups else "on two rows"
                     raise InputError(f"{self.table.name} has nothing to hold out. Give each class labels {needed}.")
             answers = out_of_fold(replace(problem, data=data), [learners[name] for name in names], tests)
             found |= zip(names, answers, strict=True)
         return examples, problem, tests, found
+
+    def _problem(self, data: Dataset) -> Problem:
+        """Without `--group`, copies of a row are held out together, or each would give away the others' labels."""
+        if self.groups:
+            return Problem.of(data, self.groups, self.unscored)
+        alike = data.blocks.map(lambda rows: row_hashes(rows.features).view(np.int64)).keep()
+        problem = Problem.of(data, alike, self.unscored)
+        if _has_copies(problem.known):
+            return problem
+        return replace(problem, known=replace(problem.known, unit=problem.known.address), groups=None)
+
+
+def _has_copies(known: Known) -> bool:
+    """Rows that are alike only because their columns are coarse come in few kinds, or differ in their targets."""
+    _, first, kind, sizes = np.unique(known.unit, return_index=True, return_inverse=True, return_counts=True)
+    if len(sizes) == len(known) or len(sizes) < max(_FEWEST_KINDS, 2 * known.has_classes * len(set(known.target))):
+        return False
+    mixed = np.unique(kind[known.target != known.target[first][kind]])
+    return bool(len(mixed) <= _MOST_MIXED_SHARE * np.sum(sizes > 1))
 
 
 def _groups(table: Table, column: str) -> Blocks[Array]:
