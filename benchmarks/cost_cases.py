@@ -35,9 +35,14 @@ class Case:
 
 
 def _for_both(method: str, *formulas: str, **settings: Any) -> list[Case]:
-    return [Case(task, method, *formulas, is_supervised=True, **settings) for task in ("label", "regress")]
+    scored = (f"held_out + ({formula})" if " if " in formula else f"held_out + {formula}" for formula in formulas)
+    return [
+        Case("label", method, *formulas, is_supervised=True, **settings),
+        Case("regress", method, *scored, is_supervised=True, **settings),
+    ]
 
 
+_UNLESS_AMPLE = "(L < max(10000, 100*(d + 1)))*held_out"
 _KNN = "1 if L*(r + 8*c) <= V else stored", "L*(r + 8*c) + T*h if L*(r + 8*c) <= V else stored"
 _PROPAGATION = "1 if n <= S else 1 + levels", "n*(2*r + 8*c) if n <= S else 20*n + B*ceil(n/2**20)*h + levels"
 _S3VM = (
@@ -72,21 +77,21 @@ CASES = [
     Case("label", "s3vm", *_S3VM),
     *(Case("label", method, "descent", is_supervised=True) for method in ("logistic", "svm")),
     *_for_both("mlp", "network"),
-    Case("regress", "lsqr", "1 + t", "triangle + t*gradient"),
-    Case("regress", "sgd", "squares"),
-    Case("regress", "lasso", "lasso"),
-    Case("regress", "huber", "descent"),
+    Case("regress", "lsqr", "1 + t", "triangle + min(L, 10000)*r + t*gradient"),
+    Case("regress", "sgd", f"squares + {_UNLESS_AMPLE}"),
+    Case("regress", "lasso", f"lasso + {_UNLESS_AMPLE}"),
+    Case("regress", "huber", f"descent + {_UNLESS_AMPLE}"),
     *(case for method in ("tree", "forest", "boosting") for case in _for_both(method, "trees", predicting="n*A")),
     *_for_both("bagging", "1 + trees", "10*trees(L=0.632*L, r=r + 8) + T*h", predicting="n*A"),
     *_for_both("adaboost", "3*t - 1", "t*(trees(r=r + 8) + T*h)", predicting="n*A"),
     Case("label", "vote", "gather", "2*gather", {"members": "logistic,svm"}),
-    Case("regress", "vote", "max(squares, lasso)", "squares + lasso", {"members": "sgd,lasso"}),
+    Case("regress", "vote", "held_out + max(squares, lasso)", "held_out + squares + lasso", {"members": "sgd,lasso"}),
     Case("label", "stacking", "folds(fit=1) + 1", "folds(fit=gather(L=0.8*L)) + m*gather", {"members": "logistic,svm"}),
     Case(
         "regress",
         "stacking",
-        "folds(fit=squares) + squares",
-        "folds(fit=squares(L=0.8*L)) + m*squares",
+        "held_out + folds(fit=squares) + squares",
+        "held_out + folds(fit=squares(L=0.8*L)) + m*squares",
         {"members": "sgd,sgd:damp=1"},
     ),
     *(Case("cluster", method, "seeding + t*em", options={"restarts": 1}) for method in ("mixture", "kmeans")),

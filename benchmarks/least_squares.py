@@ -1,14 +1,16 @@
-"""Least squares: digits against QR, and a wide sparse fit against SciPy."""
+"""Least squares: digits against QR, a wide sparse fit against SciPy, and the intervals of held-out errors."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy import io, sparse
 from scipy.sparse.linalg import lsqr
 
+import fewlabel
 from benchmarks.harness import Row, Settings, timed, versus
 from fewlabel.blocks import Dataset, LocalEngine
 from fewlabel.learners.base import Fit
@@ -86,9 +88,36 @@ def bench_lsqr_sparse(settings: Settings, rows: int = 1_000_000) -> Iterator[Row
         return x * scale, steps
 
     ours, peer = (
-        timed(lambda: _fit(features, target, intercept=False)[0], settings.repeats),
+        timed(lambda: _fit(features, target, intercept=False, damp=0)[0], settings.repeats),
         timed(with_scipy, settings.repeats),
     )
     gap = np.linalg.norm(ours.result.model.coefficients - peer.result[0]) / np.linalg.norm(peer.result[0])
     quality = f"{ours.result.iterations} steps against {peer.result[1]}; coefficients differ by {gap:.0e}"
     yield versus(f"`lsqr`, sparse, {rows:,} x {width:,}", ours, "SciPy `lsqr`, columns scaled", peer, quality)
+
+
+def bench_held_out_coverage(settings: Settings, draws: int = 20) -> Iterator[Row]:
+    """`regress` on the first 3,000 rows of a table, of which a random 50 or 300 keep their target; 20 draws of each.
+    The true errors are those of the other rows. A text's target is 1 in one class, and else 0. The intervals' constants
+    were chosen on other sets.
+    """
+    for name, target in (("fraud", "Age"), ("mammography", None), ("telco", "tenure"), ("trec", "label")):
+        rows = pq.read_table(settings.data / f"{name}.parquet")[:3000]
+        target = target or rows.column_names[1]
+        truth = rows[target].to_numpy()
+        truth = (truth == truth[0] if target == "label" else truth).astype(float)
+        options = {"text": "text"} if target == "label" else {}
+        for method, known in (("lsqr", 50), ("lsqr", 300), ("tree", 300)):
+            held, explained = [], []
+            for draw in range(draws):
+                hidden = np.random.default_rng(draw).permutation(len(truth)) >= known
+                given = rows.drop_columns(target).append_column("y", pa.array(truth, mask=hidden))
+                result = fewlabel.regress(given, target="y", method=method, **options)
+                errors, found = (result.rows["prediction"].to_numpy() - truth)[hidden], result.report["held_out"]
+                explained.append(1 - np.mean(errors**2) / truth[hidden].var())
+                true = {"rmse": np.mean(errors**2) ** 0.5, "mae": np.mean(abs(errors)), "r2": explained[-1]}
+                held.append([found[f"{key}_low"] <= value <= found[f"{key}_high"] for key, value in true.items()])
+            shares = (f"{share:.0%}" for share in np.mean(held, axis=0))
+            row = {"set": f"`{name}`", "target": f"`{target}`", "method": f"`{method}`", "targets": str(known)}
+            row["mean true R²"] = f"{np.mean(explained):.2f}"
+            yield row | dict(zip(("interval holds RMSE", "MAE", "R²"), shares, strict=True))

@@ -15,6 +15,7 @@ from fewlabel.commands.excerpt import Wanted
 from fewlabel.commands.findings import advice_facts
 from fewlabel.commands.label_next import FILE_NAME, as_written, matched, picked_as_uncertain
 from fewlabel.commands.methods import MethodOption, TuneOptions, chosen_method
+from fewlabel.commands.regression_errors import held_out_facts
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import Run, RunOptions, running
 from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, TargetOptions, Targets
@@ -29,6 +30,7 @@ from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import OUR_ID, Table
 from fewlabel.validation.auto import AdvisedFit
+from fewlabel.validation.held_out_errors import on_folds
 from fewlabel.validation.registry import methods_of
 from fewlabel.validation.tuning import Tuned
 
@@ -92,6 +94,10 @@ def finish_fit(
         wanted = (wanted or Wanted(np.empty(0, np.int64))).with_map(data)
     found, excerpt = write_answers(run, examples.table, model, predictions, output, examples.targets, wanted)
     facts |= found
+    if run.command == "regress":
+        errors, leading = held_out_facts(fit.held_out, data.labeled_rows, found["in_sample"])
+        facts |= errors
+        run.notes[:0] = leading
     run.notes += [*fit.notes, *examples.notes]
     if excerpt and advice:
         facts |= advice_facts(run, advice, excerpt, examples, output)
@@ -129,7 +135,9 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
         if isinstance(learner, HoldsLabelsOut):
             fit = learner.fit(dataset, picked_as_uncertain(table, label_files, targets))
         else:
-            fit = _fit_edges(run, learner, examples, dataset) if has_edges else learner.fit(dataset)
+            fit = _fit_edges(run, learner, examples, dataset) if has_edges else learner.fit_for_scoring(dataset)
+        if task == "regress" and fit.held_out is None:
+            fit = replace(fit, held_out=on_folds(learner, dataset))
         if isinstance(learner, Tuned):
             learner = replace(learner.learner, **fit.details["tuned"])
         model = TrainedModel.of(task, method, learner, taught, examples, fit.model)

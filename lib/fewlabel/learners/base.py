@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from fewlabel.blocks import Array, Blocks, Dataset, Matrix, Units
 from fewlabel.errors import InputError
@@ -11,6 +11,9 @@ from fewlabel.features.scaling import Scaling
 from fewlabel.options import Options
 
 Task = Literal["label", "cluster", "regress"]
+
+SCORED_ROWS = 10_000
+"""Enough held-out rows to know an error to a few per cent."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,18 @@ class RowModel(Model):
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """A regression's predictions for some rows, made without their targets."""
+
+    method: Literal["leave-one-out", "mean leverage", "folds"]
+    target: Array
+    predicted: Array
+    weight: Array
+    fitted_rows: int
+    """How many rows the model behind each prediction learned from."""
+
+
+@dataclass(frozen=True)
 class Fit:
     """A model, and how fitting it went."""
 
@@ -59,6 +74,8 @@ class Fit:
     """JSON values for the top level of `report.json`."""
     notes: tuple[str, ...] = ()
     """Sentences for the summary."""
+    held_out: HeldOut | None = None
+    """Where the learner has them without fitting again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +90,14 @@ class Learner(Options, ABC):
     @abstractmethod
     def fit(self, data: Dataset) -> Fit:
         """For `label`, the caller has checked that at least two classes have a labelled row."""
+
+    def fit_for_scoring(self, data: Dataset) -> Fit:
+        """The same fit, for a caller that wants `Fit.held_out` and would otherwise fit again on folds."""
+        return self.fit(data)
+
+    def for_splits_of(self, data: Dataset) -> Self:
+        """With any default settled that hiding some of `data`'s targets must not change."""
+        return self
 
     def update(self, model: Model, data: Dataset) -> Fit:
         """Continue `model` on new rows. `data.classes` are the model's, then any new ones; any count may be 0."""

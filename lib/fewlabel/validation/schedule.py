@@ -78,7 +78,7 @@ class Schedule:
 
 
 def _fitted(problem: Problem, number: int, learner: Learner, question: Question, engine: Engine) -> dict[int, Answer]:
-    return {number: problem.on(engine).answer(learner, question)}
+    return {number: problem.on(engine).answer(learner.for_splits_of(problem.data), question)}
 
 
 def _propagated(problem: Problem, batch: dict[int, tuple[Propagation, Question]], engine: Engine) -> dict[int, Answer]:

@@ -192,8 +192,8 @@ def test_wide_sparse_rows_stay_matrix_free(engine):
     np.testing.assert_allclose(fit.model.coefficients, expected, atol=1e-7)
 
 
-def test_too_few_rows_are_pointed_out(engine):
-    assert "--damp" in fitted(engine, *noisy(5, 9)).notes[-1]
+def test_too_few_rows_for_a_stated_damping_of_zero_are_pointed_out(engine):
+    assert "--damp 0" in fitted(engine, *noisy(5, 9), damp=0).notes[-1]
     assert len(fitted(engine, *noisy(50, 9)).notes) == 1
 
 

@@ -39,6 +39,19 @@ def test_a_saved_model_updates_to_the_weighted_ridge_of_all_rows(tmp_path, scale
     np.testing.assert_allclose(shown(updated.model), reference(Ridge(4).fit(features, target, weight)), rtol=1e-9)
 
 
+@pytest.mark.parametrize("method", ["lsqr", "sgd"])
+@pytest.mark.parametrize("beside", [np.float32, np.float64, np.int64])
+def test_one_quantity_in_two_float32_units_counts_once(method, beside):
+    random = np.random.default_rng(0)
+    metres, age = random.uniform(100, 900, 500), random.integers(18, 80, 500).astype(beside)
+    table = {"metres": metres.astype(np.float32), "feet": (metres / 0.3048).astype(np.float32), "age": age}
+    target = metres / 100 + age / 10 + 0.1 * random.standard_normal(500)
+    result = fewlabel.regress(table | {"y": target}, target="y", method=method)
+    predicted = result.model.predict(table | {"feet": table["feet"].round()}).rows["prediction"].to_numpy()
+    assert np.std(predicted - target) < 0.12
+    assert result.report.get("rank", 2) == 2
+
+
 def test_the_summary_says_when_max_iter_cut_the_fit_short(tmp_path, capsys):
     features, target = noisy(60, 8)
     pq.write_table(as_table(features, y=target), tmp_path / "rows.parquet")

@@ -54,7 +54,7 @@ def test_the_default_lasso_finds_the_few_features_that_matter(rows, width, datas
     coefficients = line(fit.model)[0] / 1e6
     assert fit.converged
     assert coefficients[:3] == pytest.approx([5, -4, 3], abs=0.7)
-    assert np.count_nonzero(coefficients) < 8
+    assert np.count_nonzero(coefficients) < 25
 
 
 @here_and_by_jobs

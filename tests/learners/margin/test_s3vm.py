@@ -132,3 +132,16 @@ def test_it_finds_the_gap_in_g241c(public_data, dataset):
         fit = S3VM(runs=2).fit(dataset(features, np.where(hidden, -1, truth)))
         right.append(accuracy(fit, features[hidden], truth[hidden]))
     assert np.mean(right) > 0.8
+
+
+def test_a_gap_that_cuts_across_the_classes_is_ignored_also_in_updates(dataset):
+    random = np.random.default_rng(0)
+    features = random.standard_normal((400, 4)) * [1, 0.1, 0.1, 0.1]
+    features[:, 0] += random.choice([-4, 4], 400)
+    truth = (features[:, 0] > 4).astype(int)
+    data = dataset(features, np.where(np.arange(400) < 120, truth, -1))
+    learner = S3VM(runs=2, class_shares=("0=0.5", "1=0.5"))
+    fit = learner.fit(data)
+    assert "plain SVM" in fit.notes[0]
+    for model in (fit.model, learner.update(fit.model, data).model):
+        assert np.mean(model.predict_rows(features).values.argmax(axis=1) == truth) > 0.93

@@ -1,12 +1,14 @@
 """One job that condenses the rows into what preconditions the solver now and what `update` continues from later."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
+from scipy import sparse
 
-from fewlabel.blocks import Array, Blocks, Dataset
+from fewlabel.blocks import Array, Blocks, Dataset, Rows, Units
+from fewlabel.blocks.randomness import uniform
 from fewlabel.errors import InputError
 from fewlabel.learners.linear.equations import Equations
 from fewlabel.learners.linear.moments import ColumnMoments
@@ -15,6 +17,9 @@ from fewlabel.storable import storable
 
 Scatter = TypeVar("Scatter", Triangle, ColumnMoments)
 
+RANGING_ROWS = 2000
+"""Enough rows without a target to show how far the features range."""
+_TELLING_ROWS = 64
 _ROWS_PER_TRIANGLE_COLUMN = 4
 """A mapper takes enough blocks that merging its triangle costs little beside making it."""
 
@@ -25,45 +30,99 @@ class Digest(Generic[Scatter]):
     rows: int
     scatter: Scatter
     presence: Array
-    """The rows in which each feature is not zero, then all rows, counted by their freshness.
+    """The rows in which each feature is not zero, then all rows, counted by their freshness."""
+    untargeted: "Digest[ColumnMoments] | None" = None
+    """Of some rows without a target, if there were any. They show how far the features range."""
+    is_float32: Array | bool = False
+    """Which features were rounded to float32."""
 
-    Without a half-life nothing fades, so every row counts for every feature.
-    """
+    @staticmethod
+    def empty(width: int, kind: type[Scatter]) -> "Digest[Scatter]":
+        return Digest(0, kind.empty(width), np.zeros(width + 1))
+
+    @staticmethod
+    def of(equations: Equations, kind: type[Scatter]) -> "Digest[Scatter]":
+        return Digest.empty(equations.features.shape[1], kind).including(equations)
 
     def including(self, equations: Equations) -> "Digest[Scatter]":
         if not len(equations):
             return self
-        presence = np.full(len(self.presence), float(len(equations)))
-        if equations.freshness is not None:
-            presence = np.append(equations.freshness @ (equations.features != 0), equations.freshness.sum())
         with np.errstate(over="ignore", invalid="ignore"):
             scatter = self.scatter.including(equations)
             if not np.isfinite(np.square(scatter.spread) + scatter.weight * np.square(scatter.mean)).all():
                 raise InputError(
                     "A feature or the target holds numbers too large to square, from about 1e150. Give it larger units."
                 )
-        return Digest(self.rows + len(equations), scatter, self.presence + presence)
+        presence = self.presence + _presence(equations)
+        return replace(self, rows=self.rows + len(equations), scatter=scatter, presence=presence)
 
     def merge(self, other: "Digest[Scatter]") -> "Digest[Scatter]":
-        return Digest(self.rows + other.rows, self.scatter.merge(other.scatter), self.presence + other.presence)
+        ours, theirs = self.untargeted, other.untargeted
+        return Digest(
+            self.rows + other.rows,
+            self.scatter.merge(other.scatter),
+            self.presence + other.presence,
+            ours.merge(theirs) if ours and theirs else ours or theirs,
+            self.is_float32 | other.is_float32,
+        )
 
     def decayed(self, share: float) -> "Digest[Scatter]":
         """As if every weight had been multiplied by `share`."""
-        return Digest(self.rows, self.scatter.decayed(share), self.presence * share)
+        return replace(self, scatter=self.scatter.decayed(share), presence=self.presence * share)
+
+    def beside(self, rows: Rows) -> "Digest[Scatter]":
+        """With those of `rows` that have no target, or evenly spaced ones if they are many."""
+        if not len(at := np.flatnonzero(~rows.labeled)):
+            return self
+        at = at[:: -(-len(at) // RANGING_ROWS)]
+        equations = Equations(rows.features[at].astype(np.float64), np.zeros(len(at)), np.ones(len(at)))
+        earlier = self.untargeted or Digest.empty(len(self.presence) - 1, ColumnMoments)
+        return replace(self, untargeted=earlier.including(equations))
 
 
-def digest_of(data: Dataset, equations: Blocks[Equations], kind: type[Scatter]) -> Digest[Scatter]:
-    width, keys, open_block = data.width, equations.keys, equations.open
+def _presence(equations: Equations) -> Array:
+    filled, freshness = equations.features != 0, equations.freshness
+    if freshness is not None:
+        return np.append(freshness @ filled, freshness.sum())
+    if not sparse.issparse(filled) and filled.all():
+        return np.full(filled.shape[1] + 1, len(equations))
+    return np.append(filled.sum(axis=0), len(equations))
+
+
+def _looks_float32(equations: Equations, units: Units) -> Array:
+    """Beside a float64 column a float32 one is widened, but most of its fractions still end at the 24th bit."""
+    features = equations.features[:_TELLING_ROWS]
+    values = (features.toarray() if sparse.issparse(features) else features) * units.scale + units.shift
+    digits = np.ldexp(np.frexp(values)[0], 24)
+    whole = np.rint(digits)
+    telling = (abs(digits - whole) < 1e-5) & (whole % 64 != 0) & (abs(values - np.rint(values)) > 1e-9)
+    looks: Array = telling.sum(axis=0) > np.maximum(np.count_nonzero(values, axis=0) / 2, 2)
+    return looks
+
+
+def digest_of(
+    data: Dataset, half_life: float | None, kind: type[Scatter], sampled: int = 0
+) -> tuple[Digest[Scatter], Rows | None]:
+    """The same job also draws a uniform sample of about `sampled` rows with a target, or all if there are no more."""
+    width, keys, open_block, newest = data.width, data.blocks.keys, data.blocks.open, data.rows - 1
+    seed, chance, units = data.seed, sampled / max(data.labeled_rows, 1), data.units if kind is Triangle else None
     name, together = "measure the columns", 1
     if kind is Triangle:
         name = "factor the rows"
         together = max(1, _ROWS_PER_TRIANGLE_COLUMN * width * len(keys) // max(data.labeled_rows, 1))
 
-    def condense(blocks: Iterable[Equations]) -> Digest[Scatter]:
-        digest = Digest(0, kind.empty(width), np.zeros(width + 1))
-        for block in blocks:
-            digest = digest.including(block)
-        return digest
+    def condense(blocks: Iterable[Rows]) -> tuple[Digest[Scatter], list[Rows]]:
+        digest, drawn = Digest.empty(width, kind), []
+        for rows in blocks:
+            equations = Equations.of(rows, newest, half_life)
+            digest = digest.including(equations).beside(rows)
+            if units is not None:
+                digest = replace(digest, is_float32=digest.is_float32 | _looks_float32(equations, units))
+            if chance:
+                drawn.append(rows.take(rows.labeled & (uniform(rows.address, seed, "least squares") < chance)))
+        return digest, drawn
 
     groups = Blocks(data.engine, range(0, len(keys), together), lambda at: map(open_block, keys[at : at + together]))
-    return groups.aggregate(name, condense, Digest.merge)
+    digest, drawn = groups.aggregate(name, condense, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]))
+    digest = replace(digest, is_float32=digest.is_float32 | (data.dtype == np.float32))
+    return digest, Rows.concatenate(sorted(drawn, key=lambda rows: rows.address[:1].tolist())) if drawn else None

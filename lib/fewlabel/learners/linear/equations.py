@@ -44,6 +44,10 @@ class Equations:
     def __len__(self) -> int:
         return len(self.target)
 
+    def take(self, at: Array) -> "Equations":
+        freshness = None if self.freshness is None else self.freshness[at]
+        return Equations(self.features[at], self.target[at], self.weight[at], freshness)
+
     def sums(self) -> Array:
         """The weighted sum of each feature, then of the target."""
         return np.append(self.weight @ self.features, self.weight @ self.target)

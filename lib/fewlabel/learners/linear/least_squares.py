@@ -1,19 +1,32 @@
 """The learner: condense the rows, choose the basis, and run LSQR."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import norm
 
-from fewlabel.blocks import Array, Dataset, Matrix
+from fewlabel.blocks import Array, Blocks, Dataset, LocalEngine, Matrix, Rows
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
-from fewlabel.learners.base import Fit, Learner, Model, kept_share
-from fewlabel.learners.linear.columns import Columns
+from fewlabel.learners.base import SCORED_ROWS, Fit, HeldOut, Learner, Model, kept_share
+from fewlabel.learners.linear.columns import Columns, untargeted_sizes
+from fewlabel.learners.linear.damping import (
+    DAMP_HELP,
+    LEAST_UPDATE_SHRINKAGE,
+    WIDEST_NARROW,
+    Choice,
+    can_leave_one_out,
+    chosen_from_triangle,
+    chosen_on_rows,
+    is_narrow,
+    is_plainly_narrow,
+    shrinkage_note,
+)
 from fewlabel.learners.linear.digest import Digest, digest_of
-from fewlabel.learners.linear.equations import equations_of
+from fewlabel.learners.linear.equations import Equations, equations_of
+from fewlabel.learners.linear.leverage import left_out_predictions
 from fewlabel.learners.linear.model import LeastSquaresModel
 from fewlabel.learners.linear.moments import ColumnMoments
 from fewlabel.learners.linear.penalty import Penalty
@@ -24,6 +37,10 @@ from fewlabel.learners.linear.triangle import Triangle
 from fewlabel.learners.steps import Steps
 from fewlabel.options import option
 
+_MOST_GATHERED_ROWS = 100_000
+_GATHERED_BYTES = 128 << 20
+_SCARCE_ROWS = 20
+"""For each feature."""
 _WIDEST_TRIANGLE = 4096
 _WIDEST_SPARSE_TRIANGLE = 1024
 _SMALL_FACTORISATION = 1e11
@@ -53,9 +70,7 @@ class LeastSquares(Learner):
 
     auto_scale = "none"
 
-    damp: float = option(
-        0.0, "add damp² times the squared coefficients, in the input's units, to the squared residuals", at_least=0
-    )
+    damp: float | None = option(None, DAMP_HELP, at_least=0)
     intercept: bool = option(True, "fit an intercept, which is never damped")
     max_iter: int = option(1000, "most LSQR steps, of one job each", at_least=1)
     tol: float = option(1e-10, "stop once the residual, or its gradient, is relatively this small", at_least=0, below=1)
@@ -73,37 +88,75 @@ class LeastSquares(Learner):
 
     def fit(self, data: Dataset, start: Model | None = None) -> Fit:
         """`start` is an earlier model to iterate from, to save steps. Where R is made, R gives the start instead."""
+        return self._fit(data, start, scored=0)
+
+    def fit_for_scoring(self, data: Dataset) -> Fit:
+        return self._fit(data, None, scored=SCORED_ROWS)
+
+    def for_splits_of(self, data: Dataset) -> Self:
+        return replace(self, damp=0.0) if self.damp is None and is_plainly_narrow(data, self.intercept) else self
+
+    def _fit(self, data: Dataset, start: Model | None, scored: int) -> Fit:
         coefficients = np.zeros(data.width) if start is None else _continuable(start, data).coefficients
-        digest = self._digest(data, Triangle if self._keeps_triangle(data) else ColumnMoments)
+        kind: type[Any] = Triangle if self._keeps_triangle(data) else ColumnMoments
+        sampled = self._rows_to_gather(data, kind)
+        if kind is Triangle:
+            scored = min(scored, _GATHERED_BYTES // (32 * data.width + 1))
+        digest, sample = digest_of(data, self.half_life, kind, sampled or scored * (kind is Triangle))
         if not digest.rows:
             raise InputError(
                 "No row has both a target and a weight above 0. Check --target, and --weight or --half-life if given."
             )
         columns = Columns.of(digest, data.units, self.intercept)
-        damping = Penalty.damping(columns, self.damp)
-        if isinstance(digest.scatter, ColumnMoments):
-            return self._fitted(self._matrix_free(data, columns, damping, coefficients), columns, digest)
-        direct, factorisation = self._from_triangle(digest.scatter, columns)
-        basis = factorisation.preconditioner()
-        refined = self._lsqr(data, columns, damping, basis, direct.coefficients, from_triangle=True)
+        if kind is ColumnMoments:
+            choice = self._choice(data, digest, sample) if self._needs_choice(digest, columns) else Choice(0.0)
+            columns, damp = self._damped(columns, choice.shrinkage)
+            penalty = Penalty.damping(columns, damp)
+            solution = self._matrix_free(self._gathered(data, sample), columns, damp, penalty, coefficients)
+            return replace(self._fitted(solution, columns, digest, choice.shrinkage), held_out=choice.held_out)
+
+        direct, factorisation, columns, shrinkage = self._from_triangle(
+            digest, columns, data, sample if sampled else None
+        )
+        basis, penalty = factorisation.preconditioner(), Penalty.damping(*self._damped(columns, shrinkage))
+        refined = self._lsqr(data, columns, penalty, basis, direct.coefficients, from_triangle=True)
         solution = replace(direct, coefficients=refined.coefficients, stop=refined.stop, iterations=refined.iterations)
-        return self._fitted(solution, columns, digest)
+        fit = self._fitted(solution, columns, digest, shrinkage)
+        if not scored or sample is None:
+            return fit
+        rows = Equations.of(sample, data.rows - 1, self.half_life)
+        weight = columns.weight if self.intercept else np.inf
+        predicted = left_out_predictions(rows, columns, basis, solution.coefficients, weight)
+        return replace(fit, held_out=HeldOut("leave-one-out", rows.target, predicted, rows.weight, digest.rows - 1))
 
     def update(self, model: Model, data: Dataset) -> Fit:
         """With R, the fit to all rows so far, in one job. Without, earlier rows anchor each coefficient."""
         model = _continuable(model, data)
         earlier = model.digest
         assert earlier is not None
-        share = kept_share(self.half_life, data.rows)
-        new = self._digest(data, type(earlier.scatter))
+        share, kind = kept_share(self.half_life, data.rows), type(earlier.scatter)
+        new, sample = digest_of(data, self.half_life, kind, 0 if kind is Triangle else self._rows_to_gather(data, kind))
         digest = earlier.decayed(share).merge(new)
         if not new.rows:
             return Fit(replace(model, digest=digest), notes=("No new row has a target, so the model is as it was.",))
         columns = Columns.of(digest, data.units, self.intercept)
-        if isinstance(digest.scatter, Triangle):
-            return self._fitted(self._from_triangle(digest.scatter, columns)[0], columns, digest)
-        memory = Penalty.remembering(columns, self.damp, earlier.scatter, share, model.coefficients, model.damp)
-        fit = self._fitted(self._matrix_free(data, columns, memory, model.coefficients), columns, digest)
+        if kind is Triangle:
+            solution, _, columns, shrinkage = self._from_triangle(digest, columns, data, None)
+            return self._fitted(solution, columns, digest, shrinkage)
+
+        shrinkage = 0.0
+        if self._needs_choice(digest, columns):
+            is_kept = model.shrinkage and new.rows < share * earlier.presence[-1]
+            shrinkage = model.shrinkage if is_kept else self._choice(data, digest, sample).shrinkage
+            shrinkage = max(shrinkage, LEAST_UPDATE_SHRINKAGE)
+        columns, damp = self._damped(columns, shrinkage)
+        before = model.damp / data.units.scale
+        if model.shrinkage and earlier.scatter.weight:
+            # At today's shrinkage: undoing a stronger one column by column would count correlated columns many times.
+            before = np.sqrt(shrinkage) * Columns.of(earlier, data.units, self.intercept).unit_damping
+        memory = Penalty.remembering(columns, damp, earlier.scatter, share, model.coefficients, before)
+        solution = self._matrix_free(self._gathered(data, sample), columns, damp, memory, model.coefficients)
+        fit = self._fitted(solution, columns, digest, shrinkage)
         return replace(fit, notes=(*fit.notes, "This model keeps no R, so its update only approximates a refit."))
 
     def _keeps_triangle(self, data: Dataset) -> bool:
@@ -111,21 +164,66 @@ class LeastSquares(Learner):
         widest = self.precondition_width or (_WIDEST_SPARSE_TRIANGLE if costly else _WIDEST_TRIANGLE)
         return self.precondition and data.width <= widest
 
-    def _digest(self, data: Dataset, kind: type[Any]) -> Digest[Any]:
-        return digest_of(data, equations_of(data, self.half_life), kind)
+    def _rows_to_gather(self, data: Dataset, kind: type[Any]) -> int:
+        """To choose the damping on, and without R also to solve on the driver."""
+        rows = data.labeled_rows
+        most = min(_MOST_GATHERED_ROWS, int(_GATHERED_BYTES / max(data.row_bytes * 8 / data.dtype.itemsize, 1)))
+        if kind is ColumnMoments:
+            return max(most, 256) if self.damp is None or (self.precondition and rows <= most) else 0
+        if self.damp is not None or is_plainly_narrow(data, self.intercept):
+            return 0
+        # With many rows a column, leverages are all small, and R alone tells the held-out error.
+        return rows if rows <= min(most, _SCARCE_ROWS * data.width) and can_leave_one_out(rows, data.width) else 0
 
-    def _from_triangle(self, triangle: Triangle, columns: Columns) -> tuple[_Solution, Factorisation]:
-        rows = triangle.rows_about(columns.centre)
-        factorisation = Factorisation.of(rows, columns, self.damp)
-        coefficients = factorisation.solution()
-        residual_norm = float(norm(rows @ np.append(coefficients, -1)))
-        solution = _Solution(coefficients, Stop.EXACT, 0, residual_norm, factorisation.condition(), factorisation.rank)
-        return solution, factorisation
+    def _gathered(self, data: Dataset, sample: Rows | None) -> Dataset:
+        """On the driver if the sample is all rows with a target, so that the steps are no jobs."""
+        if sample is None or len(sample) < data.labeled_rows or not self.precondition:
+            return data
+        return data.with_blocks(Blocks.of(LocalEngine(partitions=1), [sample]))
 
-    def _matrix_free(self, data: Dataset, columns: Columns, penalty: Penalty, start: Array) -> _Solution:
+    def _needs_choice(self, digest: Digest[Any], columns: Columns) -> bool:
+        """Without R, which would show the rank and the residual."""
+        is_plain = len(columns.noise) <= WIDEST_NARROW and not digest.untargeted
+        unknowns = int(columns.informative.sum()) + self.intercept
+        return self.damp is None and not (is_plain and is_narrow(columns.rows, unknowns, unexplained=0))
+
+    def _choice(self, data: Dataset, digest: Digest[Any], sample: Rows | None) -> Choice:
+        if sample is None or not len(rows := Equations.of(sample, data.rows - 1, self.half_life)):
+            return Choice(1.0)
+        return chosen_on_rows(rows, data.units, self.intercept, untargeted_sizes(digest), data.seed)
+
+    def _damped(self, columns: Columns, shrinkage: float) -> tuple[Columns, float]:
+        return (columns.damped_by_size(), float(np.sqrt(shrinkage))) if shrinkage else (columns, self.damp or 0.0)
+
+    def _from_triangle(
+        self, digest: Digest[Triangle], columns: Columns, data: Dataset, gathered: Rows | None
+    ) -> tuple[_Solution, Factorisation, Columns, float]:
+        """Also the columns as they were damped, and the shrinkage."""
+        rows = digest.scatter.rows_about(columns.centre)
+
+        def solved(shrinkage: float) -> tuple[_Solution, Factorisation, Columns, float]:
+            damped, damp = self._damped(columns, shrinkage)
+            factors = Factorisation.of(rows, damped, damp)
+            coefficients = factors.solution()
+            residual_norm = float(norm(rows @ np.append(coefficients, -1)))
+            solution = _Solution(coefficients, Stop.EXACT, 0, residual_norm, factors.condition(), factors.rank)
+            return solution, factors, damped, shrinkage
+
+        if self.damp is not None:
+            return solved(0.0)
+        if not digest.untargeted:
+            plain = solved(0.0)
+            unexplained = (plain[0].residual_norm / (columns.length[-1] or 1)) ** 2
+            if is_narrow(columns.rows, plain[1].rank + self.intercept, unexplained):
+                return plain
+        if gathered is not None:
+            return solved(self._choice(data, digest, gathered).shrinkage)
+        return solved(chosen_from_triangle(digest.scatter, columns, self.intercept).shrinkage)
+
+    def _matrix_free(self, data: Dataset, columns: Columns, damp: float, penalty: Penalty, start: Array) -> _Solution:
         scale = columns.informative.astype(np.float64)
         if self.scale_columns:
-            length = np.hypot(columns.length[:-1], self.damp * columns.per_input_unit)
+            length = np.hypot(columns.length[:-1], damp * columns.damped_as)
             np.divide(scale, length, out=scale, where=columns.informative)
         return self._lsqr(
             data, columns, penalty, sparse.diags_array(scale), start * columns.informative, from_triangle=False
@@ -147,7 +245,7 @@ class LeastSquares(Learner):
         of_rows = last.residual_norm**2 - norm(penalty.matrix @ coefficients - penalty.target) ** 2
         return _Solution(coefficients, stop, steps.taken, float(np.sqrt(max(of_rows, 0))), last.condition)
 
-    def _fitted(self, solution: _Solution, columns: Columns, digest: Digest[Any]) -> Fit:
+    def _fitted(self, solution: _Solution, columns: Columns, digest: Digest[Any], shrinkage: float) -> Fit:
         intercept = float(columns.centre[-1] - columns.centre[:-1] @ solution.coefficients)
         how = f"LSQR stopped because {solution.stop.value}."
         if solution.stop is Stop.EXACT and solution.rank is not None:
@@ -156,10 +254,12 @@ class LeastSquares(Learner):
         if not solution.stop.converged:
             notes.append("The coefficients have not converged. Raise that limit, or set --damp.")
         unknowns = self.intercept + (columns.informative.sum() if solution.rank is None else solution.rank)
-        if not self.damp and unknowns >= digest.rows:
-            notes.append("There are no more rows than coefficients, so any target would fit well. Consider --damp.")
+        if self.damp == 0 and unknowns >= digest.rows:
+            notes.append("There are no more rows than coefficients, so any target would fit well. Leave out --damp 0.")
+        if shrinkage:
+            notes.append(shrinkage_note(shrinkage))
         return Fit(
-            LeastSquaresModel(solution.coefficients, intercept, self.damp, digest),
+            LeastSquaresModel(solution.coefficients, intercept, self.damp or 0.0, digest, shrinkage),
             solution.iterations,
             solution.stop.converged,
             details={
@@ -168,6 +268,7 @@ class LeastSquares(Learner):
                 "condition_estimate": float(solution.condition),
                 "preconditioned": solution.rank is not None,
                 "rank": solution.rank,
+                "shrinkage": shrinkage,
             },
             notes=tuple(notes),
         )

@@ -18,6 +18,8 @@ class LeastSquaresModel(RowModel):
     damp: float
     digest: Digest[Any] | None
     """Of every row learned so far. Only `update` needs it."""
+    shrinkage: float = 0.0
+    """The damping that was chosen, if `damp` was not stated."""
 
     def predict_rows(self, features: Matrix) -> Prediction:
         return Prediction(features @ self.coefficients + self.intercept)

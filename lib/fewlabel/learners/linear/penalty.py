@@ -19,12 +19,12 @@ class Penalty:
 
     @staticmethod
     def damping(columns: Columns, damp: float) -> "Penalty":
-        diagonal = damp * columns.per_input_unit
+        diagonal = damp * columns.damped_as
         return Penalty(sparse.diags_array(diagonal, format="csr"), np.zeros(len(diagonal)))
 
     @staticmethod
     def remembering(
-        columns: Columns, damp: float, earlier: ColumnMoments, share: float, solution: Array, earlier_damp: float
+        columns: Columns, damp: float, earlier: ColumnMoments, share: float, solution: Array, earlier_damping: Array
     ) -> "Penalty":
         """Damping, and `share` of the earlier rows' sum of squares as if their centred columns were uncorrelated.
 
@@ -32,8 +32,8 @@ class Penalty:
         earlier `solution`, where it balanced the damping.
         """
         squares = earlier.spread[:-1] ** 2
-        pull = share * (squares + (earlier_damp * columns.per_input_unit) ** 2) * solution
-        diagonal = np.sqrt(share * squares + (damp * columns.per_input_unit) ** 2)
+        pull = share * (squares + earlier_damping**2) * solution
+        diagonal = np.sqrt(share * squares + (damp * columns.damped_as) ** 2)
         target = np.divide(pull, diagonal, out=np.zeros_like(pull), where=diagonal > 0)
         mean_row = np.sqrt(share * earlier.weight) * (earlier.mean - columns.centre)
         matrix = sparse.vstack([sparse.diags_array(diagonal), sparse.csr_array(mean_row[None, :-1])], format="csr")

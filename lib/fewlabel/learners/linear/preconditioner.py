@@ -33,10 +33,10 @@ class Factorisation:
         target, upper, order = linalg.qr_multiply(scaled[used], rows[used, -1], pivoting=True)
         rank, kept = max(1, int(np.sum(abs(upper.diagonal()) > 1))), kept[order]
         directions = np.zeros((len(columns.noise), rank))
-        directions[kept] = _shortest_directions(upper[:rank], columns.noise[kept], columns.per_input_unit[kept])
+        directions[kept] = _shortest_directions(upper[:rank], columns.noise[kept], columns.damped_as[kept])
         upper, target = upper[:rank, :rank] * columns.noise[kept[:rank]], target[:rank]
         if damp:
-            penalty = damp * columns.per_input_unit[:, None] * directions
+            penalty = damp * columns.damped_as[:, None] * directions
             target, upper = linalg.qr_multiply(np.vstack([upper, penalty]), np.pad(target, (0, len(penalty))))
         return Factorisation(directions, upper, target)
 
@@ -63,7 +63,7 @@ class Factorisation:
         return float(np.sqrt(linalg.norm(strong) * linalg.norm(weak)))
 
 
-def _shortest_directions(upper: Array, noise: Array, per_input_unit: Array) -> Array:
+def _shortest_directions(upper: Array, noise: Array, damped_as: Array) -> Array:
     """For each independent column, the shortest coefficients that predict the same as that column alone.
 
     `upper` is the pivoted R, cut to its rank, of columns in units of their noise.
@@ -77,7 +77,7 @@ def _shortest_directions(upper: Array, noise: Array, per_input_unit: Array) -> A
         terms[abs(terms) * np.linalg.norm(upper[:, :rank], axis=0)[:, None] <= 1 / np.sqrt(rank)] = 0
         null = np.vstack([terms, -np.eye(width - rank)]) / noise[:, None]
         tied = np.flatnonzero(null.any(axis=1))
-        null, metric, square = null[tied], per_input_unit[tied, None], np.ix_(tied, tied[tied < rank])
+        null, metric, square = null[tied], damped_as[tied, None], np.ix_(tied, tied[tied < rank])
         orthonormal, triangle = np.linalg.qr(metric * null)
         directions[square] -= null @ _solved(triangle, orthonormal.T @ (metric * directions[square]))
     return directions

@@ -1,6 +1,6 @@
 """LSQR's recurrence and stopping rules (Paige and Saunders, 1982). It sees the matrix only through `Products`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 from math import hypot
@@ -49,19 +49,27 @@ class Iterate:
     condition: float = 1.0
 
 
-def iterates(products: Products) -> Iterator[Iterate]:
-    """Zero, then each approximation to the x that minimises |A x - b|, for one call of `products` each."""
+def _bidiagonalisation(products: Products) -> Iterator[tuple[float, float, Array]]:
+    """Golub and Kahan's beta, alpha and v, for one call of `products` each."""
     beta, pulled = products.start()
     alpha, v = _normalised(pulled / (beta or 1))
+    yield beta, alpha, v
+    while alpha and beta:
+        beta, pulled = products.step(v, alpha / beta)
+        alpha, v = _normalised(pulled / (beta or 1) - beta * v)
+        yield beta, alpha, v
+
+
+def iterates(products: Products) -> Iterator[Iterate]:
+    """Zero, then each approximation to the x that minimises |A x - b|, for one call of `products` each."""
+    steps = _bidiagonalisation(products)
+    beta, alpha, v = next(steps)
     x, direction = np.zeros_like(v), v
     rho_bar, phi_bar = alpha, beta
     matrix_norm = inverse_norm = 0.0
-    yield Iterate(x, beta, pulled)
-    while alpha and beta:
-        beta, pulled = products.step(v, alpha / beta)
-        matrix_norm = hypot(matrix_norm, alpha, beta)
-        alpha, v = _normalised(pulled / (beta or 1) - beta * v)
-
+    yield Iterate(x, beta, beta * alpha * v)
+    for beta, next_alpha, v in steps:
+        matrix_norm, alpha = hypot(matrix_norm, alpha, beta), next_alpha
         rho = hypot(rho_bar, beta)
         cosine, sine = rho_bar / rho, beta / rho
         x = x + cosine * phi_bar / rho * direction
@@ -69,6 +77,27 @@ def iterates(products: Products) -> Iterator[Iterate]:
         direction = v - sine * alpha / rho * direction
         rho_bar, phi_bar = -cosine * alpha, sine * phi_bar
         yield Iterate(x, phi_bar, phi_bar * rho_bar * v, matrix_norm, matrix_norm * inverse_norm)
+
+
+def damped_iterates(products: Products, damps: Array, image: Callable[[Array], Array]) -> Iterator[tuple[Array, Array]]:
+    """The iterates for several dampings at once, which cost no more products than those for one.
+
+    Yields, for each damping, a linear `image` of its x, and at most what share of its objective is left to gain.
+    """
+    steps, damp = _bidiagonalisation(products), damps[:, None]
+    beta, alpha, v = next(steps)
+    direction = np.tile(image(v), (len(damp), 1))
+    x, rho_bar, phi_bar, of_damping = 0 * direction, alpha + 0 * damp, beta + 0 * damp, 0 * damp
+    yield x, np.square(alpha / damps)
+    for beta, alpha, v in steps:
+        rho_damped = np.hypot(rho_bar, damp)
+        of_damping, phi_bar = of_damping + (damp / rho_damped * phi_bar) ** 2, rho_bar / rho_damped * phi_bar
+        rho = np.hypot(rho_damped, beta)
+        cosine, sine = rho_damped / rho, beta / rho
+        x = x + cosine * phi_bar / rho * direction
+        direction = image(v) - sine * alpha / rho * direction
+        rho_bar, phi_bar = -cosine * alpha, sine * phi_bar
+        yield x, ((phi_bar * rho_bar / damp) ** 2 / (phi_bar**2 + of_damping)).ravel()
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 from fewlabel.learners.base import Learner, Task
 from fewlabel.learners.margin.classifiers import SVM, Logistic
+from fewlabel.learners.margin.huber import Huber
+from fewlabel.learners.margin.lasso import Lasso
 from fewlabel.learners.margin.mlp import MLPClassifier, MLPRegressor
-from fewlabel.learners.margin.regressions import Huber, Lasso, SGDRegressor
+from fewlabel.learners.margin.regressions import SGDRegressor
 from fewlabel.learners.margin.s3vm import S3VM
 
 METHODS: dict[tuple[Task, str], type[Learner]] = {

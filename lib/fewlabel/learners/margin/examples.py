@@ -42,16 +42,24 @@ class Examples:
     """All of the rows, unless the sample is all of them."""
     multiple: float = 1.0
     """How many rows each one in the sample stands for."""
+    unlabeled: Rows | None = None
+    """A sample of the other rows, if one was asked for."""
 
     @staticmethod
-    def labeled(data: Dataset, added_width: int = 0) -> "Examples":
+    def labeled(data: Dataset, added_width: int = 0, unlabeled: int = 0) -> "Examples":
         """One job."""
         most = affordable_rows(data, MOST_GATHERED_ROWS, added_width)
         is_whole = data.labeled_rows <= most
-        sample = data.sample("gather labelled rows", labeled=most if is_whole else min(most, SAMPLE_ROWS), unlabeled=0)
+        labeled, unlabeled = (
+            most if is_whole else min(most, SAMPLE_ROWS),
+            min(unlabeled, most, data.rows - data.labeled_rows),
+        )
+        sample = data.sample("gather labelled rows", labeled=labeled, unlabeled=unlabeled)
+        others = sample.take(~sample.labeled) if unlabeled else None
         if is_whole:
-            return Examples(_with_target(sample))
-        return Examples(_with_target(sample), data.blocks.map(_with_target), data.labeled_rows / len(sample))
+            return Examples(_with_target(sample), unlabeled=others)
+        multiple = data.labeled_rows / np.count_nonzero(sample.labeled)
+        return Examples(_with_target(sample), data.blocks.map(_with_target), multiple, others)
 
     def map(self, function: Callable[[Rows], Rows]) -> "Examples":
         return Examples(function(self.sample), self.blocks and self.blocks.map(function), self.multiple)

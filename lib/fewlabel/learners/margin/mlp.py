@@ -10,12 +10,16 @@ from fewlabel.learners.base import Fit
 from fewlabel.learners.margin.calibration import Calibration, stratified_folds, stretch
 from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.epochs import Epochs
-from fewlabel.learners.margin.examples import Examples
+from fewlabel.learners.margin.examples import SAMPLE_ROWS, Examples
 from fewlabel.learners.margin.losses import LogLoss, SquaredLoss
 from fewlabel.learners.margin.spread import Spread
-from fewlabel.learners.margin.training import MLP, STEPS_PER_ROUND, Perceptron
+from fewlabel.learners.margin.training import DECAY_HELP, MLP, STEPS_PER_ROUND, USUAL_DECAY, Perceptron
+from fewlabel.options import option
 
 _FEW_ROWS = 2000
+_DECAYS = USUAL_DECAY * 4.0 ** np.array([0, 2, 3, 4, 5])
+_NOISELESS = 0.005
+"""A held-out loss, of standardised targets, that leaves a stronger decay nothing to gain."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +58,7 @@ class MLPClassifier(MLP):
         if len(rows) > _FEW_ROWS or examples.blocks is not None:
             return fit
         assert isinstance(fit.model, Perceptron)
-        folds, adam = stratified_folds(rows, 3, data.seed), self._adam(model.spread, data)
+        folds, adam = stratified_folds(rows, 3, data.seed), self._adam(model, data)
         hidden, scores = [rows.take(folds == fold) for fold in range(3)], []
         for fold, test in enumerate(hidden):
             train = rows.take(folds != fold)
@@ -78,7 +82,38 @@ class MLPClassifier(MLP):
 class MLPRegressor(MLP):
     """A neural network, for targets that are not linear in the features."""
 
+    weight_decay: float | None = option(None, f"{DECAY_HELP} (default: chosen on held-out rows)", at_least=0)
+
     loss = SquaredLoss()
+
+    def _train(self, model: Perceptron, examples: Examples, data: Dataset) -> Fit:
+        rows = examples.sample
+        if self.weight_decay is None and examples.blocks is None and 3 <= len(rows) <= SAMPLE_ROWS:
+            model = replace(model, weight_decay=self._chosen_decay(model, rows, data))
+        fit = super()._train(model, examples, data)
+        decay = model.weight_decay if self.weight_decay is None else self.weight_decay
+        return replace(fit, details={**fit.details, "weight_decay": decay})
+
+    def _pace(self, batches: float) -> float:
+        # Adam's steps are as long for a few rows as for many, and would soon fit their noise exactly.
+        return float(min(batches, 1.0) ** 1.5)
+
+    def _chosen_decay(self, model: Perceptron, rows: Rows, data: Dataset) -> float:
+        """Quick networks score each third of few rows, or one third of many, at ever stronger decays."""
+        fold = np.argsort(hashes(rows.address, data.seed, "decay")) % 3
+        splits = [(rows.take(fold != n), rows.take(fold == n)) for n in range(3 if len(rows) <= _FEW_ROWS else 1)]
+        errors = []
+        for decay in _DECAYS:
+            adam, error = self._adam(replace(model, weight_decay=decay), data), 0.0
+            for train, test in splits:
+                epochs = Epochs(train, None, data.seed)
+                network = epochs.after(0, model.network, adam, STEPS_PER_ROUND)
+                network = epochs.after(1, network, replace(adam, rate=adam.rate / 2), STEPS_PER_ROUND)
+                error += self._judged(replace(model, network=network), test)[0]
+            errors.append(error)
+            if error > 1.1 * min(errors) or error < _NOISELESS * len(splits):
+                break
+        return float(_DECAYS[np.argmin(errors)])
 
     def _adapted(
         self, model: Perceptron, examples: Examples, data: Dataset, kept: float

@@ -48,6 +48,8 @@ class LinearClassifier(LinearModel):
     fourier: Fourier | None = None
     unlabeled_rows: float = 0.0
     """How many have taught it."""
+    heeds_unlabeled: bool = True
+    """False once held-out labels have shown that they mislead."""
 
     @property
     def classes(self) -> int:
@@ -69,7 +71,11 @@ class LinearClassifier(LinearModel):
 @dataclass(frozen=True, kw_only=True)
 class LinearRegression(LinearModel):
     noise: float
-    """The residuals' typical size, which sets Huber's threshold and the lasso's penalty."""
+    """Sets Huber's threshold, as the residuals' typical size, and the lasso's penalty."""
+    shrinkage: float = 0.0
+    """The damping that was chosen, if none was stated."""
+    least_sizes: Array | float = 0.0
+    """For a chosen damping or penalty, the features' sizes among rows without a target."""
 
     def predict_rows(self, features: Matrix) -> Prediction:
         return Prediction(self.scores(features)[0])

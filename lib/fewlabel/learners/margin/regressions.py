@@ -1,26 +1,61 @@
-"""Linear regressions on the classifiers' machinery: least squares, the lasso, and Huber's robust loss."""
+"""Least squares on the classifiers' machinery, and what the lasso and Huber's regression share with it."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from fewlabel.blocks import Array, Dataset, Rows
-from fewlabel.blocks.randomness import uniform
-from fewlabel.learners.base import Fit, kept_share
+from fewlabel.blocks.randomness import hashes
+from fewlabel.learners.base import SCORED_ROWS, Fit, HeldOut, kept_share
+from fewlabel.learners.linear.columns import sizes
+from fewlabel.learners.linear.damping import (
+    DAMP_HELP,
+    LEAST_UPDATE_SHRINKAGE,
+    WIDEST_NARROW,
+    Choice,
+    chosen_on_rows,
+    is_narrow,
+    is_plainly_narrow,
+    shrinkage_note,
+)
+from fewlabel.learners.linear.digest import RANGING_ROWS
+from fewlabel.learners.linear.equations import Equations
 from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.examples import Examples
 from fewlabel.learners.margin.learner import GradientLearner
-from fewlabel.learners.margin.losses import HuberLoss, SquaredLoss
+from fewlabel.learners.margin.losses import SquaredLoss
 from fewlabel.learners.margin.models import LinearRegression
 from fewlabel.learners.margin.objective import Objective
-from fewlabel.learners.margin.quadratic import Quadratic
+from fewlabel.learners.margin.quadratic import MOST_COUPLED_PARAMETERS, Quadratic
 from fewlabel.learners.margin.spread import Spread
 from fewlabel.options import option
 
-_NOISE_ROUNDS = 30
-_LEAST_NOISE = 1e-6
-"""Of the targets' own spread."""
-_MEDIAN_ERRORS_PER_DEVIATION = 1.4826
+_TUNING_ROWS, _TUNING_ROWS_PER_FEATURE = 2000, 20
+_AMPLE_ROWS_PER_FEATURE = 100
+_LEAST_RIDGE = 1e-9
+"""Of a column's sum of squares. It keeps a search from fitting the rounding by which two columns differ."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that an objective depends on, beside the options."""
+
+    data: Dataset
+    spread: Spread
+    center: Array
+    noise: float = 0.0
+    shrinkage: float = 0.0
+    least_sizes: Array | float = 0.0
+
+    def tuning_rows(self, rows: Rows) -> Rows:
+        """As many as a choice needs."""
+        most = max(_TUNING_ROWS, _TUNING_ROWS_PER_FEATURE * int(self.spread.varies().sum()))
+        return rows.take(np.argsort(hashes(rows.address, self.data.seed, "tuning"))[:most])
+
+    def residuals(self, rows: Rows, parameters: Array) -> Array:
+        residuals: Array = rows.target - Design(rows.features, self.center).scores(parameters)[0]
+        return residuals
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,56 +63,88 @@ class SGDRegressor(GradientLearner[LinearRegression]):
     """Least squares by descending the gradient."""
 
     intercept: bool = option(True, "fit a constant term")
-    damp: float = option(0.0, "adds damp² times the squared coefficients, in the input's units", at_least=0)
+    damp: float | None = option(None, DAMP_HELP, at_least=0)
     tol: float = option(1e-8, "stop when the gain in sight is this share of the objective", at_least=0)
 
+    def for_splits_of(self, data: Dataset) -> Self:
+        return replace(self, damp=0.0) if self.damp is None and is_plainly_narrow(data, self.intercept) else self
+
     def _fit(self, data: Dataset) -> Fit:
-        examples = Examples.labeled(data)
-        rows, spread = examples.sample, self._spread(examples)
+        examples = self._examples(data)
+        spread = self._spread(examples)
         # Without an intercept, the line goes through the input's origin, wherever scaling has moved that.
         center = spread.center if self.intercept else -data.units.shift / data.units.scale
-        start = np.zeros((1, data.width + 1))
-        start[0, -1] = _weighted_median(rows.target, rows) if self.intercept else 0
-        noise = first_noise = self._noise(rows.target - start[0, -1], rows)
-        trial = examples
-        if examples.blocks is not None:
-            # A sample may be fitted far more closely than all rows can be, so half of it is kept to show the noise.
-            is_kept = uniform(rows.address, data.seed, "noise") < 0.5
-            trial, rows = Examples(rows.take(~is_kept), examples.blocks, 2 * examples.multiple), rows.take(is_kept)
-        design = Design(rows.features, center)
-        # The noise sets the objective, whose solution shows the noise: go round until they agree.
-        for _ in range(_NOISE_ROUNDS if self._needs_noise else 0):
-            objective = self._objective(spread, center, noise, data)
-            start = trial.minimize_sample(objective, start, None, max(self.tol, 1e-5)).parameters
-            last, noise = noise, self._noise(rows.target - design.scores(start)[0], rows)
-            noise = max(noise, _LEAST_NOISE * first_noise)
-            if abs(noise - last) <= 0.01 * last:
-                break
-        return self._solve(self._objective(spread, center, noise, data), examples, start, spread, noise)
+        setting, start = self._tuned(Setting(data, spread, center, least_sizes=self._least_sizes(examples)), examples)
+        fit = self._solve(self._objective(setting), examples, start, setting)
+        assert isinstance(fit.model, LinearRegression)
+        return replace(fit, held_out=_by_mean_leverage(fit.model, examples.sample))
 
     def _update(self, model: LinearRegression, data: Dataset) -> Fit:
         if not model.spread.rows:
             return self._fit(data)
-        examples = Examples.labeled(data)
-        if not len(rows := examples.sample):
+        examples = self._examples(data)
+        if not len(examples.sample):
             return Fit(model)
-        kept = kept_share(self.half_life, data.labeled_rows)
-        spread, noise = model.spread.times(kept).merge(added := self._spread(examples)), model.noise
+        kept, added = kept_share(self.half_life, data.labeled_rows), self._spread(examples)
+        spread, least_sizes = (
+            model.spread.times(kept).merge(added),
+            np.maximum(model.least_sizes, self._least_sizes(examples)),
+        )
+        setting = Setting(data, spread, model.center, model.noise, model.shrinkage, least_sizes)
+        if 2 * added.rows >= setting.spread.rows:
+            # The earlier rows are gone, so only new rows that outnumber them can make a better choice.
+            setting = self._tuned(setting, examples)[0]
+        if not self._chooses_damping(setting):
+            setting = replace(setting, shrinkage=0.0)
+        memory = model.memory.times(kept)
+        if setting.shrinkage and not memory.is_whole:
+            setting = replace(setting, shrinkage=max(setting.shrinkage, LEAST_UPDATE_SHRINKAGE))
+            # The earlier solution stays optimal: undoing its damping column by column would count signals many times.
+            memory = replace(memory, gradient=-self._objective(setting).ridge * memory.point)
+        setting, start = self._followed(setting, examples, memory, added.weight / setting.spread.weight)
+        return self._solve(replace(self._objective(setting), memory=memory), examples, start, setting)
 
-        def objective(noise: float) -> Objective:
-            return replace(self._objective(spread, model.center, noise, data), memory=model.memory.times(kept))
+    def _examples(self, data: Dataset) -> Examples:
+        return Examples.labeled(data, unlabeled=RANGING_ROWS if self._is_tuned else 0)
 
-        start = model.parameters
-        if self._needs_noise:
-            # Residuals before learning would count the old model's ignorance as noise, so take a first step.
-            share, design = added.weight / spread.weight, Design(rows.features, model.center)
-            noise = noise or self._noise(rows.target - design.scores(start)[0], rows)
-            start = examples.minimize_sample(objective(noise), start, None, max(self.tol, 1e-5)).parameters
-            noise += share * (self._noise(rows.target - design.scores(start)[0], rows) - noise)
-        return self._solve(objective(noise), examples, start, spread, noise)
+    @property
+    def _is_tuned(self) -> bool:
+        return self.damp is None
 
-    def _solve(self, objective: Objective, examples: Examples, start: Array, spread: Spread, noise: float) -> Fit:
-        rows = examples.standing_for_all
+    def _least_sizes(self, examples: Examples) -> Array | float:
+        """A feature that hardly varies among a few targets must not get a coefficient that is wild on other rows."""
+        return 0.0 if examples.unlabeled is None else self._sizes(Spread.of(replace(examples.unlabeled, weight=None)))
+
+    def _sizes(self, spread: Spread) -> Array:
+        return sizes(spread.variance * spread.varies(), spread.filled)
+
+    def _tuned(self, setting: Setting, examples: Examples) -> tuple[Setting, Array]:
+        """With what held-out rows choose; and the parameters to start from."""
+        rows = examples.sample
+        if self._chooses_damping(setting):
+            setting = replace(setting, shrinkage=self._choice(setting, setting.tuning_rows(rows)).shrinkage)
+        return setting, self._flat(rows)
+
+    def _followed(self, setting: Setting, examples: Examples, memory: Quadratic, share: float) -> tuple[Setting, Array]:
+        """The same for an update whose rows have `share` of the weight so far."""
+        return setting, memory.point
+
+    def _chooses_damping(self, setting: Setting) -> bool:
+        data, spread = setting.data, setting.spread
+        is_plain = data.labeled_rows == data.rows and data.width <= WIDEST_NARROW
+        return self.damp is None and not (is_plain and is_narrow(spread.rows, spread.varies().sum() + self.intercept))
+
+    def _choice(self, setting: Setting, rows: Rows) -> Choice:
+        data = setting.data
+        return chosen_on_rows(Equations.of(rows, 0, None), data.units, self.intercept, setting.least_sizes, data.seed)
+
+    def _flat(self, rows: Rows) -> Array:
+        start = np.zeros((1, rows.features.shape[1] + 1))
+        start[0, -1] = weighted_median(rows.target, rows.weights) if self.intercept else 0
+        return start
+
+    def _solve(self, objective: Objective, examples: Examples, start: Array, setting: Setting) -> Fit:
+        rows, spread, shrinkage = examples.standing_for_all, setting.spread, setting.shrinkage
         objective = replace(objective, negligible=1e-26 * float(rows.target**2 @ rows.weights))
         if examples.blocks is not None and isinstance(objective.loss, SquaredLoss) and objective.is_narrow(start):
             start = examples.minimize_sample(objective, start, self.max_iter, self.tol).parameters
@@ -85,89 +152,55 @@ class SGDRegressor(GradientLearner[LinearRegression]):
         found = examples.minimize_sample(objective, start, self.max_iter, self.tol)
         found = examples.finish(objective, found, self.max_iter, self.tol)
         memory = objective.remembering(found, examples.standing_for_all)
-        model = LinearRegression(center=objective.center, memory=memory, spread=spread, noise=noise)
+        model = LinearRegression(
+            center=objective.center,
+            memory=memory,
+            spread=spread,
+            noise=setting.noise,
+            shrinkage=shrinkage,
+            least_sizes=setting.least_sizes,
+        )
         details = {"objective": found.value / (spread.weight or 1), **self._details(model)}
-        return Fit(model, found.passes, found.converged, details=details)
+        notes = (shrinkage_note(shrinkage),) if shrinkage else ()
+        return Fit(model, found.passes, found.converged, details=details, notes=notes)
 
-    def _objective(self, spread: Spread, center: Array, noise: float, data: Dataset) -> Objective:
-        ridge = np.append((self.damp / data.units.scale) ** 2, 0)
-        return Objective(loss=SquaredLoss(), center=center, ridge=ridge, free_intercept=self.intercept)
+    def _objective(self, setting: Setting) -> Objective:
+        spread = setting.spread
+        if self.damp is not None:
+            ridge = (self.damp / setting.data.units.scale) ** 2
+        else:
+            variance = spread.variance * spread.varies()
+            if not self.intercept:
+                variance = variance + (spread.mean - setting.center) ** 2
+            squares = np.maximum(sizes(variance, spread.filled), setting.least_sizes) ** 2
+            ridge = spread.weight * (setting.shrinkage * squares / (spread.rows or 1) + _LEAST_RIDGE * spread.variance)
+            if self.intercept:
+                # What has been constant so far explains nothing.
+                ridge = np.where(spread.varies(), ridge, spread.weight * spread.mean**2)
+        ridge = np.append(ridge, 0)
+        return Objective(loss=SquaredLoss(), center=setting.center, ridge=ridge, free_intercept=self.intercept)
 
     def _spread(self, examples: Examples) -> Spread:
         return examples.spread()
 
-    @property
-    def _needs_noise(self) -> bool:
-        return False
-
-    def _noise(self, residuals: Array, rows: Rows) -> float:
-        return float(np.sqrt(residuals**2 @ rows.weights / (rows.weights.sum() or 1)))
-
     def _details(self, model: LinearRegression) -> dict[str, float]:
-        return {}
+        return {"shrinkage": model.shrinkage}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Lasso(SGDRegressor):
-    """Least squares that sets the coefficients of useless features to exactly zero."""
-
-    penalty: float | None = option(
-        None,
-        "weight of |standardised coefficients| against half the mean squared error (default: from the noise)",
-        at_least=0,
-    )
-
-    def _objective(self, spread: Spread, center: Array, noise: float, data: Dataset) -> Objective:
-        objective = super()._objective(spread, center, noise, data)
-        lasso = self._penalty(spread, noise) * spread.weight * spread.deviations()
-        return replace(objective, lasso=np.append(lasso, 0)) if lasso.any() else objective
-
-    def _spread(self, examples: Examples) -> Spread:
-        # It sets each feature's penalty, so a sample's estimate will not do.
-        return examples.total("measure features", Spread.of, Spread.merge)
-
-    def _penalty(self, spread: Spread, noise: float) -> float:
-        if self.penalty is not None:
-            return self.penalty
-        # The scaled lasso (Sun and Zhang, 2012): about the most that noise correlates with any useless feature.
-        return noise * float(np.sqrt(2 * np.log(len(spread.mean) + 1) / max(spread.rows, 1)))
-
-    @property
-    def _needs_noise(self) -> bool:
-        return self.penalty is None
-
-    def _details(self, model: LinearRegression) -> dict[str, float]:
-        kept = int(np.count_nonzero(model.parameters[0, :-1]))
-        return {"penalty": self._penalty(model.spread, model.noise), "nonzero_coefficients": kept}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Huber(SGDRegressor):
-    """Linear regression that wild targets hardly move."""
-
-    epsilon: float = option(1.345, "errors beyond this many robust standard deviations count linearly", above=0)
-
-    def _objective(self, spread: Spread, center: Array, noise: float, data: Dataset) -> Objective:
-        objective = super()._objective(spread, center, noise, data)
-        return replace(objective, loss=HuberLoss(self.epsilon * noise)) if noise else objective
-
-    @property
-    def _needs_noise(self) -> bool:
-        return True
-
-    def _noise(self, residuals: Array, rows: Rows) -> float:
-        # Where most residuals are zero, as when most targets are equal, their median says nothing of the rest.
-        typical = _MEDIAN_ERRORS_PER_DEVIATION * _weighted_median(np.abs(residuals), rows)
-        return typical or super()._noise(residuals, rows)
-
-    def _details(self, model: LinearRegression) -> dict[str, float]:
-        return {"threshold": self.epsilon * model.noise}
-
-
-def _weighted_median(values: Array, rows: Rows) -> float:
+def weighted_median(values: Array, weight: Array) -> float:
     order = np.argsort(values)
-    below = np.cumsum(rows.weights[order])
+    below = np.cumsum(weight[order])
     return float(values[order[np.searchsorted(below, below[-1] / 2)]]) if len(values) else 0.0
+
+
+def _by_mean_leverage(model: LinearRegression, sample: Rows) -> HeldOut | None:
+    """Leaving out one of ample rows enlarges its residual by a known, small factor."""
+    rows, coefficients = model.spread.rows, int(model.spread.varies().sum()) + 1
+    if rows < max(SCORED_ROWS, _AMPLE_ROWS_PER_FEATURE * coefficients) or len(model.center) >= MOST_COUPLED_PARAMETERS:
+        return None
+    sample = sample.take(np.argsort(hashes(sample.address, 0, "scored"))[:SCORED_ROWS])
+    errors = (sample.target - model.predict_rows(sample.features).values) / (1 - coefficients / rows)
+    return HeldOut("mean leverage", sample.target, sample.target - errors, sample.weights, round(rows) - 1)
 
 
 def _summarized(objective: Objective, examples: Examples, point: Array) -> Objective:

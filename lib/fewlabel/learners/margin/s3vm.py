@@ -15,7 +15,7 @@ from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.examples import SAMPLE_ROWS, Examples, affordable_rows, reweighted
 from fewlabel.learners.margin.fourier import Fourier
-from fewlabel.learners.margin.losses import Hinge
+from fewlabel.learners.margin.losses import Hinge, softmax
 from fewlabel.learners.margin.models import LinearClassifier
 from fewlabel.learners.margin.objective import Objective
 from fewlabel.learners.margin.runs import Dealer, Runs
@@ -30,6 +30,8 @@ _CALIBRATION_RUNS = 3
 _POLISH_ROUNDING = 0.25
 _POLISH_JOBS = 10
 _PRESSURE = 2.0
+_CLEARLY = 1.645
+"""In standard errors: one-sided, at 5%."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +93,11 @@ class S3VM(SVM):
         folds = stratified_folds(labeled, _CALIBRATION_RUNS, data.seed)
         blocks = data.blocks.map(runs.dealer.wanted).map(fourier.rows) if fourier else data.blocks
         candidates, calibrators = np.split(runs.parameters(blocks, labeled, folds, self.runs), [self.runs])
+        if self.unlabeled_cost is None and self._misleads(calibrators, center, labeled, folds, spread, cost):
+            fit = super()._fit(data)
+            assert isinstance(fit.model, LinearClassifier)
+            note = "Held-out labels show that the classes do not part where rows are few, so this is the plain SVM."
+            return replace(fit, model=replace(fit.model, heeds_unlabeled=False), notes=(note,))
         values = _exact_values(objective, everything, candidates)
         kept = int(values.argmin())
         found, value = self._polish(objective, everything, candidates[kept], values[kept])
@@ -116,6 +123,21 @@ class S3VM(SVM):
         }
         return Fit(model, found.passes, found.converged, details=details)
 
+    def _misleads(
+        self, calibrators: Array, center: Array, labeled: Rows, folds: Array, spread: Spread, cost: float
+    ) -> bool:
+        """McNemar's test of the runs that lack a fold's labels, against plain SVMs that lack the same."""
+        objective, lost, won = self._objective(spread, spread.center, cost), 0, 0
+        for fold, run in enumerate(calibrators):
+            train, test = labeled.take(folds != fold), labeled.take(folds == fold)
+            plain = objective.minimize_here(train, 0 * run, 60, 3e-3, rough=True).parameters
+            ours, theirs = (
+                softmax(Design(test.features, origin).scores(parameters)).argmax(axis=0) == test.target
+                for origin, parameters in ((center, run), (spread.center, plain))
+            )
+            lost, won = lost + int(np.sum(theirs & ~ours)), won + int(np.sum(ours & ~theirs))
+        return bool(lost - won > _CLEARLY * np.sqrt(lost + won + 1))
+
     def _pressure(self, cost: float) -> float:
         """C* / C."""
         return _PRESSURE if self.unlabeled_cost is None else self.unlabeled_cost / cost
@@ -136,7 +158,8 @@ class S3VM(SVM):
         fit, unlabeled_rows = super()._update(model, data), data.rows - data.labeled_rows
         assert isinstance(fit.model, LinearClassifier)
         is_taught = np.count_nonzero(model.class_means.weights) > 1
-        if not is_taught or self.unlabeled_cost == 0 or unlabeled_rows < _FEWEST_UNLABELED:
+        is_wanted = model.heeds_unlabeled if self.unlabeled_cost is None else self.unlabeled_cost > 0
+        if not (is_taught and is_wanted) or unlabeled_rows < _FEWEST_UNLABELED:
             return fit
         model = fit.model
         most = affordable_rows(data, SAMPLE_ROWS, self.fourier_features)

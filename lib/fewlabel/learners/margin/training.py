@@ -23,6 +23,8 @@ from fewlabel.learners.steps import Steps
 from fewlabel.options import option
 from fewlabel.storable import storable
 
+USUAL_DECAY = 0.03
+DECAY_HELP = "the weight of |w|²/2 against the sum of the rows' losses"
 _MOST_WEIGHTS = 20_000_000
 _MOST_HELD_OUT = 4000
 _FEWEST_HELD_OUT = 8
@@ -41,6 +43,8 @@ class Perceptron(RowModel):
     """For a regression, whose network predicts the standardised target."""
     class_means: ClassMeans | None = None
     calibration: Calibration = Calibration()  # noqa: RUF009
+    weight_decay: float = USUAL_DECAY
+    """Unless the options state one."""
 
     def predict_rows(self, features: Matrix) -> Prediction:
         scores = self.network.scores(features)
@@ -60,7 +64,7 @@ class MLP(GradientLearner[Perceptron]):
     hidden: tuple[int, ...] = option((64,), "units in each hidden layer, as `128,64`", at_least=1)
     learning_rate: float = option(0.01, "Adam's first step size; it halves whenever the loss stops falling", above=0)
     batch_size: int | None = option(None, "rows in one step (default: 128, rising to 512 with many rows)", at_least=1)
-    weight_decay: float = option(0.03, "the weight of |w|²/2 against the sum of the rows' losses", at_least=0)
+    weight_decay: float | None = option(USUAL_DECAY, DECAY_HELP, at_least=0)
     standardize: str = option("auto", STANDARDIZE_HELP, choices=STANDARDIZE)
     max_iter: int | None = option(
         None, "most rounds, each a pass or 50 steps if that is more (default: 100)", at_least=1
@@ -104,7 +108,7 @@ class MLP(GradientLearner[Perceptron]):
 
     def _train(self, model: Perceptron, examples: Examples, data: Dataset) -> Fit:
         """Rounds until the loss on held-out rows settles; then those rows are learned too."""
-        rows, adam = examples.sample, self._adam(model.spread, data)
+        rows, adam = examples.sample, self._adam(model, data)
         mask = self._held_out(rows, max(5, len(rows) // _MOST_HELD_OUT), data.seed)
         is_judged = mask.sum() >= _FEWEST_HELD_OUT
         held_out = rows.take(mask) if is_judged else rows
@@ -139,14 +143,19 @@ class MLP(GradientLearner[Perceptron]):
             steps.report(1 - stalls / _ROUNDS_WITHOUT_GAIN)
         return best, steps, least
 
-    def _adam(self, spread: Spread, data: Dataset) -> Adam:
+    def _adam(self, model: Perceptron, data: Dataset) -> Adam:
+        spread, decay = model.spread, model.weight_decay if self.weight_decay is None else self.weight_decay
         return Adam(
             loss=self.loss,
             rate=self.learning_rate,
             batch_size=self.batch_size or int(np.clip(data.labeled_rows // 256, 128, 512)),
-            decay=self.weight_decay / max(spread.rows, 1),
+            decay=decay / max(spread.rows, 1),
             first_layer_pace=float(np.sqrt(max(spread.filled.sum(), 1))),
         )
+
+    def _pace(self, batches: float) -> float:
+        """The share of the learning rate for an update whose rows fill so many batches."""
+        return 1.0
 
     def _update(self, model: Perceptron, data: Dataset) -> Fit:
         if not model.spread.rows:
@@ -160,11 +169,14 @@ class MLP(GradientLearner[Perceptron]):
             return Fit(model)
         network = model.network.rescaled(spread.center, spread.scales(self.standardize))
         # New rows get steps in proportion to what they add, so a small update does not undo a long training.
-        adam, novelty = self._adam(spread, data), max(added.rows / spread.rows, 0.6 * has_new_class)
+        adam, novelty = (
+            self._adam(replace(model, spread=spread), data),
+            max(added.rows / spread.rows, 0.6 * has_new_class),
+        )
         awakened = np.flatnonzero(spread.varies() & ~model.spread.varies())
         draws = generator(data.seed, "awakened").normal(0, novelty, (len(network.layers[0]), len(awakened)))
         network.layers[0][:, awakened] += draws
-        adam = replace(adam, rate=adam.rate * novelty**0.125)
+        adam = replace(adam, rate=adam.rate * novelty**0.125 * self._pace(added.rows / adam.batch_size))
         epochs, rounds = Epochs.over(examples, data.seed), self.max_iter or 1 + int(10 * novelty)
         for number in range(rounds):
             slowed = replace(adam, rate=adam.rate * (1 - number / rounds))
