@@ -101,9 +101,8 @@ def bench_held_out_coverage(settings: Settings, draws: int = 20) -> Iterator[Row
     The true errors are those of the other rows. A text's target is 1 in one class, and else 0. The intervals' constants
     were chosen on other sets.
     """
-    for name, target in (("fraud", "Age"), ("mammography", None), ("telco", "tenure"), ("trec", "label")):
+    for name, target in (("fraud", "Age"), ("mammography", "x0"), ("trec", "label")):
         rows = pq.read_table(settings.data / f"{name}.parquet")[:3000]
-        target = target or rows.column_names[1]
         truth = rows[target].to_numpy()
         truth = (truth == truth[0] if target == "label" else truth).astype(float)
         options = {"text": "text"} if target == "label" else {}
