@@ -14,7 +14,7 @@ from fewlabel.learners.base import Fit, Model, Prediction, RowModel
 from fewlabel.learners.margin.calibration import Calibration
 from fewlabel.learners.mixture import em
 from fewlabel.learners.mixture.gaussians import COVARIANCES, GaussianFamily, check_size, described, has_matrices
-from fewlabel.learners.mixture.held_out import HeldOut
+from fewlabel.learners.mixture.held_out import FoldPredictions
 from fewlabel.learners.mixture.pinned import PinnedLearner, with_components
 from fewlabel.learners.mixture.shapes import Shape, Space, Trials, first_components, sample_by_class
 from fewlabel.options import option
@@ -196,7 +196,7 @@ class TrustingMixture(MixtureClassifier):
     chooses_weight = False
 
 
-def _sharpness(held_out: HeldOut | None) -> float:
+def _sharpness(held_out: FoldPredictions | None) -> float:
     if held_out is None:
         return 1.0
     rows = Rows(np.arange(len(held_out.truth)), held_out.probabilities, held_out.truth)

@@ -43,13 +43,13 @@ class Folds:
         target[test] = UNLABELED
         return target
 
-    def scored(self, predicted: Iterable[Array]) -> "HeldOut":
+    def scored(self, predicted: Iterable[Array]) -> "FoldPredictions":
         """From the probabilities for each of `tests`."""
-        return HeldOut(np.concatenate(list(predicted)), self.target[np.concatenate(self.tests)])
+        return FoldPredictions(np.concatenate(list(predicted)), self.target[np.concatenate(self.tests)])
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class FoldPredictions:
     probabilities: Array
     truth: Array
 

@@ -13,7 +13,7 @@ from fewlabel.features.pca import Projection
 from fewlabel.learners.mixture import em
 from fewlabel.learners.mixture.extent import Extent
 from fewlabel.learners.mixture.gaussians import GaussianFamily, within_variances
-from fewlabel.learners.mixture.held_out import Folds, HeldOut, first_not_worse, near_best, sample_size
+from fewlabel.learners.mixture.held_out import FoldPredictions, Folds, first_not_worse, near_best, sample_size
 from fewlabel.learners.mixture.mixture import Design, Family, Tally
 from fewlabel.learners.mixture.pinned import for_sample
 from fewlabel.learners.mixture.seeding import Candidates, Draw, draw_from
@@ -102,7 +102,7 @@ class Trials:
     prior_rows: float
     data: Dataset
 
-    def best(self, weighings: list[list[Shape]]) -> tuple[Shape, em.Run, HeldOut | None]:
+    def best(self, weighings: list[list[Shape]]) -> tuple[Shape, em.Run, FoldPredictions | None]:
         """Each list's champion has the least BIC of the shapes that held-out labels cannot tell from its best.
 
         The first champion that they do not show to be worse than another wins. It comes fitted.
@@ -123,7 +123,7 @@ class Trials:
         design = self._design(shape, run.mixture.design.family, np.asarray(run.mixture.design.owners))
         return shape, replace(run, mixture=replace(run.mixture, design=design))
 
-    def _held_out(self, shape: Shape, folds: Folds) -> HeldOut:
+    def _held_out(self, shape: Shape, folds: Folds) -> FoldPredictions:
         features, classes = self.spaces[shape.projected].rows.features, len(self.data.classes)
         mixtures = ((self._fit(shape, folds.without(test)).mixture, test) for test in folds.tests)
         return folds.scored(mixture.class_probabilities(features[test], classes) for mixture, test in mixtures)
