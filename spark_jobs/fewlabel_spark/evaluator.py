@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame, functions
 
 from fewlabel.errors import InputError
 from fewlabel.options import Options, option
+from fewlabel.tables.label_spellings import NULL_MARKERS
 from fewlabel_spark.frames import column
 from fewlabel_spark.params import DeclaredParams
 
@@ -29,6 +30,7 @@ class Evaluator(evaluation.Evaluator, DeclaredParams, DefaultParamsReadable[Any]
         label, prediction = column(dataset, params.label_col), column(dataset, params.prediction_col)
         spelled = functions.trim(label.cast("string"))
         marks = ["", "NaN", *([params.unlabeled, f"{params.unlabeled}.0"] if params.unlabeled else [])]
+        marks += [] if params.unlabeled == "" else NULL_MARKERS.to_pylist()
         labeled = dataset.where(~spelled.isin(marks))
         if self.isLargerBetter():
             right = spelled.eqNullSafe(prediction.cast("string")).cast("double")

@@ -16,6 +16,7 @@ from fewlabel_spark.frames import frame_of
 from fewlabel_spark.submit import submit
 from fewlabel_spark.vectors import spark_vectors
 
+_RULE_OUT_WORKERS = ("spark.dynamicAllocation.enabled", "spark.authenticate")
 _MOST_SHARES_A_WORKER = 4
 """A worker holds all of its rows at once."""
 
@@ -47,7 +48,8 @@ class BoostingRegressor(Estimator, task="regress", method="boosting"):
 def workers_for(engine: SparkEngine, shares: int) -> int:
     """How many workers can train together on so many tasks' worth of rows; 0 if the cluster cannot run them at once."""
     context = engine.spark.sparkContext
-    if context.getConf().get("spark.dynamicAllocation.enabled", "false").lower() == "true":
+    # XGBoost's workers would open ports of their own, which a cluster that asks for authentication does not expect.
+    if any(context.getConf().get(name, "false").lower() == "true" for name in _RULE_OUT_WORKERS):
         return 0
     scheduler = context._jsc.sc()
     slots = scheduler.maxNumConcurrentTasks(scheduler.resourceProfileManager().defaultResourceProfile())

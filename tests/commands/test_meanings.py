@@ -354,6 +354,14 @@ def test_a_wide_csv_gives_the_features_of_the_same_table_in_memory(tmp_path):
     pd.testing.assert_frame_equal(frame(from_file), frame(in_memory))
 
 
+def test_a_category_is_one_whatever_its_letter_case_but_codes_are_not():
+    columns = {"shop": ["North", "NORTH", "north.", "south"], "code": ["a", "A", "a1b", "A1B"], "t": [1, 1, 1, 5]}
+    assert fewlabel.regress(columns, target="t", features="code").report["features"] == 4
+    model = fewlabel.regress(columns, target="t", features="shop").model
+    assert model.encoding.names == ["shop=North", "shop=south"]
+    assert frame(model.predict({"shop": ["north", "SOUTH"]}))["prediction"].tolist() == pytest.approx([1, 5])
+
+
 def test_a_version_is_no_date():
     assert (
         meanings(labelled({"App Version": [("1.2.10", "1.3.11")[each] for each in TRUTH]}))["App Version"] == "category"

@@ -1,5 +1,6 @@
 """From the evidence of all blocks to each column's reading, or to the question that must be asked."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
@@ -99,6 +100,8 @@ def verdict(
     if option in given:
         shown = {name for name in shown if counts[name] > _STRAY_SHARE * counts[f"two-way {kind}"]}
     convention = min(shown) if len(shown) == 1 else conventions.get(option)
+    if cell and kind == "time" and not (shown or convention) and re.match(r"\s*\d+\.", cell.text):
+        convention = "dmy"  # nobody who writes dates with points puts the month first
     if cell and option not in given and (len(shown) > 1 or convention is None):
         # A program that writes 661 for 661.000 would write 1.45 for 1.450.
         if shown or kind == "time" or "," in cell.text or expects_comma or counts["hundreds"]:

@@ -41,6 +41,24 @@ def _category_names(part: Part, name: str) -> pa.Array:
     return pc.utf8_normalize(names, "NFKC") if pc.string_is_ascii(names).false_count else names
 
 
+def _folded(names: pa.Array) -> pa.Array:
+    """Words without their letter case or a final period. Short codes, and those with digits, may differ by case alone."""
+    is_word = pc.match_substring_regex(names, r"^\pL[^\pN]{2,}$")
+    return pc.if_else(is_word, pc.utf8_rtrim(pc.utf8_lower(names), "."), names)
+
+
+def one_spelling_each(names: pa.Array) -> pa.Array:
+    """Of distinct names, in order."""
+    spellings = pa.table({"folded": _folded(names), "length": pc.utf8_length(names), "name": names})
+    spellings = spellings.sort_by([("folded", "ascending"), ("length", "ascending"), ("name", "descending")])
+    return (
+        spellings.group_by("folded", use_threads=False)
+        .aggregate([("name", "first")])["name_first"]
+        .combine_chunks()
+        .sort()
+    )
+
+
 @storable("categories")
 @dataclass(frozen=True)
 class CategoryEncoder(Encoder):
@@ -61,13 +79,20 @@ class CategoryEncoder(Encoder):
     def names(self) -> list[str]:
         return [f"{self.column}={category}" for category in self.categories]
 
+    def positions(self, names: pa.Array) -> pa.Array:
+        """Each name's category, or null."""
+        known = pa.array(self.categories, pa.string())
+        if not (found := pc.index_in(names, known)).null_count:
+            return found
+        others = names.filter(found.is_null()).unique()
+        return pc.coalesce(found, pc.index_in(_folded(others), _folded(known)).take(pc.index_in(names, others)))
+
     def remarks(self, part: Part) -> Remarks:
         names = _category_names(part, self.column)
-        unseen = pc.is_in(names, pa.array(self.categories, pa.string())).false_count
-        return Remarks(pc.not_equal(names, "").true_count, unseen=unseen)
+        return Remarks(pc.not_equal(names, "").true_count, unseen=self.positions(names).null_count)
 
     def encode(self, part: Part, dtype: np.dtype[Any]) -> Matrix:
-        index = pc.index_in(_category_names(part, self.column), pa.array(self.categories, pa.string()))
+        index = self.positions(_category_names(part, self.column))
         row_ends = np.cumsum(np.r_[0, index.is_valid().to_numpy(zero_copy_only=False)], dtype=np.int32)
         columns = index.drop_null().to_numpy()
         steps = np.full(len(columns), 1 / self.scale, dtype)
@@ -103,7 +128,7 @@ class CategoryProfile:
         return self.filled < self.presence.rows[1]
 
     def fitted(self, name: str, scaling: Scaling) -> Fitted:
-        categories = () if self.distinct is None else tuple(self.distinct.sort().to_pylist())
+        categories = () if self.distinct is None else tuple(one_spelling_each(self.distinct).to_pylist())
         return Fitted(CategoryEncoder(name, categories, INDICATOR_SCALE if scaling == "range" else 1.0), 1)
 
 

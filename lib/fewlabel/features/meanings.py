@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from fewlabel.features.categories import MOST_CATEGORIES, CategoryProfile
+from fewlabel.features.categories import MOST_CATEGORIES, CategoryProfile, one_spelling_each
 from fewlabel.features.number_profile import NumberProfile
 from fewlabel.features.text import TextProfile
 from fewlabel.features.vectors import VectorProfile
@@ -77,7 +77,7 @@ def meaning_as_feature(profile: Profile) -> Meaning:
     if isinstance(profile, VectorProfile):
         return Meaning("vector", f"{len(profile.moments.mean):,} long")
     if isinstance(profile, CategoryProfile):
-        count = len(profile.distinct or ())
+        count = len(one_spelling_each(profile.distinct))
         return (
             Meaning("flag")
             if count == 2 and profile.has_blanks

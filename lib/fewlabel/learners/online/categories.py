@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from fewlabel.blocks import Matrix
-from fewlabel.features.categories import CategoryEncoder, CategoryProfile, spelled
+from fewlabel.features.categories import CategoryEncoder, CategoryProfile, one_spelling_each, spelled
 from fewlabel.features.part import Part
 from fewlabel.storable import storable
 
@@ -49,8 +47,8 @@ class OpenCategories(CategoryEncoder):
         """The first few categories that have no feature yet."""
         if not self.spare or (values := CategoryProfile.of(part, self.column).distinct) is None:
             return []
-        unknown = values.filter(pc.invert(pc.is_in(values, pa.array(self.categories, pa.string()))))
-        return list(unknown[: self.spare].to_pylist())
+        unknown = values.filter(self.positions(values).is_null())
+        return list(one_spelling_each(unknown[: self.spare]).to_pylist())
 
     def admitting(self, newcomers: list[str]) -> "OpenCategories":
         return replace(self, categories=tuple(dict.fromkeys([*self.categories, *newcomers]))[: self.own_features])
