@@ -184,7 +184,7 @@ def test_the_command_line_recommends_shows_predicts_and_updates(run, tmp_path):
         ({"item": ["a", ""]}, {}, "row 2, column 'item': the id is missing"),
         ({"item": [[1], [2]]}, {}, "ids must be integers or text"),
         ({"time": [np.nan, 1]}, {}, "row 1, column 'time': the time is missing"),
-        ({"time": ["early", "late"]}, {}, "must hold numbers"),
+        ({"time": ["early", "late"]}, {}, "'early' is not a number"),
         ({}, {"time": None}, "--time COL"),
         ({}, {"item": "user"}, "three different columns"),
         ({}, {"item": "iten"}, "Did you mean 'item'"),

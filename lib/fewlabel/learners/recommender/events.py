@@ -103,7 +103,7 @@ class EventColumns:
     def events(self, part: Part) -> pa.Table:
         """`user` and `item` as text, `time` and `address`."""
         if (missing := part.column(self.time).is_null(nan_is_null=True)).true_count:
-            problem = "the time is missing. Fill it in, or drop the row."
+            problem = "the time is missing, or is not a number or a date. Correct it, or drop the row."
             raise part.error(pc.index(missing, True).as_py(), self.time, problem)
         user, item = (ids_in(part, column).cast(pa.large_string()) for column in (self.user, self.item))
         return pa.table({"user": user, "item": item, "time": numbers_in(part, self.time), "address": part.address})
