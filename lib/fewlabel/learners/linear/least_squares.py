@@ -98,26 +98,29 @@ class LeastSquares(Learner):
 
     def _fit(self, data: Dataset, start: Model | None, scored: int) -> Fit:
         coefficients = np.zeros(data.width) if start is None else _continuable(start, data).coefficients
-        kind: type[Any] = Triangle if self._keeps_triangle(data) else ColumnMoments
-        sampled = self._rows_to_gather(data, kind)
-        if kind is Triangle:
-            scored = min(scored, _GATHERED_BYTES // (32 * data.width + 1))
-        digest, sample = digest_of(data, self.half_life, kind, sampled or scored * (kind is Triangle))
+        return self._fit_with_r(data, scored) if self._keeps_triangle(data) else self._fit_without_r(data, coefficients)
+
+    def _first_job(self, data: Dataset, kind: type[Any], sampled: int) -> tuple[Digest[Any], Columns, Rows | None]:
+        digest, sample = digest_of(data, self.half_life, kind, sampled)
         if not digest.rows:
             raise InputError(
                 "No row has both a target and a weight above 0. Check --target, and --weight or --half-life if given."
             )
-        columns = Columns.of(digest, data.units, self.intercept)
-        if kind is ColumnMoments:
-            choice = self._choice(data, digest, sample) if self._needs_choice(digest, columns) else Choice(0.0)
-            columns, damp = self._damped(columns, choice.shrinkage)
-            penalty = Penalty.damping(columns, damp)
-            solution = self._matrix_free(self._gathered(data, sample), columns, damp, penalty, coefficients)
-            return replace(self._fitted(solution, columns, digest, choice.shrinkage), held_out=choice.held_out)
+        return digest, Columns.of(digest, data.units, self.intercept), sample
 
-        direct, factorisation, columns, shrinkage = self._from_triangle(
-            digest, columns, data, sample if sampled else None
-        )
+    def _fit_without_r(self, data: Dataset, start: Array) -> Fit:
+        digest, columns, sample = self._first_job(data, ColumnMoments, self._rows_to_gather(data))
+        choice = self._choice(data, digest, sample) if self._needs_choice(digest, columns) else Choice(0.0)
+        columns, damp = self._damped(columns, choice.shrinkage)
+        solution = self._matrix_free(self._gathered(data, sample), columns, damp, Penalty.damping(columns, damp), start)
+        return replace(self._fitted(solution, columns, digest, choice.shrinkage), held_out=choice.held_out)
+
+    def _fit_with_r(self, data: Dataset, scored: int) -> Fit:
+        """About `scored` rows get the prediction of a fit without them."""
+        is_scarce, scored = self._has_scarce_targets(data), min(scored, _GATHERED_BYTES // (32 * data.width + 1))
+        digest, columns, sample = self._first_job(data, Triangle, data.labeled_rows if is_scarce else scored)
+        gathered = sample if is_scarce else None
+        direct, factorisation, columns, shrinkage = self._from_triangle(digest, columns, data, gathered)
         basis, penalty = factorisation.preconditioner(), Penalty.damping(*self._damped(columns, shrinkage))
         refined = self._lsqr(data, columns, penalty, basis, direct.coefficients, from_triangle=True)
         solution = replace(direct, coefficients=refined.coefficients, stop=refined.stop, iterations=refined.iterations)
@@ -135,7 +138,7 @@ class LeastSquares(Learner):
         earlier = model.digest
         assert earlier is not None
         share, kind = kept_share(self.half_life, data.rows), type(earlier.scatter)
-        new, sample = digest_of(data, self.half_life, kind, 0 if kind is Triangle else self._rows_to_gather(data, kind))
+        new, sample = digest_of(data, self.half_life, kind, 0 if kind is Triangle else self._rows_to_gather(data))
         digest = earlier.decayed(share).merge(new)
         if not new.rows:
             return Fit(replace(model, digest=digest), notes=("No new row has a target, so the model is as it was.",))
@@ -164,16 +167,17 @@ class LeastSquares(Learner):
         widest = self.precondition_width or (_WIDEST_SPARSE_TRIANGLE if costly else _WIDEST_TRIANGLE)
         return self.precondition and data.width <= widest
 
-    def _rows_to_gather(self, data: Dataset, kind: type[Any]) -> int:
-        """To choose the damping on, and without R also to solve on the driver."""
-        rows = data.labeled_rows
-        most = min(_MOST_GATHERED_ROWS, int(_GATHERED_BYTES / max(data.row_bytes * 8 / data.dtype.itemsize, 1)))
-        if kind is ColumnMoments:
-            return max(most, 256) if self.damp is None or (self.precondition and rows <= most) else 0
+    def _rows_to_gather(self, data: Dataset) -> int:
+        """Without R: to choose the damping on, and to solve on the driver."""
+        most = _affordable_rows(data)
+        return most if self.damp is None or (self.precondition and data.labeled_rows <= most) else 0
+
+    def _has_scarce_targets(self, data: Dataset) -> bool:
+        """With many rows a column, leverages are all small, and R alone tells the held-out error."""
         if self.damp is not None or is_plainly_narrow(data, self.intercept):
-            return 0
-        # With many rows a column, leverages are all small, and R alone tells the held-out error.
-        return rows if rows <= min(most, _SCARCE_ROWS * data.width) and can_leave_one_out(rows, data.width) else 0
+            return False
+        rows = data.labeled_rows
+        return rows <= min(_affordable_rows(data), _SCARCE_ROWS * data.width) and can_leave_one_out(rows, data.width)
 
     def _gathered(self, data: Dataset, sample: Rows | None) -> Dataset:
         """On the driver if the sample is all rows with a target, so that the steps are no jobs."""
@@ -272,6 +276,11 @@ class LeastSquares(Learner):
             },
             notes=tuple(notes),
         )
+
+
+def _affordable_rows(data: Dataset) -> int:
+    row_bytes = max(data.row_bytes * 8 / data.dtype.itemsize, 1)
+    return int(np.clip(_GATHERED_BYTES / row_bytes, 256, _MOST_GATHERED_ROWS))
 
 
 def _continuable(model: Model, data: Dataset) -> LeastSquaresModel:
