@@ -141,6 +141,7 @@ def _lowered_limits(setup: Setup, has_many_labels: bool) -> dict[str, float]:
 def _limited(values: dict[str, float], is_forced: bool) -> Iterator[None]:
     places = {place: values[symbol] for symbol, (_, *places) in LIMITS.items() for place in places}
     places["streaming.runner.DRIVER_BYTES"] = 0  # else a small batch runs no job
+    places["tables.reading._MOST_FILES_IN_A_TASK"] = 1  # else these small files share a block
     if is_forced:
         # With so few rows, buckets would not repay their cost.
         places |= {"neighbors.search._ROWS_THAT_REPAY_BUCKETS": 0, "neighbors.probing._WORTHWHILE_SHARE": np.inf}

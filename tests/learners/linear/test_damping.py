@@ -125,6 +125,11 @@ def test_a_narrow_table_with_every_target_is_undamped_however_noisy(engine):
     )
 
 
+def test_two_points_give_their_line_unless_features_are_many(engine):
+    np.testing.assert_allclose(parameters(fitted(engine, np.array([[1.0], [3]]), np.array([3.0, 7]))), [2, 1])
+    assert fitted(engine, *dense(3, 40, 1)).model.shrinkage > 0
+
+
 def test_an_exact_line_is_not_bent(engine):
     features = noisy(100, 4)[0]
     fit = LeastSquares().fit(with_few(features, features @ [1, 2, 3, 4] + 5, 10))

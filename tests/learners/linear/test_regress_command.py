@@ -24,6 +24,7 @@ def test_housing_works_with_its_gaps_and_its_text_column(public_data):
     houses = pd.read_csv(public_data / "housing.csv")
     target = houses.pop("median_house_value")
     features = pd.get_dummies(houses.fillna(houses.mean(numeric_only=True)), dtype=float)
+    features["blank"] = houses["total_bedrooms"].isna()
     predicted = result.rows.to_table().sort_by("id")["prediction"]
     np.testing.assert_allclose(predicted, LinearRegression().fit(features, target).predict(features), atol=1)
     assert result.report["converged"]

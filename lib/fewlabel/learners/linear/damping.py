@@ -41,6 +41,8 @@ _SETTLED = 1e-3
 
 WIDEST_NARROW = 1023
 """Unless R shows the rank."""
+_ALWAYS_NARROW = 5
+"""Coefficients. Whoever gives two points expects the line through them."""
 _FEW_COEFFICIENTS = 11
 _AMPLE_ROWS = 10
 """For each coefficient. Fitting noise then adds about a tenth to the squared error."""
@@ -54,7 +56,7 @@ def is_narrow(rows: float, coefficients: int, unexplained: float = 1.0) -> bool:
     (True, False, True, False)
     """
     if rows < 2 * coefficients:
-        return False
+        return bool(coefficients <= _ALWAYS_NARROW)
     if coefficients <= _FEW_COEFFICIENTS or rows >= _AMPLE_ROWS * coefficients:
         return True
     fitted_noise = unexplained * rows * coefficients / (rows - coefficients) ** 2

@@ -218,7 +218,9 @@ class LeastSquares(Learner):
         if not digest.untargeted:
             plain = solved(0.0)
             unexplained = (plain[0].residual_norm / (columns.length[-1] or 1)) ** 2
-            if is_narrow(columns.rows, plain[1].rank + self.intercept, unexplained):
+            # Few rows bound the rank, and it then says nothing of the columns.
+            rank = plain[1].rank if plain[1].rank + self.intercept < digest.rows else int(columns.informative.sum())
+            if is_narrow(columns.rows, rank + self.intercept, unexplained):
                 return plain
         if gathered is not None:
             return solved(self._choice(data, digest, gathered).shrinkage)
