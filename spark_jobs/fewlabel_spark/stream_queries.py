@@ -24,7 +24,7 @@ from fewlabel.streaming.salvage import Arrival
 from fewlabel.tables.files import input_files
 from fewlabel_spark.engine import SparkEngine
 from fewlabel_spark.frames import is_connect, table_of
-from fewlabel_spark.session import quiet_builder
+from fewlabel_spark.session import session_for_command
 
 DRIVER_ROWS = 5000
 """A DataFrame's batch of up to so many rows is learned on the driver, once the executors have stored it."""
@@ -128,7 +128,7 @@ class Feed:
 def run_query(source: Any, stream: Stream, options: SourceOptions, partitions: int | None) -> None:
     """Until the source is exhausted, with `once`, or the process is interrupted. `source` is a path or a DataFrame."""
     running = source.sparkSession if hasattr(source, "isStreaming") else SparkSession.getActiveSession()
-    spark = running or quiet_builder().getOrCreate()
+    spark = running or session_for_command()
     try:
         feed = Feed(spark, stream, partitions)
         if stream.watch is not None:

@@ -321,6 +321,17 @@ def test_a_stream_uses_a_column_that_is_empty_at_first(late, tmp_path):
     assert (np.mean(last.prediction == last.kind), result.report["left_out"]) == (1, {})
 
 
+def test_a_key_that_json_first_shows_late_is_used_and_a_new_csv_column_is_named(tmp_path):
+    for number in range(5):
+        rows = pd.DataFrame({"noise": NOISE, "kind": TRUTH} | ({"late": SIGNAL} if number > 1 else {}))
+        arrive(tmp_path / "json", number, rows.to_json(orient="records", lines=True), "jsonl")
+        arrive(tmp_path / "csv", number, rows.to_csv(index=False), "csv")
+    options = {"label": "kind", "method": "logistic", "once": True, "engine": "local"}
+    last = frame(fewlabel.stream(tmp_path / "json", out=tmp_path / "a", **options)).query("batch == 4")
+    assert (last.prediction == last.kind).all()
+    assert "late (it began too late" in fewlabel.stream(tmp_path / "csv", out=tmp_path / "b", **options).summary
+
+
 def test_a_late_column_gives_a_stream_the_batch_fit(tmp_path):
     batches = [{"x": NOISE, "late": SIGNAL if n > 1 else None, "t": NOISE + (SIGNAL if n > 1 else 2)} for n in range(4)]
     result = streamed(tmp_path, batches, target="t").model.predict({"x": [1.0, 1.0], "late": [None, 7.0]})

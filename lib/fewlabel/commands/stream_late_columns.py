@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import pyarrow as pa
+
 from fewlabel.features.categories import CategoryEncoder, CategoryProfile
 from fewlabel.features.encoder import Encoder, Reserved
 from fewlabel.features.encoding import Encoding
@@ -10,21 +12,29 @@ from fewlabel.features.meanings import EMPTY, Meaning, Profile, is_prose, meanin
 from fewlabel.features.numbers import FILLED, NumberEncoder
 from fewlabel.features.plan import FeaturePlan
 from fewlabel.learners.online import OpenCategories
+from fewlabel.tables.table import loosely
 
 TOO_LATE = Meaning("other", why_left_out="it began too late; a stream with a new --out would use it")
 _FEATURES_KEPT, _MOST_FOR_ONE = 128, 16
+_FOR_ANY, _UNNAMED_RESERVES = Reserved("", 4), 3
 
 
-def with_reserves(encoding: Encoding, meanings: Mapping[str, Meaning]) -> Encoding:
+def with_reserves(encoding: Encoding, meanings: Mapping[str, Meaning], omits_gaps: bool) -> Encoding:
+    """With `omits_gaps`, a column that has been empty has not even shown its name."""
     empty = [name for name, meaning in meanings.items() if meaning == EMPTY]
     width = min(max(_FEATURES_KEPT // max(len(empty), 1), 2), _MOST_FOR_ONE)
-    return replace(encoding, encoders=(*encoding.encoders, *(Reserved(name, width) for name in empty)))
+    reserves = [Reserved(name, width) for name in empty] + [_FOR_ANY] * (_UNNAMED_RESERVES * omits_gaps)
+    return replace(encoding, encoders=(*encoding.encoders, *reserves))
 
 
-def late_plan(features: FeaturePlan, encoding: Encoding | None) -> FeaturePlan:
-    """For a batch's columns that have features kept for them."""
-    reserved = {each.column for each in encoding.encoders if isinstance(each, Reserved)} if encoding else set()
-    return replace(features, columns=tuple(name for name in features.columns if name in reserved))
+def late_plan(features: FeaturePlan, encoding: Encoding | None, earlier: pa.Schema) -> FeaturePlan:
+    """For a batch's columns that have features kept for them, or have had no value before."""
+    if encoding is None or not earlier.names:
+        return replace(features, columns=())
+    settled = {field.name for field in earlier if not pa.types.is_null(field.type)}
+    settled = {*map(loosely, (*settled, *encoding.columns))}
+    settled -= {loosely(each.column) for each in encoding.encoders if isinstance(each, Reserved)}
+    return replace(features, columns=tuple(name for name in features.columns if loosely(name) not in settled))
 
 
 def with_late_columns(
@@ -32,17 +42,16 @@ def with_late_columns(
 ) -> tuple[Encoding, dict[str, Meaning]]:
     """With encoders for the columns that now have values, and what those mean."""
     encoders, meanings = list(encoding.encoders), dict[str, Meaning]()
-    for at, each in enumerate(encoders):
-        if not isinstance(each, Reserved) or (profile := profiles.get(name := each.column)) is None:
-            continue
+    for name, profile in profiles.items():
         if useless := why_useless(name, profile, False, False):
             meanings |= {} if useless == EMPTY else {name: useless}
-        elif not (isinstance(profile, CategoryProfile) and is_prose(profile)) and (
-            encoder := _fitting(plan.fitted({name: profile})[name].encoder, each.width)
-        ):
+            continue
+        reserves = {loosely(each.column): at for at, each in enumerate(encoders) if isinstance(each, Reserved)}
+        at, meanings[name] = reserves.get(loosely(name), reserves.get(_FOR_ANY.column)), TOO_LATE
+        if at is None or (isinstance(profile, CategoryProfile) and is_prose(profile)):
+            continue
+        if encoder := _fitting(plan.fitted({name: profile})[name].encoder, encoders[at].width):
             encoders[at], meanings[name] = encoder, meaning_as_feature(profile)
-        else:
-            meanings[name] = TOO_LATE
     return replace(encoding, encoders=tuple(encoders)), meanings
 
 

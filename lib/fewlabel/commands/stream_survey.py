@@ -99,7 +99,7 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
     targets = plan.taught.targets(table, (), known.classes)
     quantities = [*(targets.columns if isinstance(targets, Quantities) else ()), *filter(None, [time])]
     features = _feature_plan(plan, table, targets, time)
-    late = late_plan(features, encoding)
+    late = late_plan(features, encoding, schema)
     if encoding is None:
         candidates = [name for name in features.columns if name not in features.text | features.categories]
         measured = [name for name in candidates if _holds_numbers(table, name)]

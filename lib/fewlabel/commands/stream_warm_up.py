@@ -83,7 +83,10 @@ class WarmUp:
         try:
             columns = replace(plan.columns, ignore=ignored, categories=(*plan.columns.categories, *declared))
             examples = Examples.fitted(whole.numbered(), columns, targets, *scaling, continuing=True)
-            encoding, meanings = with_reserves(_open_ended(examples.encoding), examples.meanings), examples.meanings
+            encoding, meanings = (
+                with_reserves(_open_ended(examples.encoding), examples.meanings, table.omits_gaps),
+                examples.meanings,
+            )
         except AllLeftOut:
             # In a few rows, every column may happen to be empty or to count the rows.
             if whole.rows >= _ENOUGH_ROWS:

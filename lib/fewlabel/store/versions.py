@@ -10,7 +10,7 @@ from fewlabel.store import codec
 from fewlabel.store.written import json_text, read_checked, write
 
 FORMAT = "fewlabel-stream"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT_VERSIONS = 3
 
 _NAME = re.compile(r"batch-([0-9]{8,})")

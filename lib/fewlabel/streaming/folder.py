@@ -12,7 +12,7 @@ from glob import iglob
 from fewlabel.errors import InputError, NoRows
 from fewlabel.storage import Location
 from fewlabel.streaming.row_hashes import hash_of
-from fewlabel.tables.files import _FORMATS, InputFile, glob_root, input_files
+from fewlabel.tables.files import FORMATS, InputFile, glob_root, input_files
 from fewlabel.tables.input_file import suffixes
 
 SETTLING_SECONDS = 1.0
@@ -136,11 +136,11 @@ class WatchedFolder:
 
 
 def _format_named(path: str) -> str | None:
-    return _FORMATS.get(suffixes(path)[0])
+    return FORMATS.get(suffixes(path)[0])
 
 
 def _changed(file: InputFile) -> int:
     with suppress(OSError):
         if file.location.is_local and not file.lake:
-            return os.stat(file.location.uri).st_ctime_ns
+            return os.stat(file.location.uri.encode(errors="surrogateescape")).st_ctime_ns
     return file.modified or 0

@@ -96,9 +96,15 @@ class BatchReader:
             return table
 
         def renamed(part: Part) -> Part:
-            return replace(part, origin=origins[part.origin], first_row=None) if part.origin in origins else part
+            later = tuple((start, origins.get(name, name)) for start, name in part.later_files)
+            if part.origin not in origins and later == part.later_files:
+                return part
+            return replace(part, origin=origins.get(part.origin, part.origin), first_row=None, later_files=later)
 
-        return replace(table, name=origins.get(table.name, table.name), parts=table.parts.map(renamed))
+        totalled = tuple(origins.get(name, name) for name in table.totalled)
+        return replace(
+            table, name=origins.get(table.name, table.name), totalled=totalled, parts=table.parts.map(renamed)
+        )
 
     def _table(self, engine: Engine, files: Sequence[InputFile]) -> Table:
         name = str(files[0].location) if len(files) == 1 else f"{files[0].location} and {len(files) - 1:,} more"

@@ -52,6 +52,7 @@ def assemble(engine: Engine, name: str, blocks: Sequence[StoredBlock], options: 
         readings=readings,
         doubts={column: refusal(column, doubt) for column, doubt in doubts.items()},
         is_uneven=any(len(block.schema) < len(cells) for block in blocks),
+        omits_gaps=any(block.habits.is_json for block in blocks),
         conventions=conventions,
         totalled=tuple(max(file for file in files if file[0] <= position)[1] for files, position in set_aside),
     )
@@ -79,7 +80,7 @@ def _verdicts(
         for column, seen in block.evidence.items():
             seen = seen.after(start)
             evidence[column] = evidence[column].followed_by(seen) if column in evidence else seen
-        declared |= set() if block.habits.lacks_dates else block.evidence.keys() - block.habits.untyped
+        declared |= set() if block.habits.is_json else block.evidence.keys() - block.habits.untyped
         unexamined |= set(block.schema.names) - block.evidence.keys() - block.empty
     exact = {column for column in evidence if typing.role(column) == "exact"}
     # The columns of a wide table mostly share their evidence.

@@ -15,7 +15,7 @@ from fewlabel.tables.input_file import InputFile, natural_order, reading_from, s
 
 __all__ = ["InputFile", "glob_root", "input_files"]
 
-_FORMATS = {
+FORMATS = {
     **dict.fromkeys(("parquet", "parq", "pq"), "parquet"),
     **dict.fromkeys(("csv", "tsv", "tab"), "csv"),
     **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
@@ -107,10 +107,10 @@ def _plain_files(
 ) -> list[InputFile]:
     extensions = {name: suffixes(name)[0] for name in sorted(found, key=natural_order) if found[name].size}
     # Beside data files, a README is no part of the table, nor is a workbook, which is often their source or codebook.
-    known = {_FORMATS[extension] for extension in extensions.values() if extension in _FORMATS and format is None}
+    known = {FORMATS[extension] for extension in extensions.values() if extension in FORMATS and format is None}
     wanted = known - {"excel"} or known
     # Hive's files have no extension at all.
-    others = [name for name, ending in extensions.items() if wanted and ending and _FORMATS.get(ending) not in wanted]
+    others = [name for name, ending in extensions.items() if wanted and ending and FORMATS.get(ending) not in wanted]
     note = f"Passed over in {source}, for their extension: {listed(others, 4)}." if others else None
     for name in others:
         del extensions[name]
@@ -118,7 +118,7 @@ def _plain_files(
 
 
 def _file(location: Location, info: FileInfo, format: str | None, path: str = "", note: str | None = None) -> InputFile:
-    format = format or _FORMATS.get(suffixes(location.name)[0])
+    format = format or FORMATS.get(suffixes(location.name)[0])
     file = InputFile(location, format or "", info.size, info.mtime_ns, _partition(path), note)
     return file if format else replace(file, format=_format_of_content(file))
 

@@ -22,7 +22,7 @@ _LEAST_BLOCK_BYTES = 1 << 20
 _BLOCKS_WANTED = 8
 _MOST_FILES_IN_A_TASK = 512
 _MOST_NOTES = 3
-_WITHOUT_DATES = ("jsonl", "json")
+_JSON = ("jsonl", "json")
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _read(
         some = [task.piece] if task.piece else [p for file in task.files for p in pieces_of(file, options, split=False)]
         habits = Habits(
             frozenset().union(*(piece.untyped for piece in some)),
-            task.files[0].format in _WITHOUT_DATES,
+            task.files[0].format in _JSON,
             any(piece.is_semicolon_separated for piece in some),
         )
         try:

@@ -50,8 +50,8 @@ class Habits:
 
     untyped: frozenset[str] = frozenset()
     """Columns that are text for want of any type."""
-    lacks_dates: bool = False
-    """Whether any other text may be so too, as in JSON."""
+    is_json: bool = False
+    """JSON has no dates, so any of its text may be so too."""
     expects_comma: bool = False
 
 
