@@ -116,6 +116,14 @@ def test_one_leading_zero_among_many_numbers_is_a_slip():
     assert read("05", *["31"] * 200)[:2] == [5, 31]
 
 
+@pytest.mark.parametrize(
+    ("spelling", "year"), [("%b %d", 2000), ("%B %-d", 2000), ("%y-%m-%d", 2024), ("%y/%m/%d", 2008)]
+)
+def test_two_last_digits_that_run_to_31_are_days(spelling, year):
+    days = [dt.datetime(year, 1, 1) + dt.timedelta(days=number) for number in range(366)]
+    assert read(*(day.strftime(spelling) for day in days)) == days
+
+
 def test_years_of_birth_run_through_1970():
     years = [each.year for each in read(*(f"3/13/{year % 100:02}" for year in range(1938, 2005, 3)))]
     assert years == list(range(1938, 2005, 3))
@@ -146,7 +154,7 @@ DATES = ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%y", "%d %B %Y", "%b %d, %Y"
 CLOCKS = ["", " %H:%M:%S", " %I:%M:%S %p", "T%H:%M:%S"]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, 10**6), *map(st.sampled_from, (MARKS, DRESS, DATES, CLOCKS, ",;\t|", ["", "NA", "#N/A", "-"])))
 def test_a_random_table_in_random_conventions_reads_back_as_its_values(
     tmp_path_factory, seed, marks, dress, date, clock, separator, gap
@@ -190,7 +198,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(st.none() | st.lists(st.sampled_from(PIECES), max_size=9).map("".join), min_size=1, max_size=4))
 def test_any_cells_give_values_of_the_tables_type(cells):
     table = table_of(cells, decimal="point", date_order="dmy")

@@ -89,6 +89,11 @@ def test_the_summary_and_the_report_show_the_reading(tmp_path):
         ("OrderNo", random.permutation(ROWS) * 7, True),
         ("Unnamed: 0", random.permutation(ROWS) // 2, True),
         ("year", 1720 + np.arange(ROWS), False),
+        ("day", np.arange(ROWS), False),
+        ("ds", pd.date_range("2024-01-01", periods=ROWS).strftime("%Y%m%d").astype(int), False),
+        ("price_index", 100 + random.permutation(ROWS), False),
+        ("reynolds_number", 97 * random.permutation(ROWS), False),
+        ("PolicyNumber", 5000 + random.permutation(ROWS), True),
         ("rank", random.permutation(ROWS), False),
         ("hour", np.arange(ROWS) % 24, False),
         ("store_id", np.arange(ROWS) % 7, False),
@@ -144,6 +149,37 @@ def test_a_wild_cell_moves_no_coefficient_in_a_fit_or_an_update_and_a_wild_class
     assert right(labelled({"x": np.where(TRUTH, 99_999, NOISE[::-1])})) == 1
 
 
+@pytest.mark.parametrize("size", [np.r_[random.uniform(10, 20, 285), random.uniform(3e4, 9e5, 15)], np.exp(3 * NOISE)])
+def test_an_upper_tier_and_a_long_tail_stay_as_they_are(size, tmp_path):
+    columns = {"size": size, "t": 2 * size}
+    assert frame(fewlabel.regress(columns, target="t"))["prediction"].tolist() == pytest.approx(2 * size, abs=1e-4)
+    assert frame(streamed(tmp_path, [columns] * 4, target="t"))["prediction"][-ROWS:].tolist() == pytest.approx(
+        2 * size, abs=1e-4
+    )
+    assert "size (1 far out)" in fewlabel.regress(columns | {"size": np.r_[1e15, size[1:]]}, target="t").summary
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["1A", "1B", "2A"],
+        ["1B", "2B", "3B"],
+        ["3 months", "6 months", "1 year"],
+        ["0", "1", "2+"],
+        ["AAA", "Aaa", "aaa"],
+    ],
+)
+def test_bands_and_codes_stay_categories(values):
+    result = fewlabel.regress({"v": values * 20, "t": [5, 0, 9] * 20}, target="t")
+    assert frame(result)["prediction"][:3].tolist() == pytest.approx([5, 0, 9], abs=1e-6)
+
+
+def test_a_cell_means_the_same_to_a_model_whatever_comes_with_it():
+    model = fewlabel.regress({"x": SIGNAL, "t": SIGNAL}, target="t").model
+    cells = ["7 kg", "8 lb", "9 lb", "true", "5"]
+    assert frame(model.predict({"x": cells}))["prediction"].tolist() == pytest.approx([7, 8, 9, 1, 5])
+
+
 def test_lists_of_uneven_length_are_left_out_unless_named():
     columns = {"basket": [[1] * (1 + row % 3) for row in range(ROWS)], "x": SIGNAL}
     assert labelled(columns).report["left_out"] == {"basket": "lists of uneven length"}
@@ -177,10 +213,16 @@ def test_each_file_may_have_its_totals_and_a_long_one_too(tmp_path, monkeypatch)
     assert fewlabel.regress(tmp_path, target="cost").report["rows"] == 2029
 
 
-@pytest.mark.parametrize("last", [[3, 1.5], [1, 0.5]])
-def test_a_row_that_sums_a_few_counts_by_chance_stays(last):
-    columns = {"n": [0, 1, 1, 0, 0, 1, 0, last[0]], "t": [*NOISE[:7], last[1]]}
-    assert fewlabel.regress(columns, target="t").report["rows"] == 8
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"n": [0, 1, 1, 0, 0, 1, 0, 3]},
+        {"n": [1, 1, 1, 1, 2, 6]},
+        {"season": ["Winter", "Spring", "Summer"], "n": [1, 2, 3]},
+    ],
+)
+def test_a_row_that_sums_a_few_counts_by_chance_stays(columns):
+    assert fewlabel.cluster(columns, k=1).report["rows"] == len(columns["n"])
 
 
 def test_words_in_a_target_are_rows_to_predict_and_are_counted():
@@ -197,6 +239,8 @@ TYPED = {
     "floor": ["-", "2"],
     "share": ["41.2%", "7%"],
     "phone": ["555 123 400", "+4930123"],
+    "moment": ["2024-01-01T10:00:00.123456789", "2024-01-01T10:00:01"],
+    "address": ["192.168.100.200", "192.168.100.201"],
     "month": ["2024-03", "2024-04"],
     "note": ["-", "-12,50 €"],
     "eur": ["1.200,50", " 7,5"],
@@ -330,6 +374,12 @@ def test_a_key_that_json_first_shows_late_is_used_and_a_new_csv_column_is_named(
     last = frame(fewlabel.stream(tmp_path / "json", out=tmp_path / "a", **options)).query("batch == 4")
     assert (last.prediction == last.kind).all()
     assert "late (it began too late" in fewlabel.stream(tmp_path / "csv", out=tmp_path / "b", **options).summary
+
+
+def test_a_stream_keeps_the_cells_of_a_column_that_it_does_not_use(tmp_path):
+    batches = [{"x": SIGNAL, "kind": TRUTH, "fee": fee} for fee in (1, "$5", "see note")]
+    result = streamed(tmp_path, batches, label="kind", method="logistic", ignore="fee")
+    assert frame(result)["fee"][::ROWS].tolist() == ["1", "$5", "see note"]
 
 
 def test_a_late_column_gives_a_stream_the_batch_fit(tmp_path):

@@ -21,6 +21,8 @@ _FIRST_LOOK = 16
 _CELLS_AT_ONCE = 1 << 16
 _LONGEST_VALUE = 64
 _MOST_UNITS = 8
+_SELDOM_A_NUMBER = r".* \d{3}|[12]\d\d(?:\.[0-2]\d\d){3}|-?\d{16,}[.,]\d+"
+"""Such as a telephone number, an IP address, and more digits than a float holds."""
 
 
 @dataclass(frozen=True)
@@ -183,11 +185,12 @@ def _any_cells(cells: pa.Array) -> Examined:
         "hundreds": (numbers.by_point == numbers.by_comma) & (np.abs(numbers.by_point) >= 100),
         "code": matches(some, CODE),
         "like a sku": matches(some, LIKE_A_SKU),
+        "lettered": is_number & matches(some, r"\d+[A-Za-z]"),
         "huge": matches(some, r"-?\d+") & (np.abs(numbers.by_point) >= 2.0**53),
         "point": by_point & ~by_comma,
         "comma": by_comma & ~by_point,
         "two-way number": by_point & by_comma & (numbers.by_point != numbers.by_comma),
-        "guessed number": is_number & (numbers.is_decorated | matches(some, r".* \d{3}")),
+        "guessed number": is_number & (numbers.is_decorated | matches(some, _SELDOM_A_NUMBER)),
         "time": by_dmy | by_mdy,
         "date": (by_dmy | by_mdy) & (lengths(some) == 10) & matches(some, r"\d{4}-.*"),
         "zoned time": dates.is_zoned & (by_dmy | by_mdy),

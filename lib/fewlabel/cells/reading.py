@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fewlabel.cells.numbers import Numbers, integers
-from fewlabel.cells.patterns import matches
+from fewlabel.cells.patterns import looked_up, matches
 from fewlabel.cells.times import FIRST_YEAR, NO_TIME, Dates, durations
 from fewlabel.storable import storable
 
@@ -27,6 +27,8 @@ NULL_MARKS = ("", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "\\n")
 """What programs write for a missing value."""
 LIKELY_GAPS = ("none", "?", "-", "--", ".")
 """What people write for one, and sometimes for something else."""
+ANY_UNIT = "*"
+"""For a model that was fitted on bare numbers. It takes true and false too."""
 BOOLEAN = "(?i:true|false)"
 _ITEM = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|[-+]?inf))"
 VECTOR = rf"\[\s*{_ITEM}(?:(?:\s*,\s*|\s+){_ITEM})*\s*\]"
@@ -57,6 +59,8 @@ class Reading:
     currencies: tuple[str, ...] = ()
     first_year: int | None = None
     """The earliest that two digits stand for, if any cell has only two."""
+    ends_in_day: bool = False
+    """Whether those two digits are the day after all, as in `Jan 05` and `24-01-15`."""
     is_plain: bool = False
     """Whether any program would read every cell so."""
     retypes: bool = False
@@ -77,7 +81,12 @@ class Reading:
         if self.kind == "number":
             numbers = Numbers.of(cells)
             values = numbers.under(self.convention)
-            return pa.array(values, mask=np.isnan(values) | ((numbers.unit != "") & (numbers.unit != self.unit)))
+            if self.unit == ANY_UNIT:
+                values = np.where(
+                    np.isnan(values), looked_up(pc.ascii_lower(cells), {"true": 1, "false": 0}, np.nan), values
+                )
+            is_other = (numbers.unit != "") & (numbers.unit != self.unit) & (self.unit != ANY_UNIT)
+            return pa.array(values, mask=np.isnan(values) | is_other)
         if self.kind == "integer":
             return integers(cells)
         if self.kind == "boolean":
@@ -88,7 +97,7 @@ class Reading:
         if self.kind == "duration":
             ticks = durations(cells)
             return pa.array(ticks, self.type, mask=ticks == NO_TIME)
-        ticks = Dates.of(cells, self.first_year or FIRST_YEAR).under(self.convention)
+        ticks = Dates.of(cells, self.first_year or FIRST_YEAR, self.ends_in_day).under(self.convention)
         return pa.array(ticks, pa.timestamp("us"), mask=ticks == NO_TIME).cast(self.type, safe=False)
 
 

@@ -83,12 +83,12 @@ class Dates:
     by_mdy: Array
     is_zoned: Array
     is_guess: Array
-    """Whether it leaves the century, the day or the zone open."""
+    """Whether it leaves the century, the day or the zone open, or is finer than a microsecond."""
     short_year: Array
     """Where the year has two digits, those; else -1."""
 
     @staticmethod
-    def of(cells: pa.Array, first_year: int = FIRST_YEAR) -> "Dates":
+    def of(cells: pa.Array, first_year: int = FIRST_YEAR, ends_in_day: bool = False) -> "Dates":
         """
         >>> dates = Dates.of(pa.array(["25.03.2024", "Mar 25, 2024 1:30 PM", "2024年03月", "31/04/2024"]))
         >>> dates.under("mdy").view("datetime64[us]").astype("datetime64[m]").astype(str).tolist()
@@ -103,7 +103,12 @@ class Dates:
         has_day, year_leads = c_digits > 0, (a_digits == 4) & (a >= 1000)
         year = np.where(year_leads, a, np.where(has_day, c, b))
         year_digits = np.where(year_leads, 4, np.where(has_day, c_digits, b_digits))
-        is_short = (year_digits == 2) & (has_day | (a_month > 0))
+        is_short = np.where(has_day, year_digits == 2, (a_month > 0) & (year_digits <= 2))
+        if ends_in_day:
+            # Without a year, 2000 has room for the 29th of February.
+            lacks_year = is_short & ~has_day
+            a, b, c = np.where(lacks_year, 0, a), np.where(lacks_year, a_month, b), np.where(lacks_year, b, c)
+            year, year_leads, has_day = np.where(is_short, a, year), year_leads | is_short, has_day | is_short
         in_full = np.where((year_digits == 4) & (year >= 1000), year, 0)
         year = np.where(is_short, first_year + (year - first_year) % 100, in_full)
         a, b = np.maximum(a, a_month), np.maximum(b, b_month)
@@ -117,6 +122,7 @@ class Dates:
             _numbers(part["hours"]) + _numbers(part["minutes"]) / 60
         )
         time = _since_midnight(part) - np.round((named_offset + offset) * 3600).astype(np.int64) * _MICROSECONDS
+        is_rounded = lengths(pc.ascii_rtrim(part["second"], "0")) > len("59.999999")
         by_dmy, by_mdy = (
             spread(len(cells), at, np.where(days == NO_TIME, NO_TIME, days + time), NO_TIME)
             for days in (midnights(a_month > 0), midnights(b_month == 0))
@@ -125,7 +131,7 @@ class Dates:
             by_dmy,
             by_mdy,
             spread(len(cells), at, lengths(part["zone"]) + lengths(part["ahead"]) > 0, False),
-            spread(len(cells), at, is_short | ~has_day | (named_offset != 0), False),
+            spread(len(cells), at, is_short | ~has_day | (named_offset != 0) | is_rounded, False),
             spread(len(cells), at, np.where(is_short, year % 100, -1).astype(np.int64), -1),
         )
 

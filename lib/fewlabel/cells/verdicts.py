@@ -13,6 +13,7 @@ _REMEDIES = {"number": "--decimal point or --decimal comma", "time": "--date-ord
 _STRAY_SHARE = 0.01
 """So few cells in another convention, or with a leading zero, are slips."""
 _MANY_VALUES = 20
+_BANDED_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ def kind_of(seen: Evidence) -> str | None:
         return "number"
     if counts["boolean"] == filled:
         return "boolean"
+    # A few recurring values such as 1A, 2B or 3+ name classes or bands.
+    is_banded = counts["lettered"] or filled - counts["word"] - numbers > _BANDED_SHARE * filled
+    if is_banded and seen.variety < min(_MANY_VALUES, filled / 3):
+        numbers = 0
     # However often a few notes stand in for a value, the many other cells tell what the column holds.
     if len(seen.words) <= FEW_WORDS and seen.variety >= _MANY_VALUES:
         filled -= counts["word"]
@@ -71,6 +76,11 @@ def conventions_of(
     return conventions | dict(given)
 
 
+def _are_days(short_years: Collection[int]) -> bool:
+    """Years would hardly run from 1 to 31 and no further."""
+    return len(short_years) >= 15 and 1 <= min(short_years) <= 3 and 29 <= max(short_years) <= 31
+
+
 def _first_year(short_years: Collection[int]) -> int | None:
     """Years of birth run through 1970. They start after the longest stretch of the century that has none."""
     years = sorted(short_years)
@@ -100,6 +110,8 @@ def verdict(
     if option in given:
         shown = {name for name in shown if counts[name] > _STRAY_SHARE * counts[f"two-way {kind}"]}
     convention = min(shown) if len(shown) == 1 else conventions.get(option)
+    ends_in_day = kind == "time" and _are_days(seen.short_years)
+    cell = None if ends_in_day else cell
     if cell and kind == "time" and not (shown or convention) and re.match(r"\s*\d+\.", cell.text):
         convention = "dmy"  # nobody who writes dates with points puts the month first
     if cell and option not in given and (len(shown) > 1 or convention is None):
@@ -113,7 +125,12 @@ def verdict(
         kinds = [each for each in ("date", "zoned time") if counts[each] == counts["time"]]
         is_uneven = 0 < counts["zoned time"] < counts["time"]
         reading = replace(reading, is_plain=False, retypes=False) if is_uneven else reading
-        return replace(reading, kind=kinds[0] if kinds else "time", first_year=_first_year(seen.short_years))
+        return replace(
+            reading,
+            kind=kinds[0] if kinds else "time",
+            first_year=_first_year(seen.short_years),
+            ends_in_day=ends_in_day,
+        )
     return replace(
         reading,
         kind="integer" if counts["integer"] == counts["number"] else "number",

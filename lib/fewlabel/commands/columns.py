@@ -13,8 +13,8 @@ from fewlabel.features.scaling import Scaling
 from fewlabel.options import Options, option
 from fewlabel.tables.table import Table, index_columns
 
-_REACH, _REACH_IN_REGRESSION = 20.0, 200.0
-"""How many spans of a column's bulk a wild value lies beyond it. A target may well follow a long tail to its end."""
+_REACH, _REACH_IN_REGRESSION = 10.0, 100.0
+"""How many times their span a wild value lies beyond a column's others. A target may follow a long tail."""
 
 
 @dataclass(frozen=True, kw_only=True)

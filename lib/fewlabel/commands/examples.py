@@ -66,7 +66,7 @@ class Examples:
         settled = targets.settled(profiles[_TARGETS], table, continuing)
         left_out = plan.left_out(profiles)
         if (again := plan.second_pass(profiles, left_out)).columns:
-            name = "count words" if again.text else "survey without wild values"
+            name = "count words" if again.text else "look into far values"
             profiles |= table.survey(name, lambda part: again.profile(part, labeled_in(part, targets)))
         encoding, meanings = plan.fit(profiles, left_out)
         found = Examples(table, profiles[_IDS], encoding, settled, meanings | unusable, {}, profiles[_WORDS].count)

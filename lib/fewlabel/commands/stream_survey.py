@@ -150,6 +150,8 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
         name for name in found["filled"].names if name not in (*measured, *quantities) or _holds_numbers(table, name)
     }
     typed = {field.name for field in schema if not pa.types.is_null(field.type)} if plan.format != "csv" else set()
+    # One stray cell must not change the type of a column that readers compute with.
+    typed &= {*measured, *quantities}
     verbatim = [
         name for name, each in table.readings.items() if name in filled - typed and not keeps_type(each, plan.format)
     ]

@@ -44,6 +44,7 @@ def _category_names(part: Part, name: str) -> pa.Array:
 def _folded(names: pa.Array) -> pa.Array:
     """Words without their letter case or a final period. Short codes, and those with digits, keep theirs."""
     is_word = pc.match_substring_regex(names, r"^\pL[^\pN]{2,}$")
+    is_word = pc.and_not(is_word, pc.match_substring_regex(names, "^[A-Da-d]+[-+]?$"))  # ratings and genotypes
     return pc.if_else(is_word, pc.utf8_rtrim(pc.utf8_lower(names), "."), names)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from fewlabel.blocks import Array
 from fewlabel.features.part import Part
 
-_LIKE_AN_ID = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|no|nr|num|number|idx|index|key|serial|row|#))\.?$|[a-z](?:I[Dd]|No|Number)$"
-)
-_LIKE_A_TIME = re.compile(r"(?i)year|month|week|day|hour|minute|second|time|date|period|^t$")
+_AN_ID = re.compile(r"(?i:^(?:index|row)|(?:^|[\W_])(?:id|no|nr|idx|key|serial|#))\.?$|[a-z](?:I[Dd]|No)$")
+_PERHAPS_AN_ID = re.compile(r"(?i:(?:^|[\W_])num(?:ber)?)$|[a-z]Number$")
+"""Such as a policy's number, unlike Reynolds'. Its values must lie close together too."""
+_LIKE_A_TIME = re.compile(r"(?i)year|month|week|day|hour|minute|second|time|date|period")
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|_c0|\.\.\.1|level_0")
 """What pandas, Spark and R call an index that was saved without a name."""
 _FEWEST_ROWS, _LONG_RUN = 10, 100
@@ -36,7 +36,9 @@ class Counting:
         steps = np.delete(np.diff(values), [at - 1 for at, _ in part.later_files if 0 < at < len(values)])
         ascends = bool((steps > 0).all())
         is_row_number = ascends and origin in (0, 1) and bool((values - part.address == origin).all())
-        is_distinct = bool(_LIKE_AN_ID.search(name)) and (ascends or len(np.unique(values)) == len(values))
+        is_distinct = bool(_AN_ID.search(name) or _PERHAPS_AN_ID.search(name)) and (
+            ascends or len(np.unique(values)) == len(values)
+        )
         origins = frozenset([int(origin)] * is_row_number)
         return Counting(
             origins, ascends, int(np.count_nonzero(steps == 1)) * ascends, 1 + len(part.later_files), is_distinct
@@ -52,10 +54,11 @@ class Counting:
         )
 
     def counts_rows(self, name: str, lacks_name: bool, rows: int, least: float, most: float) -> bool:
-        if self.origins or lacks_name or _UNNAMED.fullmatch(name):
+        if lacks_name or _UNNAMED.fullmatch(name):
             return True
-        if self.is_distinct:
-            return rows >= _FEWEST_ROWS * self.stretches
+        if self.is_distinct and (_AN_ID.search(name) or most - least < 3 * rows):
+            return bool(self.origins) or rows >= _FEWEST_ROWS * self.stretches
         is_run = self.ascends and self.steps_of_one >= 0.8 * rows and rows >= _LONG_RUN * self.stretches
-        starts_as_serial = least in (0, 1) or (least >= 1000 and not (least >= 1500 and most <= 2200))
-        return is_run and starts_as_serial and not _LIKE_A_TIME.search(name)
+        is_date = least >= 1900_00_00 and most <= 2100_00_00
+        starts_as_serial = least in (0, 1, 1001) or (least >= 10_000 and not is_date)
+        return bool(self.origins or (is_run and starts_as_serial)) and not _LIKE_A_TIME.search(name)

@@ -1,7 +1,7 @@
 """What a pass learns of a column of numbers, booleans or dates, and the encoder that follows from it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -17,8 +17,9 @@ from fewlabel.features.encoder import Fitted
 from fewlabel.features.numbers import BLANK, WILD, NumberEncoder
 from fewlabel.features.part import Part
 from fewlabel.features.presence import Presence
-from fewlabel.features.quantities import Floats, bulks_of, fences_around
+from fewlabel.features.quantities import Floats
 from fewlabel.features.scaling import INDICATOR_SCALE, Moments, Scaling
+from fewlabel.features.wild_values import Span, beyond, bulks_of, fences_around, outermost, wild_among
 
 _PRECISIONS = {pa.bool_().id: None, pa.null().id: None, pa.float16().id: np.float32, pa.float32().id: np.float32}
 _DISTINCT_SAMPLE = 256
@@ -31,9 +32,10 @@ _CELLS_AT_ONCE = 1 << 16
 class NumberProfile:
     rows: int
     figures: tuple[float, ...]
-    """The `Moments` of the values within any fences, as plain numbers: a table may have thousands of columns."""
-    bulk: tuple[float, float]
-    wild: int
+    """The `Moments` of all values but the `outer` ones, as plain numbers: a table may have thousands of columns."""
+    bulk: Span
+    outer: dict[float, int]
+    """How often each of the outermost values beyond any fences occurs. In a `settled` profile, they are wild."""
     distinct: Array | None
     """A uniform sample of the distinct values: those with the smallest hashes."""
     words: dict[str, int]
@@ -46,7 +48,7 @@ class NumberProfile:
 
     @staticmethod
     def of_each(
-        part: Part, names: Sequence[str], scaling: Scaling, labeled: Array, fences: Mapping[str, tuple[float, float]]
+        part: Part, names: Sequence[str], scaling: Scaling, labeled: Array, fences: Mapping[str, Span]
     ) -> Iterator[tuple[str, "NumberProfile"]]:
         plain, step = Floats.of_plain(part, names), max(_CELLS_AT_ONCE // len(part), 1)
         for some in (names[start : start + step] for start in range(0, len(names), step)):
@@ -54,9 +56,14 @@ class NumberProfile:
             values = tame = np.stack([each.values for each in found]) if len(some) > 1 else found[0].values[None]
             is_filled = ~np.isnan(values)
             presences = Presence.of_each(labeled, is_filled, is_filled & (values != 0) & (values != -1))
+            outer = [
+                beyond(each.values, fences[name]) if name in fences else {}
+                for name, each in zip(some, found, strict=True)
+            ]
             if fences:
-                low, high = np.array([fences.get(name, (-np.inf, np.inf)) for name in some]).T[:, :, None]
-                tame = np.where((values < low) | (values > high), np.nan, values)
+                tame = np.stack(
+                    [np.where(np.isin(row, list(far)), np.nan, row) for row, far in zip(values, outer, strict=True)]
+                )
             figures, bulks = _figures(Moments.of(tame.T)), bulks_of(values)
             for at, (name, each) in enumerate(zip(some, found, strict=True)):
                 filled, words = presences[at].filled[1], _counted(each.words)
@@ -65,7 +72,7 @@ class NumberProfile:
                     len(part),
                     figures[at],
                     bulks[at],
-                    filled - int(figures[at][0]),
+                    outer[at],
                     _luckiest(tame[at][~np.isnan(tame[at])] + 0.0) if scaling == "range" else None,
                     _commonest(words, _WORDS_COUNTED),
                     sum(words.values()),
@@ -78,18 +85,34 @@ class NumberProfile:
 
     def merge(self, other: "NumberProfile") -> "NumberProfile":
         samples = [each for each in (self.distinct, other.distinct) if each is not None]
-        return replace(
+        outer = Counter(self.outer) + Counter(other.outer)
+        merged = replace(
             self,
             rows=self.rows + other.rows,
             figures=_figures(self.moments.merge(other.moments))[0],
             bulk=(min(self.bulk[0], other.bulk[0]), max(self.bulk[1], other.bulk[1])),
-            wild=self.wild + other.wild,
+            outer=dict(outer),
             distinct=_luckiest(np.concatenate(samples)) if samples else None,
             words=_commonest(Counter(self.words) + Counter(other.words), _WORDS_COUNTED),
             word_count=self.word_count + other.word_count,
             presence=self.presence.merge(other.presence),
             counting=self.counting.merge(other.counting) if self.counting and other.counting else None,
         )
+        return merged._keeping(outermost(outer)) if outer else merged
+
+    def settled(self, reach: float) -> "NumberProfile":
+        return self._keeping(wild_among(self.outer, self.extent, reach, self.rows))
+
+    def _keeping(self, outer: Collection[float]) -> "NumberProfile":
+        """With its other outer values counted among the rest."""
+        moments = self.moments
+        for value in sorted(self.outer.keys() - outer):
+            moments = moments.merge(_constant(value, self.outer[value]))
+        return replace(self, figures=_figures(moments)[0], outer={value: self.outer[value] for value in outer})
+
+    @property
+    def wild(self) -> int:
+        return sum(self.outer.values())
 
     @property
     def moments(self) -> Moments:
@@ -101,7 +124,7 @@ class NumberProfile:
         return self.rows - int(self.figures[0]) - self.wild
 
     @property
-    def extent(self) -> tuple[float, float]:
+    def extent(self) -> Span:
         return self.figures[3], self.figures[4]
 
     @property
@@ -110,10 +133,10 @@ class NumberProfile:
         low, high = self.extent
         return bool(self.gaps and not self.word_count and low == high and low in (-1, 0, 1))
 
-    def fences(self, reach: float) -> tuple[float, float] | None:
-        """None if no value is wild."""
+    def fences(self, reach: float) -> Span | None:
+        """None if no value is far enough from the bulk to be looked into."""
         (low, high), (least, most) = fences_around(self.bulk, reach), self.extent
-        return (low, high) if self.wild or least < low or most > high else None
+        return (low, high) if least < low or most > high else None
 
     @staticmethod
     def fit_each(profiles: Mapping[str, "NumberProfile"], scaling: Scaling, reach: float) -> dict[str, Fitted]:
@@ -125,8 +148,7 @@ class NumberProfile:
         """The figures that set the column's scale."""
         *others, low, high = self.figures
         if self.is_tick:
-            blanks = Moments(*np.array([self.gaps, not low, 0, not low, not low], float)[:, None])
-            return _figures(self.moments.merge(blanks))[0]
+            return _figures(self.moments.merge(_constant(not low, self.gaps)))[0]
         if self.distinct is None or not len(self.distinct):
             return self.figures
         # Tukey's far fences, over distinct values so that a column that is mostly one value keeps its range.
@@ -139,11 +161,13 @@ class NumberProfile:
         if self.wild:
             # Stand-ins lie a little beyond the other values, but methods that take counts need none below 0.
             span = self.bulk[1] - self.bulk[0]
-            fences = (*fences_around(self.bulk, reach), least - span * (scaling != "minmax"), most + span)
+            fences = (*fences_around(self.extent, reach), least - span * (scaling != "minmax"), most + span)
         mark_scale = INDICATOR_SCALE if scaling == "range" else 1.0
         if self.is_tick or (self.distinct is not None and len(self.distinct) == 2):
             scale *= mark_scale
-        encoder = NumberEncoder(name, fill, shift, scale, is_time, self._reading(), marks, mark_scale, fences, reach)
+        encoder = NumberEncoder(
+            name, fill, shift, scale, is_time, self._reading(), marks, mark_scale, fences, reach, self.extent
+        )
         return Fitted(encoder, 1 + (self.gaps + self.word_count) / self.rows, _PRECISIONS.get(self.kind.id, np.float64))
 
     def _marks(self) -> tuple[str, ...]:
@@ -156,12 +180,17 @@ class NumberProfile:
         if not pa.types.is_temporal(self.kind) or self.gaps == self.rows:
             return _as_numbers(fitted.convention, fitted.unit)
         kind = "duration" if pa.types.is_duration(self.kind) or pa.types.is_time(self.kind) else "time"
-        return Reading(kind, fitted.convention, first_year=fitted.first_year or 1920 + int(sum(self.extent) / 730.5))
+        first_year = fitted.first_year or 1920 + int(sum(self.extent) / 730.5)
+        return Reading(kind, fitted.convention, first_year=first_year, ends_in_day=fitted.ends_in_day)
 
 
 @cache
 def _as_numbers(decimal: str | None, unit: str) -> Reading:
     return Reading("number", decimal, unit)
+
+
+def _constant(value: float, count: int) -> Moments:
+    return Moments(*np.array([count, value, 0, value, value], float)[:, None])
 
 
 def _figures(moments: Moments) -> list[tuple[float, ...]]:

@@ -12,7 +12,8 @@ from fewlabel.cells.reading import Reading
 from fewlabel.cells.times import FIRST_YEAR
 from fewlabel.features.encoder import Encoder, Remarks
 from fewlabel.features.part import Part
-from fewlabel.features.quantities import Floats, bulks_of, fences_around
+from fewlabel.features.quantities import Floats
+from fewlabel.features.wild_values import beyond, bulks_of, fences_around, wild_among
 from fewlabel.storable import storable
 
 BLANK, FILLED, WILD = " is blank", " is filled", " is far out"
@@ -37,7 +38,9 @@ class NumberEncoder(Encoder):
     fences: tuple[float, ...] = ()
     """If fitting met wild values: the low and the high fence, and the values that stand in for those beyond."""
     reach: float = 0.0
-    """How far out wild values lie, in spans of the bulk; 0 leaves them alone."""
+    """How far out wild values lie, in spans of the others; 0 leaves them alone."""
+    extent: tuple[float, ...] = ()
+    """The least and the greatest of those others."""
     guards_blocks: bool = False
     """Whether each block's own bulk tells its wild values, as suits rows that a model is about to learn."""
     spare: int = 0
@@ -107,11 +110,13 @@ class NumberEncoder(Encoder):
     def _tamed(self, values: Array) -> tuple[Array, Array | bool]:
         """With stand-ins for wild values, and which those are."""
         if self.guards_blocks and (bulk := bulks_of(values[None])[0])[1] > bulk[0]:
-            low, high = fences_around(bulk, self.reach)
-            if not (is_wild := (values < low) | (values > high)).any():
+            known = min(bulk[0], self.extent[0]), max(bulk[1], self.extent[1])
+            if not (outer := beyond(values, fences_around(known, self.reach))):
                 return values, False
-            tame, span = values[~is_wild], bulk[1] - bulk[0]
-            return np.clip(values, np.nanmin(tame) - span, np.nanmax(tame) + span), is_wild
+            inner = np.r_[known, values[~np.isin(values, list(outer))]]
+            wild = wild_among(outer, (np.nanmin(inner), np.nanmax(inner)), self.reach, len(values))
+            is_wild, span = np.isin(values, list(wild)), bulk[1] - bulk[0]
+            return np.clip(values, np.nanmin(values[~is_wild]) - span, np.nanmax(values[~is_wild]) + span), is_wild
         if not self.fences:
             return values, False
         low, high, for_low, for_high = self.fences

@@ -109,6 +109,10 @@ class FeaturePlan:
     def fit(
         self, profiles: Mapping[str, Profile], left_out: Mapping[str, Meaning]
     ) -> tuple[Encoding, dict[str, Meaning]]:
+        profiles = {
+            name: each.settled(self.reach) if isinstance(each, NumberProfile) and each.outer else each
+            for name, each in profiles.items()
+        }
         used = list(self.fitted({name: profiles[name] for name in self.columns if name not in left_out}).values())
         encoders = tuple(column.encoder for column in used)
         if (width := sum(encoder.width for encoder in encoders)) > MOST_FEATURES:

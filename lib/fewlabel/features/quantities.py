@@ -10,13 +10,12 @@ import pyarrow.compute as pc
 from fewlabel.blocks import Array
 from fewlabel.blocks.rows import LARGEST_VALUE
 from fewlabel.cells.evidence import examined
-from fewlabel.cells.reading import Reading, words_among
+from fewlabel.cells.reading import ANY_UNIT, Reading, words_among
 from fewlabel.cells.verdicts import Doubt, verdict
 from fewlabel.features.part import Part
 
 _TICKS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 _MANY_COLUMNS = 64
-_FEWEST_ROWS, _FEWEST_DISTINCT, _ROWS_TRIED = 20, 5, 1024
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -37,7 +36,7 @@ class Floats:
         """`fitted` is how a model's own table was read, which fills in what these rows leave open."""
         column, words = part.cells(name), None
         if column.type == pa.string():
-            cells, column = column, _reading(part, name, fitted or Reading("number")).values(column)
+            cells, column = column, _reading(part, name, fitted).values(column)
             words = words_among(cells, column)
         kind, ticks = column.type, 1.0
         if not is_numeric(kind):
@@ -74,17 +73,23 @@ class Floats:
             raise part.error(at, name, f"{self.words[at].as_py()!r:.60} is not {wanted}. Correct it or empty it.")
 
 
-def _reading(part: Part, name: str, fitted: Reading) -> Reading:
-    reading = part.readings.get(name)
+def _reading(part: Part, name: str, fitted: Reading | None) -> Reading:
+    reading, usual = part.readings.get(name), fitted or Reading("number")
     if reading is None:
-        conventions = dict.fromkeys(["decimal" if fitted.kind == "number" else "date_order"], fitted.convention)
-        found = verdict(examined(part.cells(name))[0], {k: v for k, v in conventions.items() if v}, (), False)
+        option = "decimal" if usual.kind == "number" else "date_order"
+        found = verdict(
+            examined(part.cells(name))[0], {option: usual.convention} if usual.convention else {}, (), False
+        )
         if isinstance(found, Doubt):
             raise part.error(found.cell.row, name, f"{found.cell.text!r} {found.problem}.")
-        reading = found or fitted
-    if reading.is_plain:
+        reading = found or usual
+    if reading.is_plain or fitted is None:
         return reading
-    return replace(reading, unit=fitted.unit or reading.unit, first_year=fitted.first_year or reading.first_year)
+    # What a cell means to a model must not depend on the rows that come with it.
+    kind = "number" if reading.kind in ("integer", "boolean") else reading.kind
+    return replace(
+        reading, kind=kind, unit=fitted.unit or ANY_UNIT, first_year=fitted.first_year, ends_in_day=fitted.ends_in_day
+    )
 
 
 def numbers_in(part: Part, name: str, *, words_are_gaps: bool = False) -> Array:
@@ -102,25 +107,3 @@ def count_words(part: Part, name: str) -> int:
         return 0
     words = Floats.of(part, name).words
     return 0 if words is None else len(words) - words.null_count
-
-
-def bulks_of(columns: Array) -> list[tuple[float, float]]:
-    """For each row of `columns`, where the middle four fifths of its distinct values lie.
-
-    That is a single point if they are too few to tell.
-    """
-    some = np.sort(columns[:, :: -(-columns.shape[1] // _ROWS_TRIED)], axis=1)
-    is_new = ~np.isnan(some)
-    count = is_new.sum(axis=1)
-    is_new[:, 1:] &= some[:, 1:] != some[:, :-1]
-    rank = np.cumsum(is_new, axis=1)
-    trimmed, can_tell = np.maximum(rank[:, -1] // 10, 1), (count >= _FEWEST_ROWS) & (rank[:, -1] >= _FEWEST_DISTINCT)
-    places = ((rank >= wanted[:, None]).argmax(axis=1) for wanted in (trimmed + 1, rank[:, -1] - trimmed))
-    low, high = (some[np.arange(len(some)), np.where(can_tell, at, count // 2)] for at in places)
-    return list(zip(np.where(count, low, np.inf).tolist(), np.where(count, high, -np.inf).tolist(), strict=True))
-
-
-def fences_around(bulk: tuple[float, float], reach: float) -> tuple[float, float]:
-    """Beyond these, a value is wild: a slip such as a date typed for an age, or a code such as 9999."""
-    low, high = bulk
-    return (low - reach * (high - low), high + reach * (high - low)) if high > low and reach else (-np.inf, np.inf)

@@ -93,7 +93,8 @@ def _suspects(report: Report) -> Sections:
 
 
 def _errors(report: Report) -> Sections:
-    if errors := report.get("in_sample"):
+    # The notes give the held-out errors, beside which these would only flatter.
+    if (errors := report.get("in_sample")) and not report.get("held_out"):
         yield "In-sample errors", _table(map(str.upper, errors), [errors.values()])
 
 

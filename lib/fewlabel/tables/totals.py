@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from fewlabel.blocks import Array
 
-_TOTAL = re.compile(r"\W*(?:grand |gesamt)?(?:total|sum|gesamt|ergebnis|razem|итог|всего|[合总總][计計]|합계)", re.I)
+_WORDS = r"(?:grand )?tota(?:ls?|le|al)|sum(?:|a|ma|me)|somme|gesamt\w*|ergebnis|razem|итого|всего|[合总總][计計]|합계"
+_TOTAL = re.compile(rf"\W*(?:{_WORDS})\b", re.IGNORECASE)
 _ROUNDING = 1e-3
-_FEWEST_ADDENDS = 5
+_FEWEST_ADDENDS, _FEWEST_IN_ONE_COLUMN = 5, 20
 """Without a word such as Total. With fewer, a row of small counts may be their sum by chance."""
 
 
@@ -60,4 +61,5 @@ def ends_in_totals(stretches: Iterable[tuple[Sums, int]]) -> bool:
     if sums.says_total[place]:
         return bool((is_sum & (addends >= 2)).any())
     matched = np.count_nonzero(is_sum & (addends >= _FEWEST_ADDENDS))
-    return bool(matched and 2 * matched >= np.count_nonzero(last[:, 0]))
+    is_beyond_chance = matched > 1 or (is_sum & (addends >= _FEWEST_IN_ONE_COLUMN)).any()
+    return bool(is_beyond_chance and 2 * matched >= np.count_nonzero(last[:, 0]))
