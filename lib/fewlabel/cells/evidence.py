@@ -114,7 +114,7 @@ def _plain_numbers(columns: Sequence[pa.Array]) -> list[Examined] | None:
     values = cast.to_numpy(zero_copy_only=False).reshape(shape)
     size = np.abs(values)
     filled = np.count_nonzero(size < 2.0**53, axis=1)
-    if filled.sum() < len(cells) - cells.null_count or pc.match_substring_regex(cells, r"^(?:\+|0\d)").true_count:
+    if filled.sum() < len(cells) - cells.null_count or _may_hold_codes(cells):
         return None
     point = pc.find_substring(cells, ".").to_numpy(zero_copy_only=False).reshape(shape)
     decimals = pc.binary_length(cells).to_numpy(zero_copy_only=False).reshape(shape) - point - 1
@@ -141,6 +141,18 @@ def _plain_numbers(columns: Sequence[pa.Array]) -> list[Examined] | None:
         else:
             found.append((Evidence(counts), (row, row)))
     return found
+
+
+def _may_hold_codes(numbers: pa.Array) -> bool:
+    """Whether any begins with a plus, or with a 0 and a further digit. A pattern would cost more than their cast."""
+    _, offsets, content = numbers.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[numbers.offset :][: len(numbers) + 1]
+    starts = bounds[:-1][np.diff(bounds) > 1]
+    if not len(starts):
+        return False
+    characters = np.frombuffer(content, np.uint8)
+    first, second = characters[starts], characters[1:][starts]
+    return bool(((first == ord("+")) | ((first == ord("0")) & (second >= ord("0")) & (second <= ord("9")))).any())
 
 
 @lru_cache

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fewlabel.blocks import UNLABELED, Array, Blocks
-from fewlabel.commands.excerpt import Excerpt, Wanted
+from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, Rows
+from fewlabel.commands.excerpt import Excerpt
 from fewlabel.commands.regression_errors import in_sample_facts
+from fewlabel.commands.row_map import MapSample, MapSampling
 from fewlabel.commands.run import Run
 from fewlabel.commands.targets import Targets
 from fewlabel.commands.trained import TrainedModel
@@ -58,12 +59,14 @@ class Tally:
     """Of those that got none, how many were only below the least confidence."""
     renamed: tuple[str, ...] = ()
     excerpt: Excerpt | None = None
+    on_map: MapSample | None = None
 
     def merge(self, other: "Tally") -> "Tally":
         residuals = self.residuals.merge(other.residuals) if self.residuals and other.residuals else None
         excerpt = self.excerpt.merge(other.excerpt) if self.excerpt and other.excerpt else None
+        on_map = self.on_map.merge(other.on_map) if self.on_map and other.on_map else None
         sums = self.chosen + other.chosen, self.confidence + other.confidence
-        return Tally(*sums, residuals, self.unsure + other.unsure, self.renamed, excerpt)
+        return Tally(*sums, residuals, self.unsure + other.unsure, self.renamed, excerpt, on_map)
 
 
 def answer_columns(
@@ -130,27 +133,34 @@ def write_answers(
     predictions: Blocks[Prediction],
     output: OutputOptions,
     targets: Targets | None = None,
-    wanted: Wanted | None = None,
+    wanted: Array | None = None,
+    mapped: Dataset | None = None,
 ) -> tuple[dict[str, Any], Excerpt | None]:
-    """Write the input's rows with their answers, add to the run's notes, and return facts and any `wanted` rows."""
+    """Write the input's rows with their answers, add to the run's notes, and return facts and any `wanted` rows.
+
+    With `mapped`, the rows' features, the facts include a map.
+    """
     kept, task, classes, probabilities = output.kept(table), model.task, model.classes, output.probabilities
     least = model.min_confidence if output.min_confidence is None else output.min_confidence
 
-    def answered(pair: tuple[Part, Prediction]) -> tuple[pa.Table, Tally]:
-        part, prediction = pair
+    sampling = mapped and MapSampling.of(mapped)
+
+    def answered(block: tuple[tuple[Part, Prediction], Rows | None]) -> tuple[pa.Table, Tally]:
+        (part, prediction), features = block
         given = targets.values(part) if targets else None
         columns, tally = answer_columns(task, classes, prediction, given, probabilities, least)
         rows, renamed = beside_input(part, kept, columns)
-        excerpt = None
-        if wanted is not None and given is not None:
-            known = given != UNLABELED
-            excerpt = wanted.of(part, np.where(known, given, choices(prediction.values)), known)
-        return rows, replace(tally, renamed=renamed, excerpt=excerpt)
+        excerpt = None if wanted is None else Excerpt.of(part, wanted)
+        on_map = sampling.sample(features, choices(prediction.values)) if sampling and features else None
+        return rows, replace(tally, renamed=renamed, excerpt=excerpt, on_map=on_map)
 
-    tally = run.write_rows(table.parts.zip(predictions).map(answered), table, kept)
+    features = mapped.blocks if mapped else Blocks(None, table.parts.keys, lambda key: None)
+    tally = run.write_rows(table.parts.zip(predictions).zip(features).map(answered), table, kept)
     facts = (
         in_sample_facts(tally.residuals, run.notes) if task == "regress" else _class_facts(tally, classes, run.notes)
     )
+    if tally.on_map:
+        facts["map"] = tally.on_map.drawn(list(facts["predicted"]))
     if tally.unsure:
         run.notes.append(f"The prediction is null for {counted(tally.unsure, 'row')} with confidence below {least:g}.")
     run.notes += renamed_notes(tally.renamed)

@@ -13,7 +13,6 @@ from fewlabel.commands.catalog import Command, refuse_unknown
 from fewlabel.commands.columns import FeatureOptions
 from fewlabel.commands.comparing import with_table, write_held_out
 from fewlabel.commands.examples import Examples
-from fewlabel.commands.excerpt import Wanted
 from fewlabel.commands.findings import suspect_facts
 from fewlabel.commands.fit import read_for_fit, take_label_files
 from fewlabel.commands.label_next import picked_as_uncertain
@@ -212,7 +211,7 @@ def _finish(
     suspects = Suspects.of(address, problem.known.target[tested], values) if data.classes else None
     fold = {"fold": scoring.split[np.unique(scoring.rows, return_index=True)[1]]}
     predicted = {name: standings.by_row(name)[1] for name in standings.ranked}
-    wanted = Wanted(suspects.address if suspects else address[:0])
+    wanted = suspects.address if suspects else address[:0]
     excerpt = write_held_out(run, examples, output, address, fold, predicted, wanted)
     if scoring.shares and suspects:
         facts |= {"labels": dict(zip(data.classes, data.class_counts, strict=True))}

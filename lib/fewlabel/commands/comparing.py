@@ -10,7 +10,7 @@ import pyarrow as pa
 from fewlabel.blocks import Array
 from fewlabel.commands.answers import OutputOptions, answer_columns, beside_input
 from fewlabel.commands.examples import Examples
-from fewlabel.commands.excerpt import Excerpt, Wanted
+from fewlabel.commands.excerpt import Excerpt
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import Run
 from fewlabel.features.part import Part
@@ -26,7 +26,7 @@ def write_held_out(
     address: Array,
     columns: dict[str, Any],
     predicted: Mapping[str, Array],
-    wanted: Wanted,
+    wanted: Array,
 ) -> Excerpt:
     """Every row once, with `columns`, the first method's answer, then each method's.
 
@@ -50,7 +50,7 @@ def write_held_out(
         is_tested = address[at] == part.address
         own = answers.take(pa.array(at, mask=~is_tested))
         rows, _ = beside_input(part, kept, dict(zip(own.column_names, own.columns, strict=True)))
-        return rows, wanted.of(part, np.full(len(part), -1), is_tested)
+        return rows, Excerpt.of(part, wanted)
 
     return run.write_rows(examples.table.parts.map(answered), examples.table, kept)
 

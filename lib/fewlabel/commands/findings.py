@@ -7,6 +7,7 @@ from fewlabel.commands.answers import OutputOptions
 from fewlabel.commands.examples import Examples
 from fewlabel.commands.excerpt import Excerpt
 from fewlabel.commands.run import Run
+from fewlabel.features.part import Part
 from fewlabel.report.summary import counted
 from fewlabel.tables.labels import Classes
 from fewlabel.validation.auto import Advice
@@ -33,7 +34,7 @@ def advice_facts(
     facts = suspect_facts(advice.suspects, excerpt, examples.targets.classes, run.notes)
     picked, table = excerpt.at(advice.address), examples.table
     shown = {*output.kept(table), *examples.encoding.columns}
-    rows = picked.part(table.readings)
+    rows = Part(picked.rows, 0, table.name, None, readings=table.readings)
     content = label_next.sheet(table, picked.ids, rows, shown, examples.targets.columns[0], advice.is_random)
     name = run.attach(label_next.FILE_NAME, content)
     if run.folder and len(rows):

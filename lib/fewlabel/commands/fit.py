@@ -11,7 +11,6 @@ from fewlabel.commands.answers import OutputOptions, write_answers
 from fewlabel.commands.catalog import Command, refuse_unknown
 from fewlabel.commands.columns import FeatureOptions
 from fewlabel.commands.examples import NO_FEATURES, Examples
-from fewlabel.commands.excerpt import Wanted
 from fewlabel.commands.findings import advice_facts
 from fewlabel.commands.label_next import FILE_NAME, as_written, matched, picked_as_uncertain
 from fewlabel.commands.methods import MethodOption, TuneOptions, chosen_method
@@ -89,10 +88,9 @@ def finish_fit(
     if output.min_confidence is not None:
         model = replace(model, min_confidence=output.min_confidence)
     advice = fit.advice if isinstance(fit, AdvisedFit) else None
-    wanted = Wanted(np.concatenate([advice.address, advice.suspects.address])) if advice else None
-    if has_map := run.folder is not None and model.task != "regress" and data.width > 0:
-        wanted = (wanted or Wanted(np.empty(0, np.int64))).with_map(data)
-    found, excerpt = write_answers(run, examples.table, model, predictions, output, examples.targets, wanted)
+    wanted = np.concatenate([advice.address, advice.suspects.address]) if advice else None
+    mapped = data if run.folder is not None and model.task != "regress" and data.width > 0 else None
+    found, excerpt = write_answers(run, examples.table, model, predictions, output, examples.targets, wanted, mapped)
     facts |= found
     if run.command == "regress":
         errors, leading = held_out_facts(fit.held_out, data.labeled_rows, found["in_sample"])
@@ -101,8 +99,6 @@ def finish_fit(
     run.notes += [*fit.notes, *examples.notes]
     if excerpt and advice:
         facts |= advice_facts(run, advice, excerpt, examples, output)
-    if excerpt and has_map:
-        facts["map"] = excerpt.map(examples.encoding, examples.table.readings, list(found["predicted"]))
     return run.finish(headline, facts, model)
 
 

@@ -11,7 +11,6 @@ from fewlabel.commands.catalog import refuse_unknown
 from fewlabel.commands.columns import FeatureOptions
 from fewlabel.commands.comparing import with_table, write_held_out
 from fewlabel.commands.examples import Examples
-from fewlabel.commands.excerpt import Wanted
 from fewlabel.commands.fit import read_for_fit
 from fewlabel.commands.result import Result
 from fewlabel.commands.run import Run, RunOptions, running
@@ -81,7 +80,7 @@ def compare_prequential(task: Task, inputs: dict[str, Any], given: dict[str, Any
         position, address = np.argsort(order), np.arange(table.rows)
         batch = {"batch": position // replay.batch_rows}
         predicted = {name: replays[name].values[position] for name in standings.ranked}
-        write_held_out(run, examples, output, address, batch, predicted, Wanted(address[:0]))
+        write_held_out(run, examples, output, address, batch, predicted, address[:0])
         return _finish(run, examples, standings, replays)
 
 

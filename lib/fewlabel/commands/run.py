@@ -92,7 +92,7 @@ class Source:
             if file.lake:  # whose data files are never rewritten
                 return False
             now = file.location.info()
-            return bool(now.size != file.size or file.modified not in (None, now.mtime_ns))
+            return bool(now.is_file and (now.size != file.size or file.modified not in (None, now.mtime_ns)))
 
         with ThreadPoolExecutor(_LOOK_UPS_AT_ONCE) as pool:
             verdicts = (map if self.files[0].location.is_local else pool.map)(has_changed, self.files)

@@ -48,8 +48,10 @@ def encode(value: Any, save_blocks: Callable[[Blocks[Any]], str] | None = None) 
     arrays: dict[str, Any] = {}
 
     def outline(value: Any) -> Any:
-        if value is None or type(value) in (str, bool, int):
+        if value is None or type(value) in (str, bool, int) or (type(value) is float and math.isfinite(value)):
             return value
+        if type(value) is tuple:
+            return list(map(outline, value))
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):

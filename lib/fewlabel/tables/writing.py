@@ -47,8 +47,14 @@ def file_content(rows: pa.Table, format: str, readings: Mapping[str, Reading] | 
     rows = with_values(rows, typed)
     # Measurements rarely repeat, and looking for repeats is most of the cost of writing them.
     repetitive = [f.name for f in rows.schema if not (pa.types.is_floating(f.type) or pa.types.is_nested(f.type))]
+    # In a file with more columns than rows, their statistics would spare a reader nothing.
     sink = pa.BufferOutputStream()
-    pq.write_table(rows.replace_schema_metadata(_spark_metadata(rows.schema)), sink, use_dictionary=repetitive)
+    pq.write_table(
+        rows.replace_schema_metadata(_spark_metadata(rows.schema)),
+        sink,
+        use_dictionary=repetitive,
+        write_statistics=rows.num_rows > rows.num_columns,
+    )
     return sink.getvalue()
 
 
