@@ -21,16 +21,16 @@ MEANINGS = {
     "I, u": "distinct items and users",
 }
 LIMITS = {
-    "M": ("the bytes that a task plans on", "neighbors.groups.TASK_BYTES", "learners.graph.scores.TASK_BYTES"),
+    "M": ("the bytes that a task plans on", "knn_join.groups.TASK_BYTES", "learners.graph.scores.TASK_BYTES"),
     "W": ("the same, for growing trees", "learners.trees.training.TASK_BYTES"),
     "H": ("the most labelled rows that the driver fits", "learners.margin.examples.MOST_GATHERED_ROWS"),
     "V": ("the most bytes of labelled rows that a `knn` model holds", "learners.graph.knn._MOST_HELD_BYTES"),
-    "Q": ("the most operations for which a join is exact", "neighbors.search._QUICK_OPERATIONS"),
+    "Q": ("the most operations for which a join is exact", "knn_join.search._QUICK_OPERATIONS"),
     "S": ("the most rows that one job propagates over", "learners.graph.propagation._ONE_JOB_ROWS"),
     "C": ("the nodes of a thinned graph", "learners.graph.coarse._COARSE_NODES"),
     "N": ("the most nodes for each label, short of thinning", "learners.graph.coarse._MOST_NODES_PER_LABEL"),
     "F": ("the most rows on which one task fits a fold", "validation.schedule._MOST_ROWS_IN_A_TASK"),
-    "E": ("the events in a block of users", "learners.recommender.jobs.EVENTS_PER_BLOCK"),
+    "E": ("the events in a block of users", "recommender.jobs.EVENTS_PER_BLOCK"),
 }
 """Each with the places in `fewlabel` that hold its value."""
 

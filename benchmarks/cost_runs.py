@@ -21,8 +21,8 @@ from benchmarks.cost_cases import AROUND, Case
 from benchmarks.cost_formulas import LIMITS, Unit, evaluate
 from benchmarks.harness import table
 from fewlabel.blocks.serialization import size_of
+from fewlabel.knn_join.regions import Regions
 from fewlabel.learners.graph.parts import Part
-from fewlabel.neighbors.regions import Regions
 
 TOLERANCE = 0.25
 _LATENT, _CLUSTERS, _ITEMS, _EVENTS_A_USER = 8, 4, 200, 40
@@ -144,7 +144,7 @@ def _limited(values: dict[str, float], is_forced: bool) -> Iterator[None]:
     places["tables.reading._MOST_FILES_IN_A_TASK"] = 1  # else these small files share a block
     if is_forced:
         # With so few rows, buckets would not repay their cost.
-        places |= {"neighbors.search._ROWS_THAT_REPAY_BUCKETS": 0, "neighbors.probing._WORTHWHILE_SHARE": np.inf}
+        places |= {"knn_join.search._ROWS_THAT_REPAY_BUCKETS": 0, "knn_join.probing._WORTHWHILE_SHARE": np.inf}
     with ExitStack() as patches:
         for place, value in places.items():
             patches.enter_context(patch(f"fewlabel.{place}", value))

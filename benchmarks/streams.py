@@ -19,7 +19,8 @@ from benchmarks.few_labels import vectors_and_classes
 from benchmarks.harness import Row, Settings, Timing, blobs, spark_session, table, timed, versus
 from fewlabel.blocks import Dataset, LocalEngine
 from fewlabel.blocks.threads import single_threaded_blas
-from fewlabel.commands.stream_model import method_named, trainer_for
+from fewlabel.pipeline.stream_model import method_named
+from fewlabel.streaming.plan import trainer_for
 from fewlabel.streaming.replay import as_dataset, batches, replayed
 
 STREAMS = ("elec2", "weather", "insects_gradual", "rialto")

@@ -13,7 +13,7 @@ import fewlabel_spark
 from benchmarks.harness import spark_session
 from benchmarks.sweep_inputs import Input
 from fewlabel.learners.online.methods import STREAM_METHODS
-from fewlabel.validation.registry import methods_of
+from fewlabel.methods import methods_of
 
 PROGRAM = Path(sys.executable).with_name("fewlabel")
 

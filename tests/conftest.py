@@ -66,7 +66,7 @@ def run(capsys):
 @pytest.fixture
 def hostile_commands(monkeypatch):
     """Makes commands that have an `out` run on the hostile engine."""
-    monkeypatch.setattr("fewlabel.commands.engines.LocalEngine", HostileEngine)
+    monkeypatch.setattr("fewlabel.pipeline.engines.LocalEngine", HostileEngine)
 
 
 def pytest_collection_modifyitems(items):

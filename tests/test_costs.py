@@ -11,8 +11,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks.cost_cases import CASES
 from benchmarks.cost_formulas import evaluate
 from benchmarks.cost_runs import SETUPS, TOLERANCE, run
-from fewlabel.neighbors import Search
-from fewlabel.validation.registry import METHODS
+from fewlabel.knn_join import Search
+from fewlabel.methods import METHODS
 
 SETUP = replace(SETUPS["forced"], rows=2400, labels=60, blocks=3)
 CHECKED = {(case.command, case.method) for case in CASES}

@@ -8,8 +8,8 @@ import pytest
 from pyarrow import fs
 
 import fewlabel
-from fewlabel import InputError, hdfs, storage
-from fewlabel.storage import Location
+from fewlabel import InputError
+from fewlabel.storage import Location, hdfs, location
 from support.tables import rows_of, two_groups, write_csv
 
 
@@ -31,8 +31,8 @@ def hadoop_home(tmp_path, monkeypatch):
 
     monkeypatch.setattr(fs, "HadoopFileSystem", connect)
     yield started
-    storage._file_system.cache_clear()
-    storage._has_worked.clear()
+    location._file_system.cache_clear()
+    location._has_worked.clear()
 
 
 class Rooted:

@@ -16,8 +16,8 @@ from fewlabel.errors import InputError
 from fewlabel.version import __version__
 
 if TYPE_CHECKING:
-    from fewlabel.commands.result import Result
-    from fewlabel.commands.trained import TrainedModel
+    from fewlabel.pipeline.result import Result
+    from fewlabel.pipeline.trained import TrainedModel
 
 __all__ = [
     "InputError",
@@ -40,12 +40,9 @@ __all__ = [
 def run(command: str, *arguments: Any, **options: Any) -> "Result":
     """Run a command by name. Unlike in a shell, `out` is optional, and progress shows only with `quiet=False`."""
     from fewlabel.commands.catalog import command_named
+    from fewlabel.options import from_keywords
 
-    # A switch may be named as on the command line: `no_header=True` is `header=False`.
-    options = {
-        name.removeprefix("no_"): not value if name.startswith("no_") else value for name, value in options.items()
-    }
-    result: Result = command_named(command).run(*arguments, {"quiet": True, **options})
+    result: Result = command_named(command).run(*arguments, from_keywords(options))
     return result
 
 
@@ -104,6 +101,6 @@ def show(model: Any, **options: Any) -> str:
 
 def load(path: str | os.PathLike[str]) -> "TrainedModel":
     """Open a saved model, given its folder or the result that holds it."""
-    from fewlabel.commands.trained import TrainedModel
+    from fewlabel.saved_models import opened
 
-    return TrainedModel.load(path)
+    return opened(path)[0]

@@ -176,3 +176,18 @@ def _declarations(options: type) -> dict[str, Declaration]:
         item_kind = get_args(kind)[0] if many else kind
         declared[entry.name] = Declaration(entry.name, item_kind, many, entry.default, **entry.metadata)
     return declared
+
+
+def refuse_unknown(left_over: dict[str, Any], taker: str, known: tuple[type[Options], ...]) -> None:
+    """Options that nothing took are mistakes."""
+    for name in left_over:
+        flags = [flag(name) for options in known for name in options.declarations()]
+        raise InputError(f"{taker} has no option {flag(name)}. {suggestion(flag(name), flags)}")
+
+
+def from_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A Python caller's options. It sees no progress unless it asks, and may name a switch as a shell does."""
+    named = {
+        name.removeprefix("no_"): not value if name.startswith("no_") else value for name, value in keywords.items()
+    }
+    return {"quiet": True, **named}

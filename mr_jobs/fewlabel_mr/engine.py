@@ -56,7 +56,7 @@ class MRJobEngine(Engine):
         self._held.callback(self._steps.close)
 
     def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
-        return run_guarded(self._run_step, job, not self.jobs or self.phase == "read")
+        return run_guarded(self._run_step, job, self.meets_new_paths(job))
 
     def close(self) -> None:
         self._held.close()

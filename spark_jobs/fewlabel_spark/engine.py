@@ -106,7 +106,7 @@ class SparkEngine(Engine):
 
     def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
         try:
-            return run_guarded(partial(self._run_job, advance), job, not self.jobs or self.phase == "read")
+            return run_guarded(partial(self._run_job, advance), job, self.meets_new_paths(job))
         except _JVM_ERRORS as error:
             raise JobFailed(job.name, _cause(error)) from None
 

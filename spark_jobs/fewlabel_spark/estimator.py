@@ -7,13 +7,13 @@ from pyspark import ml
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
-from fewlabel.commands.columns import FeatureOptions
-from fewlabel.commands.examples import Examples
-from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions
-from fewlabel.commands.trained import TrainedModel
+from fewlabel.features.examples import Examples
+from fewlabel.features.options import FeatureOptions
+from fewlabel.features.targets import TARGET_OPTIONS, LabelOptions
 from fewlabel.learners.base import RowModel, Task
+from fewlabel.methods import learner_named
 from fewlabel.options import Options, option
-from fewlabel.validation.registry import learner_named
+from fewlabel.pipeline.trained import TrainedModel
 from fewlabel_spark.frames import column, column_name, engine_for, table_of
 from fewlabel_spark.model import ColumnParams, FewlabelModel
 from fewlabel_spark.params import DeclaredParams

@@ -14,8 +14,8 @@ from pyspark.sql.types import StructType
 
 from fewlabel.blocks import Blocks
 from fewlabel.blocks.serialization import dumps, loads
-from fewlabel.commands.run import temporary_folder
 from fewlabel.errors import InputError, suggestion
+from fewlabel.pipeline.run import temporary_folder
 from fewlabel.storage import Location
 from fewlabel.tables.assembly import assemble
 from fewlabel.tables.options import ReadOptions

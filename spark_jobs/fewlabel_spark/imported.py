@@ -20,11 +20,11 @@ from pyspark.sql.types import LongType, StructField, StructType
 
 from fewlabel.blocks import Blocks, grouped, home_blocks
 from fewlabel.errors import InputError
-from fewlabel.features.part import Part, plain_type
 from fewlabel.features.vectors import is_vector
 from fewlabel.imported.base import Binding, ImportOptions, Outputs
 from fewlabel.imported.columns import first_index, matrix, ordered_columns, values_of
 from fewlabel.storage import Location
+from fewlabel.tables.part import Part, plain_type
 from fewlabel.tables.table import Table, find_column
 from fewlabel_spark.engine import SparkEngine
 from fewlabel_spark.frames import column, frame_of, table_of

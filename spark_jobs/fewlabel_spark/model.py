@@ -17,16 +17,17 @@ from scipy import sparse
 from fewlabel.blocks import LocalEngine
 from fewlabel.blocks.serialization import dumps, loads
 from fewlabel.blocks.threads import single_threaded_blas
-from fewlabel.commands.answers import answer_columns, free_name
-from fewlabel.commands.examples import dataset_of
-from fewlabel.commands.targets import Targets
-from fewlabel.commands.trained import TrainedModel
 from fewlabel.features.encoding import Encoding
-from fewlabel.features.part import Part
+from fewlabel.features.examples import dataset_of
+from fewlabel.features.targets import Targets
 from fewlabel.learners.base import Prediction, RowModel, Task
 from fewlabel.options import Options, option
+from fewlabel.pipeline.answers import answer_columns, free_name
+from fewlabel.pipeline.trained import TrainedModel
+from fewlabel.saved_models import opened
 from fewlabel.store.models import write_model
 from fewlabel.tables.labels import Classes
+from fewlabel.tables.part import Part
 from fewlabel_spark.frames import (
     FRAME,
     batches_of,
@@ -157,7 +158,7 @@ class _Writer(MLWriter):
 class _Reader(MLReader[FewlabelModel]):
     def load(self, path: str) -> FewlabelModel:
         metadata = DefaultParamsReader.loadMetadata(path, self.sc)
-        model = FewlabelModel(TrainedModel.load(qualified(self.sparkSession, path)))
+        model = FewlabelModel(opened(qualified(self.sparkSession, path))[0])
         model._resetUid(metadata["uid"])
         DefaultParamsReader.getAndSetParams(model, metadata)
         return model

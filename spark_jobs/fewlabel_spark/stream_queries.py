@@ -15,10 +15,10 @@ from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.streaming.query import StreamingQuery
 
 from fewlabel.blocks import LocalEngine
-from fewlabel.commands.stream import SourceOptions
 from fewlabel.errors import InputError, NoRows
 from fewlabel.options import name_and_value
 from fewlabel.storage import Location
+from fewlabel.streaming.opening import SourceOptions
 from fewlabel.streaming.runner import Stream
 from fewlabel.streaming.salvage import Arrival
 from fewlabel.tables.files import input_files

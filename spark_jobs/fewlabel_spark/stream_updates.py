@@ -11,9 +11,9 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
 
-from fewlabel.commands.stream import opened_stream
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
+from fewlabel.streaming.opening import opened_stream
 from fewlabel_spark.frames import qualified
 from fewlabel_spark.stream_queries import Feed
 from fewlabel_spark.submit import submit

@@ -7,7 +7,8 @@ from typing import NoReturn
 
 from fewlabel.commands.cli import main
 from fewlabel.errors import InputError
-from fewlabel_spark import paths, settings
+from fewlabel.pipeline.engines import hand_over
+from fewlabel_spark import paths, plugin, settings
 from fewlabel_spark.session import hadoop_home_folder, submitted_settings
 
 
@@ -26,6 +27,7 @@ def submit(*fixed: str) -> NoReturn:
     except InputError as error:
         print(f"fewlabel: {error}", file=sys.stderr)
         sys.exit(2)
+    hand_over("spark", plugin)
     sys.exit(main([name, "--engine", "spark", *rest]))
 
 

@@ -9,7 +9,7 @@ import pytest
 import fewlabel
 from fewlabel.blocks import Blocks, resuming
 from fewlabel.blocks.serialization import dumps
-from fewlabel.commands.run import Run
+from fewlabel.pipeline.run import Run
 from fewlabel.store.results import ResultFolder
 from support.engines import ENGINES, start
 from support.markers import Marker

@@ -76,7 +76,7 @@ def test_a_failed_job_is_one_message_and_a_mistyped_second_try_loses_no_work(run
 
     command = ["regress", plane[0], "--target", "y", "--out", tmp_path / "out", "--quiet", "--engine", "mrjob"]
     with monkeypatch.context() as patch:
-        patch.setattr("fewlabel.commands.run.Run.write_rows", fail)
+        patch.setattr("fewlabel.pipeline.run.Run.write_rows", fail)
         status, _, errors = run(*command)
     assert (status, errors.splitlines()[-1]) == (1, "a node was lost")
     assert run(*command, "--", "-r", "hadop")[0] == 2

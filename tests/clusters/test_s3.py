@@ -9,7 +9,7 @@ import pytest
 import fewlabel
 from fewlabel import InputError
 from fewlabel.blocks.scratch import FolderScratch
-from fewlabel.commands.run import Run
+from fewlabel.pipeline.run import Run
 from fewlabel.storage import Location
 
 

@@ -11,8 +11,8 @@ import fewlabel
 from fewlabel.blocks import Dataset, LocalEngine
 from fewlabel.learners.graph import NearestRegressor
 from fewlabel.learners.linear import LeastSquares
-from fewlabel.validation import held_out_errors
-from fewlabel.validation.held_out_errors import errors_of, on_folds
+from fewlabel.pipeline import held_out_errors
+from fewlabel.pipeline.held_out_errors import errors_of, on_folds
 from fewlabel.validation.residuals import Residuals
 from support.tables import vectors
 

@@ -10,13 +10,13 @@ from sklearn import impute, preprocessing
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from fewlabel.blocks import LocalEngine, stacked
-from fewlabel.commands.columns import FeatureOptions
-from fewlabel.commands.examples import Examples
-from fewlabel.commands.targets import Targets
 from fewlabel.errors import InputError
-from fewlabel.features.part import Part
+from fewlabel.features.examples import Examples
+from fewlabel.features.options import FeatureOptions
+from fewlabel.features.targets import Targets
 from fewlabel.tables.assembly import assemble
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.part import Part
 from fewlabel.tables.stored_blocks import Typing, store_blocks
 from support.tables import vectors
 

@@ -6,7 +6,7 @@ import pytest
 
 import fewlabel
 from fewlabel.learners.base import Learner
-from fewlabel.validation.registry import METHODS
+from fewlabel.methods import METHODS
 from support.tables import vectors, write_parts
 
 each_learner = pytest.mark.parametrize(("task", "method"), METHODS)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 import fewlabel
 import fewlabel_spark
 from fewlabel import InputError
-from fewlabel.validation.registry import METHODS
+from fewlabel.methods import METHODS
 from fewlabel_spark import Evaluator, FewlabelModel, LabelPropagation, knn_join
 from fewlabel_spark.estimator import Estimator
 from support.tables import two_groups

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import fewlabel
-from fewlabel.commands.run import Run
+from fewlabel.pipeline.run import Run
 from fewlabel.storage import Location
 from fewlabel.store import lock
 from fewlabel.store.lock import FolderTaken, sole_writer

@@ -10,7 +10,7 @@ import pytest
 
 import fewlabel
 from fewlabel import InputError
-from fewlabel.commands.run import Run
+from fewlabel.pipeline.run import Run
 from fewlabel.storage import Location
 from fewlabel.store import codec
 from fewlabel.store.results import ResultFolder
@@ -143,7 +143,7 @@ def test_a_result_keeps_its_own_rows_when_its_folder_is_overwritten(format, labe
 
 
 def test_rows_that_cannot_be_held_and_a_models_blocks_refuse_to_pass_for_a_later_runs(label, tmp_path, monkeypatch):
-    monkeypatch.setattr("fewlabel.commands.result._MOST_FILES_HELD", 0)
+    monkeypatch.setattr("fewlabel.pipeline.result._MOST_FILES_HELD", 0)
     monkeypatch.setattr("fewlabel.learners.graph.knn._MOST_HELD_BYTES", 0)
     first = label(method="knn")
     assert first.rows.count_rows() == 40

@@ -10,11 +10,11 @@ import pyarrow.orc as orc
 import pyarrow.parquet as pq
 import pytest
 
-from fewlabel.commands.stream import opened_stream
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
+from fewlabel.streaming.opening import opened_stream
 from fewlabel.streaming.salvage import BatchReader
-from fewlabel.streaming.text_rows import TextRows
+from fewlabel.streaming.watching.text_rows import TextRows
 from fewlabel.tables.files import InputFile
 from support.streams import LONG_AGO, numbered
 from support.tables import rows_of
@@ -120,7 +120,7 @@ def test_files_that_are_joined_into_one_and_removed_give_only_the_rest(learned, 
 
 
 def test_a_rewrite_that_pauses_half_way_teaches_nothing_twice(learned, folder, monkeypatch):
-    monkeypatch.setattr("fewlabel.streaming.new_rows.LARGE_TEXT_BYTES", 0)
+    monkeypatch.setattr("fewlabel.streaming.watching.new_rows.LARGE_TEXT_BYTES", 0)
     file = save(folder / "a.csv", range(100, 140))
     learned()
     save(file, range(100, 110))
@@ -152,7 +152,7 @@ def test_rows_that_repeat_by_nature_are_all_new_in_a_replaced_file(learned, fold
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("large", [0, 1 << 30])
 def test_a_writer_may_pause_at_any_byte(encoding, large, learned, folder, monkeypatch):
-    monkeypatch.setattr("fewlabel.streaming.new_rows.LARGE_TEXT_BYTES", large)
+    monkeypatch.setattr("fewlabel.streaming.watching.new_rows.LARGE_TEXT_BYTES", large)
     rows = [f'{n};{"ab"[n % 2]};"line\r\n""{n}"" é";{40 + n}.9\r\n' for n in range(12)]
     content = ("Sales\r\n\r\nid;kind;note;x\r\n" + "".join(rows)).encode(encoding)
     cuts = np.sort(np.random.default_rng(large).choice(np.arange(len(content) // 3, len(content)), 8, replace=False))
@@ -235,7 +235,7 @@ def test_a_file_that_changes_while_it_is_read_is_searched_again(name, learned, f
 
 
 def test_no_unchanged_file_is_opened_and_a_large_one_is_read_from_where_it_was_left(learned, folder, out, monkeypatch):
-    monkeypatch.setattr("fewlabel.streaming.new_rows.LARGE_TEXT_BYTES", 1000)
+    monkeypatch.setattr("fewlabel.streaming.watching.new_rows.LARGE_TEXT_BYTES", 1000)
     log = save(folder / "log.csv", range(100, 300))
     save(folder / "no-extension", range(300, 310))
     learned()

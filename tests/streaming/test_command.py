@@ -112,7 +112,7 @@ def test_large_batches_run_as_jobs_and_give_the_same_answers(stream, folder, out
     arrive_all(folder, [points(number, gap=2) for number in range(6)])
     expected = stream(label="kind", files_per_batch=2, out=tmp_path / "driver")
     monkeypatch.setattr("fewlabel.streaming.runner.DRIVER_BYTES", 0)
-    monkeypatch.setattr("fewlabel.commands.engines.LocalEngine", HostileEngine)
+    monkeypatch.setattr("fewlabel.pipeline.engines.LocalEngine", HostileEngine)
     found = stream(label="kind", files_per_batch=2)
     assert found.report["batches"] == 3
     np.testing.assert_allclose(rows_of(out)["confidence"], expected.rows.to_table()["confidence"], atol=1e-6)

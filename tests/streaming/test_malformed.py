@@ -6,11 +6,11 @@ import pytest
 
 import fewlabel
 from fewlabel.storage import Location
-from fewlabel.streaming.rejects import RejectFiles
 from fewlabel.streaming.salvage import BatchReader
 from fewlabel.tables.files import input_files
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
+from fewlabel.tables.rejects import RejectFiles
 from support.streams import arrive, points, with_column
 from support.tables import rows_of
 

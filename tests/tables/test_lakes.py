@@ -140,7 +140,7 @@ def test_a_run_does_not_resume_once_rows_are_deleted_from_unchanged_files(tmp_pa
     write_deltalake(tmp_path / "t", ROWS, configuration=WITH_VECTORS)
     options = {"k": 2, "features": ["x"], "id": "n", "out": tmp_path / "out", "quiet": True}
     with monkeypatch.context() as patch:
-        patch.setattr("fewlabel.commands.run.Run.finish", lambda *_, **__: 1 / 0)
+        patch.setattr("fewlabel.pipeline.run.Run.finish", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             fewlabel.cluster(tmp_path / "t", **options)
     add_deletion_vector(tmp_path / "t", delta_actions(tmp_path / "t", "add")[0], [0, 1])

@@ -4,11 +4,11 @@ from scipy import stats
 from sklearn import metrics
 
 from fewlabel.blocks import Rows
-from fewlabel.validation.class_shares import ClassShares
-from fewlabel.validation.estimates import Scoring
+from fewlabel.trust.class_shares import ClassShares
+from fewlabel.trust.estimates import Scoring
+from fewlabel.trust.score_table import Standings
 from fewlabel.validation.measures import measure_named
 from fewlabel.validation.resampling import KFold, Known
-from fewlabel.validation.table import Standings
 
 ACCURACY = measure_named("label", "accuracy")
 

@@ -7,11 +7,11 @@ from sklearn.model_selection import cross_val_predict
 
 from fewlabel import InputError
 from fewlabel.blocks import Blocks, Dataset, Rows
+from fewlabel.blocks.lockstep import in_lockstep
 from fewlabel.learners.graph import NearestClassifier, NearestRegressor, Propagation, coarse
 from fewlabel.learners.linear.least_squares import LeastSquares
 from fewlabel.learners.mixture import MixtureClassifier
 from fewlabel.validation import schedule, shared_graph
-from fewlabel.validation.lockstep import in_lockstep
 from fewlabel.validation.out_of_fold import out_of_fold
 from fewlabel.validation.questions import Problem
 from fewlabel.validation.resampling import KFold

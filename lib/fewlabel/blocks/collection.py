@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from fewlabel.blocks.engine import Engine
 from fewlabel.blocks.scratch import Scratch
+from fewlabel.blocks.tasks import Touches
 
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
@@ -14,6 +15,12 @@ S = TypeVar("S")
 
 Send = Callable[[U], Iterable[tuple[int, int, M]]]
 """Emits (key, sort key, message). Keys are at least 0, and both kinds of key fit 64 signed bits."""
+
+
+class Mergeable(Protocol):
+    """A statistic of some blocks."""
+
+    def merge(self, other: Self) -> Self: ...
 
 
 @dataclass
@@ -115,16 +122,18 @@ class Blocks(Generic[T]):
         if isinstance(self.open, _Stored):
             self.open.scratch.drop(self.open.group)
 
-    def aggregate(self, name: str, function: Callable[[T], S], merge: Callable[[S, S], S]) -> S:
+    def aggregate(
+        self, name: str, function: Callable[[T], S], merge: Callable[[S, S], S], touches: Touches = "scratch"
+    ) -> S:
         """One job: `function` is the mapper, and `merge`, in any order and grouping, the combiner and reducer."""
         open = self.open
-        result = self.engine.aggregate(name, self.keys, lambda key: function(open(key)), merge)
+        result = self.engine.aggregate(name, self.keys, lambda key: function(open(key)), merge, touches)
         self._forget_lineage()
         return result
 
-    def collect(self, name: str, function: Callable[[T], S]) -> list[S]:
+    def collect(self, name: str, function: Callable[[T], S], touches: Touches = "scratch") -> list[S]:
         """One job that brings a small value from each block to the driver, in key order."""
-        found = self.keyed().aggregate(name, lambda pair: {pair[0]: function(pair[1])}, lambda a, b: a | b)
+        found = self.keyed().aggregate(name, lambda pair: {pair[0]: function(pair[1])}, lambda a, b: a | b, touches)
         return [found[key] for key in self.keys]
 
     def shuffle(

@@ -4,13 +4,14 @@ import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from fewlabel.blocks.resuming import JOURNAL, earlier_scratch, fresh_scratch, is_whole
 from fewlabel.blocks.scratch import FolderScratch, MemoryScratch, Scratch
 from fewlabel.blocks.sealing import DamagedScratch
-from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
+from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob, Touches
 from fewlabel.progress import Advance, Progress
 
 S = TypeVar("S")
@@ -20,6 +21,7 @@ TASK_BYTES = 1 << 30
 """The memory that one task may plan to use. It is the same on every engine, so that they all make the same plan."""
 
 _MOST_BLOCKS_PER_TASK = 16
+_PHASES: dict[Touches, Phase] = {"input": "read", "result": "write"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Engine(ABC):
         self._resumable = False
         self._weighs = not isinstance(scratch, MemoryScratch)
         self.progress = Progress()
-        self.phase: Phase = "fit"
+        self._phase: Phase = "fit"
         self.remark = ""
         """Shown beside the progress of the next jobs."""
         self.changes: list[float] = []
@@ -100,6 +102,19 @@ class Engine(ABC):
         self.scratch.close()
         self.close()
 
+    @contextmanager
+    def during(self, phase: Phase) -> Iterator[None]:
+        """Record the jobs within under this phase. It is a label for the report, and steers nothing."""
+        outer, self._phase = self._phase, phase
+        try:
+            yield
+        finally:
+            self._phase = outer
+
+    def meets_new_paths(self, job: AggregateJob | ShuffleJob) -> bool:
+        """Whether the job's tasks are the first to open scratch, or an input."""
+        return not self.jobs or job.touches == "input"
+
     def new_group(self) -> str:
         """A fresh name in scratch, the same each time that a program is run."""
         return f"blocks-{next(self._groups)}"
@@ -113,8 +128,16 @@ class Engine(ABC):
         """How many cluster tasks take this many blocks: few, since each costs a launch, but none of them long."""
         return max(1, min(blocks, self.partitions), -(-blocks // _MOST_BLOCKS_PER_TASK))
 
-    def aggregate(self, name: str, keys: Sequence[int], mapper: Callable[[int], S], merge: Callable[[S, S], S]) -> S:
-        statistic: S = self._finish(AggregateJob(name, keys, merge, mapper, weighs_statistics=self._weighs)).statistic
+    def aggregate(
+        self,
+        name: str,
+        keys: Sequence[int],
+        mapper: Callable[[int], S],
+        merge: Callable[[S, S], S],
+        touches: Touches = "scratch",
+    ) -> S:
+        job = AggregateJob(name, keys, merge, mapper, weighs_statistics=self._weighs, touches=touches)
+        statistic: S = self._finish(job).statistic
         return statistic
 
     def shuffle(
@@ -139,7 +162,7 @@ class Engine(ABC):
         if not job.keys:
             raise ValueError(f"the job {job.name!r} has no blocks")
         number, started = len(self.jobs), time.perf_counter()
-        if self._resumable and self.phase == "write":
+        if self._resumable and job.touches == "result":
             # The result's files are not signed, so a resumed run writes them again, and needs all that is here now.
             assert isinstance(self.scratch, FolderScratch)
             self._resumable, self.scratch.keeps_all = False, True
@@ -155,8 +178,6 @@ class Engine(ABC):
                 raise outcome.error[1]
             if self._resumable:
                 self.scratch.put(JOURNAL, number, (job.name, outcome))
-        seconds = time.perf_counter() - started
-        self.jobs.append(
-            JobRecord(job.name, self.phase, seconds, outcome.shuffled_bytes, outcome.partial_bytes, resumed)
-        )
+        seconds, phase = time.perf_counter() - started, _PHASES.get(job.touches, self._phase)
+        self.jobs.append(JobRecord(job.name, phase, seconds, outcome.shuffled_bytes, outcome.partial_bytes, resumed))
         return outcome

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from traceback import format_exception
-from typing import Any
+from typing import Any, Literal
 
 from fewlabel.blocks.serialization import size_of
 from fewlabel.errors import InputError
@@ -16,6 +16,9 @@ Envelope = tuple[int, SortKey, Any]
 
 MOST_MERGED_AT_DRIVER = 16
 """The outcomes of more tasks than this are first merged on the cluster."""
+
+Touches = Literal["scratch", "input", "result"]
+"""Whether a job's tasks open the user's input, or write the result, beside scratch."""
 
 _ERRORS_KEY = 2**63 - 1
 
@@ -37,6 +40,7 @@ class Job:
     keys: Sequence[int]
     merge_statistics: Callable[[Any, Any], Any]
     weighs_statistics: bool = field(default=True, kw_only=True)
+    touches: Touches = field(default="scratch", kw_only=True)
 
     def merge(self, a: Outcome, b: Outcome) -> Outcome:
         if errors := [outcome.error for outcome in (a, b) if outcome.error]:

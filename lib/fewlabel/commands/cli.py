@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from fewlabel import __version__
-from fewlabel.commands.catalog import COMMANDS, Command, command_named
+from fewlabel.commands.catalog import COMMANDS, command_named
+from fewlabel.commands.command import Command
 from fewlabel.errors import CANNOT_WRITE, InputError, JobFailed
 from fewlabel.options import Declaration, flag
 from fewlabel.report.summary import printable

@@ -7,39 +7,39 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fewlabel.auto import Auto
 from fewlabel.blocks import Array, Blocks, Dataset
-from fewlabel.commands.answers import OutputOptions
-from fewlabel.commands.catalog import Command, refuse_unknown
-from fewlabel.commands.columns import FeatureOptions
+from fewlabel.cells.spelling import spelled
+from fewlabel.commands.command import Command
 from fewlabel.commands.comparing import with_table, write_held_out
-from fewlabel.commands.examples import Examples
-from fewlabel.commands.findings import suspect_facts
-from fewlabel.commands.fit import read_for_fit, take_label_files
-from fewlabel.commands.label_next import picked_as_uncertain
 from fewlabel.commands.methods import TuneOptions, listed_methods
 from fewlabel.commands.prequential import PrequentialOptions, compare_prequential
-from fewlabel.commands.result import Result
-from fewlabel.commands.run import Run, RunOptions, running
-from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, QuantityOptions, Targets
 from fewlabel.errors import InputError
-from fewlabel.features.categories import spelled
-from fewlabel.features.part import Part
+from fewlabel.features.examples import Examples
+from fewlabel.features.options import FeatureOptions
+from fewlabel.features.targets import TARGET_OPTIONS, LabelOptions, QuantityOptions, Targets
+from fewlabel.knn_join import row_hashes
 from fewlabel.learners.base import Learner, Task
 from fewlabel.learners.shares import stated_shares
-from fewlabel.neighbors import row_hashes
-from fewlabel.options import Options, flag, option
+from fewlabel.methods import methods_of
+from fewlabel.options import Options, flag, option, refuse_unknown
+from fewlabel.pipeline.answers import OutputOptions
+from fewlabel.pipeline.findings import suspect_facts
+from fewlabel.pipeline.result import Result
+from fewlabel.pipeline.run import Run, RunOptions, running
+from fewlabel.pipeline.taught_tables import read_for_fit, take_label_files
 from fewlabel.report.summary import counted, some_of
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.part import Part
 from fewlabel.tables.table import Table
-from fewlabel.validation.auto import Auto
-from fewlabel.validation.class_shares import ClassShares
-from fewlabel.validation.estimates import Scoring
+from fewlabel.trust.class_shares import ClassShares
+from fewlabel.trust.estimates import Scoring
+from fewlabel.trust.label_next import picked_as_uncertain
+from fewlabel.trust.score_table import Standings, Suspects
 from fewlabel.validation.measures import MEASURES, measure_named
 from fewlabel.validation.out_of_fold import OutOfFold, out_of_fold
 from fewlabel.validation.questions import Problem
-from fewlabel.validation.registry import methods_of
 from fewlabel.validation.resampling import KFold, Known, LeaveOneOut, Resampling, Subsample
-from fewlabel.validation.table import Standings, Suspects
 
 _FEWEST_KINDS, _MOST_MIXED_SHARE = 20, 0.1
 _USUAL_METHODS = {

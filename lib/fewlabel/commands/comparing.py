@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Array
-from fewlabel.commands.answers import OutputOptions, answer_columns, beside_input
-from fewlabel.commands.examples import Examples
-from fewlabel.commands.excerpt import Excerpt
-from fewlabel.commands.result import Result
-from fewlabel.commands.run import Run
-from fewlabel.features.part import Part
+from fewlabel.features.examples import Examples
 from fewlabel.learners.base import Prediction
+from fewlabel.pipeline.answers import OutputOptions, answer_columns, beside_input
+from fewlabel.pipeline.excerpt import Excerpt
+from fewlabel.pipeline.result import Result
+from fewlabel.pipeline.run import Run
 from fewlabel.report.summary import printable
-from fewlabel.validation.table import BASELINE
+from fewlabel.tables.part import Part
+from fewlabel.trust.score_table import BASELINE
 
 
 def write_held_out(

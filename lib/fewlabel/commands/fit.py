@@ -4,33 +4,29 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fewlabel.blocks import Dataset
-from fewlabel.commands.answers import OutputOptions, write_answers
-from fewlabel.commands.catalog import Command, refuse_unknown
-from fewlabel.commands.columns import FeatureOptions
-from fewlabel.commands.examples import NO_FEATURES, Examples
-from fewlabel.commands.findings import advice_facts
-from fewlabel.commands.label_next import FILE_NAME, as_written, matched, picked_as_uncertain
+from fewlabel.commands.command import Command
 from fewlabel.commands.methods import MethodOption, TuneOptions, chosen_method
-from fewlabel.commands.regression_errors import held_out_facts
-from fewlabel.commands.result import Result
-from fewlabel.commands.run import Run, RunOptions, running
-from fewlabel.commands.targets import TARGET_OPTIONS, LabelOptions, TargetOptions, Targets
-from fewlabel.commands.trained import TrainedModel
 from fewlabel.errors import InputError
+from fewlabel.features.examples import NO_FEATURES, Examples
+from fewlabel.features.options import FeatureOptions
+from fewlabel.features.targets import TARGET_OPTIONS, LabelOptions
 from fewlabel.learners.base import Fit, HoldsLabelsOut, Learner, Task
 from fewlabel.learners.graph import Edges, Propagation
-from fewlabel.options import Options, option
+from fewlabel.methods import methods_of
+from fewlabel.options import Options, option, refuse_unknown
+from fewlabel.pipeline.answers import OutputOptions
+from fewlabel.pipeline.finishing import finish_fit
+from fewlabel.pipeline.held_out_errors import on_folds
+from fewlabel.pipeline.result import Result
+from fewlabel.pipeline.run import Run, RunOptions, running
+from fewlabel.pipeline.taught_tables import read_for_fit, take_label_files
+from fewlabel.pipeline.trained import TrainedModel
 from fewlabel.report.summary import counted
 from fewlabel.tables.edges import addressed_edges
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
-from fewlabel.tables.table import OUR_ID, Table
-from fewlabel.validation.auto import AdvisedFit
-from fewlabel.validation.held_out_errors import on_folds
-from fewlabel.validation.registry import methods_of
+from fewlabel.trust.label_next import picked_as_uncertain
 from fewlabel.validation.tuning import Tuned
 
 
@@ -39,67 +35,6 @@ class GraphOption(Options):
     """Your own graph."""
 
     edges: str | None = option(None, "propagate over this table of `src`, `dst` and perhaps `weight`", metavar="FILE")
-
-
-def take_label_files(given: dict[str, Any]) -> dict[str, Any]:
-    """`labels` as inputs by role. From Python they may be tables, which no option can hold."""
-    labels = given.pop("labels", None)
-    many = () if labels is None else labels if isinstance(labels, list | tuple) else [labels]
-    return {f"labels {number}": each for number, each in enumerate(many)}
-
-
-def read_taught(
-    run: Run, id: str | None, text: list[str], taught: TargetOptions, conventions: dict[str, str] | None = None
-) -> tuple[Table, list[Table]]:
-    """The input and any `--labels` tables."""
-    label = [taught.label] if isinstance(taught, LabelOptions) and taught.label else []
-    # A label is written to CSV exactly as it was read, even as `4.0`.
-    typing = Typing([id or "id", OUR_ID, *label], text + label if run.options.format == "csv" else text, conventions)
-    roles = [role for role in run.sources if role.startswith("labels")]
-    return run.read("input", typing), [as_written(_for_labels(run, role).read(role, typing)) for role in roles]
-
-
-def read_for_fit(
-    run: Run, columns: FeatureOptions, taught: TargetOptions, output: OutputOptions
-) -> tuple[Table, list[Table], Targets]:
-    """The input with its ids, any `--labels` tables, and its targets. A wrong `--keep` is refused before any fit."""
-    table, label_files = read_taught(run, columns.id, [*columns.text, *columns.categories], taught)
-    table, label_files = matched(table.with_ids(columns.id), label_files, taught)
-    output.kept(table)
-    return table, label_files, taught.targets(table, label_files)
-
-
-def _for_labels(run: Run, role: str) -> Run:
-    """Our own sheet has a header, whatever the input has."""
-    is_ours = all(file.location.name.startswith(FILE_NAME.removesuffix(".csv")) for file in run.sources[role].files)
-    return replace(run, reading=replace(run.reading, header=True)) if is_ours else run
-
-
-def finish_fit(
-    run: Run, examples: Examples, data: Dataset, fit: Fit, model: TrainedModel, output: OutputOptions, headline: str
-) -> Result:
-    predictions = fit.predictions or fit.model.predict(data)
-    facts = {"method": model.method, "rows": data.rows, **examples.facts}
-    if model.task != "cluster":
-        facts["labeled_rows"] = data.labeled_rows
-    if model.task == "label":
-        facts["labels"] = dict(zip(data.classes, data.class_counts, strict=True))
-    facts |= {"options": model.options, "iterations": fit.iterations, "converged": fit.converged, **fit.details}
-    if output.min_confidence is not None:
-        model = replace(model, min_confidence=output.min_confidence)
-    advice = fit.advice if isinstance(fit, AdvisedFit) else None
-    wanted = np.concatenate([advice.address, advice.suspects.address]) if advice else None
-    mapped = data if run.folder is not None and model.task != "regress" and data.width > 0 else None
-    found, excerpt = write_answers(run, examples.table, model, predictions, output, examples.targets, wanted, mapped)
-    facts |= found
-    if run.command == "regress":
-        errors, leading = held_out_facts(fit.held_out, data.labeled_rows, found["in_sample"])
-        facts |= errors
-        run.notes[:0] = leading
-    run.notes += [*fit.notes, *examples.notes]
-    if excerpt and advice:
-        facts |= advice_facts(run, advice, excerpt, examples, output)
-    return run.finish(headline, facts, model)
 
 
 def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
@@ -143,7 +78,6 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
 def _fit_edges(run: Run, learner: Learner, examples: Examples, data: Dataset) -> Fit:
     assert isinstance(learner, Propagation)
     edges = addressed_edges(run.read("edges", Typing(["src", "dst"])), examples.table, examples.ids)
-    run.engine.phase = "fit"
     return learner.fit_edges(data, edges.map(lambda block: Edges(*(column.to_numpy() for column in block.columns))))
 
 

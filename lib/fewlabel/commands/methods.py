@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fewlabel.auto import Auto
+from fewlabel.ensembles import Scikit, as_learner
 from fewlabel.errors import InputError, suggestion
 from fewlabel.learners.base import Learner, Task
+from fewlabel.methods import DEFAULT_METHODS, learner_named, methods_of
 from fewlabel.options import Options, assignment, configured, flag, option
-from fewlabel.validation.auto import Auto
-from fewlabel.validation.ensembles import Scikit, as_learner
-from fewlabel.validation.registry import DEFAULT_METHODS, learner_named, methods_of
 from fewlabel.validation.tuning import Tuned, TuningOptions
 
 

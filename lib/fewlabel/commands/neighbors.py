@@ -7,20 +7,20 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Blocks, Dataset
-from fewlabel.commands.catalog import Command, refuse_unknown
-from fewlabel.commands.columns import FeatureOptions
-from fewlabel.commands.examples import Examples, reads_text
-from fewlabel.commands.result import Result
-from fewlabel.commands.run import Run, RunOptions, running
-from fewlabel.commands.targets import Count, Targets
+from fewlabel.commands.command import Command
 from fewlabel.features.encoding import Encoding
-from fewlabel.features.part import Part
-from fewlabel.neighbors import Joined, Neighbors, Search
-from fewlabel.neighbors.dominance import RowSample, dominant_columns, samples_under
-from fewlabel.options import Options, option
+from fewlabel.features.examples import Examples, reads_text
+from fewlabel.features.options import FeatureOptions
+from fewlabel.features.targets import Count, Targets
+from fewlabel.knn_join import Joined, Neighbors, Search
+from fewlabel.knn_join.dominance import RowSample, dominant_columns, samples_under
+from fewlabel.options import Options, option, refuse_unknown
+from fewlabel.pipeline.result import Result
+from fewlabel.pipeline.run import Run, RunOptions, running
 from fewlabel.report.summary import counted
 from fewlabel.tables.ids import ids_at
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.part import Part
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.table import Table
 
@@ -58,8 +58,8 @@ def neighbor_rows(
         asked = Examples.encoded(queries, reference.encoding, Targets())
     data = reference.dataset(seed)
     joined = search.join(data, asked.dataset(seed) if asked else None)
-    reference.table.parts.engine.phase = "write"
-    neighbor_ids = ids_at(ordered, joined.blocks.map(lambda found: found.neighbor.ravel()))
+    with data.engine.during("write"):
+        neighbor_ids = ids_at(ordered, joined.blocks.map(lambda found: found.neighbor.ravel()))
 
     def rows_of(triple: tuple[tuple[Part, Neighbors], pa.Array]) -> pa.Table:
         (part, found), neighbor = triple

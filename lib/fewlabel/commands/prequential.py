@@ -6,31 +6,30 @@ from typing import Any
 import numpy as np
 
 from fewlabel.blocks import Array, Dataset
-from fewlabel.commands.answers import OutputOptions
-from fewlabel.commands.catalog import refuse_unknown
-from fewlabel.commands.columns import FeatureOptions
 from fewlabel.commands.comparing import with_table, write_held_out
-from fewlabel.commands.examples import Examples
-from fewlabel.commands.fit import read_for_fit
-from fewlabel.commands.result import Result
-from fewlabel.commands.run import Run, RunOptions, running
-from fewlabel.commands.stream_model import method_named, trainer_for
-from fewlabel.commands.stream_plan import ON_DRIFT_HELP
-from fewlabel.commands.stream_survey import days_in
-from fewlabel.commands.targets import TARGET_OPTIONS
 from fewlabel.errors import InputError
-from fewlabel.features.part import Part
+from fewlabel.features.examples import Examples
+from fewlabel.features.options import FeatureOptions
+from fewlabel.features.targets import TARGET_OPTIONS
 from fewlabel.learners.base import Task
 from fewlabel.learners.online.window import WINDOW_HELP
-from fewlabel.options import Options, assignment, option
+from fewlabel.options import Options, assignment, option, refuse_unknown
+from fewlabel.pipeline.answers import OutputOptions
+from fewlabel.pipeline.result import Result
+from fewlabel.pipeline.run import Run, RunOptions, running
+from fewlabel.pipeline.stream_model import method_named
+from fewlabel.pipeline.taught_tables import read_for_fit
 from fewlabel.report.summary import counted
+from fewlabel.streaming.plan import ON_DRIFT_HELP, trainer_for
 from fewlabel.streaming.prequential import RESPONSES, Trainer
 from fewlabel.streaming.replay import Replay, batches, replayed
 from fewlabel.streaming.standings import standings_of
+from fewlabel.streaming.survey import days_in
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.part import Part
 from fewlabel.tables.table import Table
+from fewlabel.trust.score_table import Standings
 from fewlabel.validation.measures import measure_named
-from fewlabel.validation.table import Standings
 
 _USUAL_METHODS = {"label": "auto,logistic,mixture,knn,hoeffding,adaptive-forest", "regress": "auto,lsqr,huber,knn"}
 _USUAL_ON_A_WINDOW = {"label": "logistic,svm,knn", "regress": "lsqr,lasso,huber,knn"}

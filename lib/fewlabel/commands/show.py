@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fewlabel.commands.apply import opened
-from fewlabel.commands.catalog import Command, refuse_unknown
-from fewlabel.options import Options, option
+from fewlabel.commands.command import Command
+from fewlabel.options import Options, option, refuse_unknown
 from fewlabel.report.description import description_text
+from fewlabel.saved_models import opened
 from fewlabel.store.written import json_text
 
 

@@ -1,1 +1,1 @@
-"""From a table's columns to a matrix of features."""
+"""From a table's columns to a matrix, and from its labels or quantities to targets."""

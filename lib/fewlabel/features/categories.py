@@ -10,27 +10,18 @@ from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Units
 from fewlabel.cells.reading import LIKELY_GAPS, NULL_MARKS, is_among
+from fewlabel.cells.spelling import spelled, without_point_zero
 from fewlabel.features.encoder import Encoder, Fitted, Remarks
-from fewlabel.features.part import Part
 from fewlabel.features.presence import Presence
 from fewlabel.features.scaling import INDICATOR_SCALE, Scaling
 from fewlabel.features.wording import Wording
 from fewlabel.storable import storable
+from fewlabel.tables.part import Part
 
 MOST_CATEGORIES = 200_000
 
 _PLACEHOLDERS = (*NULL_MARKS, *LIKELY_GAPS, "0", "-1", "false", "unknown", "pending", "tbd", "unassigned", "not set")
 _NO_ROWS = np.empty(0, np.int64)
-
-
-def spelled(values: pa.Array) -> pa.Array:
-    """Values as text without surrounding spaces; gaps are empty."""
-    return pc.utf8_trim_whitespace(values.cast(pa.string())).fill_null("")
-
-
-def without_point_zero(names: pa.Array) -> pa.Array:
-    """pandas writes 4 as 4.0 in a column that has gaps."""
-    return pc.replace_substring_regex(names, r"^(-?\d+)\.0$", r"\1") if pc.ends_with(names, ".0").true_count else names
 
 
 def _category_names(part: Part, name: str) -> pa.Array:

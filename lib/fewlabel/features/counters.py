@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabel.blocks import Array
-from fewlabel.features.part import Part
+from fewlabel.tables.part import Part
 
 _AN_ID = re.compile(r"(?i:^(?:index|row)|(?:^|[\W_])(?:id|no|nr|idx|key|serial|#))\.?$|[a-z](?:I[Dd]|No)$")
 _PERHAPS_AN_ID = re.compile(r"(?i:(?:^|[\W_])num(?:ber)?)$|[a-z]Number$")

@@ -2,19 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any
 
 import numpy as np
 
 from fewlabel.blocks import Matrix, Units
-from fewlabel.features.part import Part
 from fewlabel.storable import storable
+from fewlabel.tables.part import Part
 
 MOST_FEATURES = 1 << 25
-
-
-class Mergeable(Protocol):
-    def merge(self, other: Self) -> Self: ...
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from scipy import sparse
 from fewlabel.blocks import Array, Matrix, Units
 from fewlabel.features.encoder import Encoder, Reserved
 from fewlabel.features.numbers import NumberEncoder
-from fewlabel.features.part import Part
-from fewlabel.features.quantities import Floats
 from fewlabel.features.scaling import unit_rows
 from fewlabel.features.vectors import VectorEncoder, laid_end_to_end
 from fewlabel.storable import storable
+from fewlabel.tables.part import Part
+from fewlabel.tables.quantities import Floats
 
 
 @storable("encoding")

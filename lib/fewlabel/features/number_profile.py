@@ -15,11 +15,11 @@ from fewlabel.cells.reading import Reading
 from fewlabel.features.counters import Counting
 from fewlabel.features.encoder import Fitted
 from fewlabel.features.numbers import BLANK, WILD, NumberEncoder
-from fewlabel.features.part import Part
 from fewlabel.features.presence import Presence
-from fewlabel.features.quantities import Floats
 from fewlabel.features.scaling import INDICATOR_SCALE, Moments, Scaling
 from fewlabel.features.wild_values import Span, beyond, bulks_of, fences_around, outermost, wild_among
+from fewlabel.tables.part import Part
+from fewlabel.tables.quantities import Floats
 
 _PRECISIONS = {pa.bool_().id: None, pa.null().id: None, pa.float16().id: np.float32, pa.float32().id: np.float32}
 _DISTINCT_SAMPLE = 256

@@ -11,10 +11,10 @@ from fewlabel.blocks import Array, Units
 from fewlabel.cells.reading import Reading
 from fewlabel.cells.times import FIRST_YEAR
 from fewlabel.features.encoder import Encoder, Remarks
-from fewlabel.features.part import Part
-from fewlabel.features.quantities import Floats
 from fewlabel.features.wild_values import beyond, bulks_of, fences_around, wild_among
 from fewlabel.storable import storable
+from fewlabel.tables.part import Part
+from fewlabel.tables.quantities import Floats
 
 BLANK, FILLED, WILD = " is blank", " is filled", " is far out"
 """Marks that are no word of the column's."""

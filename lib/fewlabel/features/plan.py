@@ -24,11 +24,11 @@ from fewlabel.features.meanings import (
     why_useless,
 )
 from fewlabel.features.number_profile import NumberProfile
-from fewlabel.features.part import Part, plain_type
-from fewlabel.features.quantities import is_numeric
 from fewlabel.features.scaling import Scaling
 from fewlabel.features.text import TextProfile
 from fewlabel.features.vectors import VectorProfile, is_vector
+from fewlabel.tables.part import Part, plain_type
+from fewlabel.tables.quantities import is_numeric
 
 _MOST_DENSE_CATEGORIES = 256
 

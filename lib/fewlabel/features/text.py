@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix
-from fewlabel.features.categories import spelled
+from fewlabel.cells.spelling import spelled
 from fewlabel.features.encoder import Encoder, Fitted
-from fewlabel.features.part import Part
 from fewlabel.features.scaling import unit_rows
 from fewlabel.storable import storable
+from fewlabel.tables.part import Part
 
 BUCKETS = 1 << 18
 

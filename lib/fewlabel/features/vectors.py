@@ -13,10 +13,10 @@ from fewlabel.blocks.rows import LARGEST_VALUE
 from fewlabel.cells.reading import Reading, words_among
 from fewlabel.errors import InputError
 from fewlabel.features.encoder import MOST_FEATURES, Encoder, Fitted
-from fewlabel.features.part import Part
-from fewlabel.features.quantities import is_numeric
 from fewlabel.features.scaling import Moments, Scaling, rescaled
 from fewlabel.storable import storable
+from fewlabel.tables.part import Part
+from fewlabel.tables.quantities import is_numeric
 
 _SPARK_SPARSE = 0
 _ANY_SIZE = -1

@@ -8,8 +8,8 @@ from scipy.special import expit, softmax
 from fewlabel.blocks import Array
 from fewlabel.blocks.compiled import kernel
 from fewlabel.errors import InputError
-from fewlabel.features.part import Part
 from fewlabel.imported.base import ImportOptions, Outputs
+from fewlabel.tables.part import Part
 
 _ROUNDING = 1e-3
 

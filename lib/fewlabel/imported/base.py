@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from fewlabel.blocks import Array
 from fewlabel.errors import InputError
-from fewlabel.features.part import Part
 from fewlabel.options import Options, flag, option
 from fewlabel.storage import Location
+from fewlabel.tables.part import Part
 from fewlabel.tables.table import Table
 
 

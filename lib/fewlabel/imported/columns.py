@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix
+from fewlabel.cells.spelling import spelled
 from fewlabel.errors import InputError, listed
-from fewlabel.features.categories import spelled
-from fewlabel.features.part import Part, plain_type
-from fewlabel.features.quantities import Floats, is_numeric, numbers_in
 from fewlabel.features.vectors import VectorEncoder, is_vector, laid_end_to_end
 from fewlabel.imported.base import Binding, ImportOptions
 from fewlabel.report.summary import counted
+from fewlabel.tables.part import Part, plain_type
+from fewlabel.tables.quantities import Floats, is_numeric, numbers_in
 from fewlabel.tables.table import Table
 
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 from fewlabel.blocks import Array
 from fewlabel.errors import InputError, listed, suggestion
 from fewlabel.extras import import_extra
-from fewlabel.features.part import Part
 from fewlabel.imported.base import Binding, ImportOptions, Outputs, Predictor
 from fewlabel.imported.columns import dense, matrix, named_columns, ordered_columns, texts, whole_numbers
 from fewlabel.imported.onnx_graph import Graph, Label
 from fewlabel.storage import Location
+from fewlabel.tables.part import Part
 from fewlabel.tables.table import Table, find_column
 
 _TILE_VALUES = 1 << 16

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from fewlabel.errors import InputError
 from fewlabel.extras import import_extra
-from fewlabel.features.part import Part
-from fewlabel.features.quantities import is_numeric
 from fewlabel.imported.base import Binding, ImportOptions, Outputs, Predictor
 from fewlabel.imported.columns import named_columns, texts, values_of
+from fewlabel.tables.part import Part
+from fewlabel.tables.quantities import is_numeric
 from fewlabel.tables.table import Table
 
 _TILE_VALUES = 200_000

@@ -12,12 +12,12 @@ from scipy.special import expit, softmax
 
 from fewlabel.blocks import Array, Matrix
 from fewlabel.errors import InputError, listed
-from fewlabel.features.part import Part
 from fewlabel.features.vectors import is_vector
 from fewlabel.imported.base import Binding, ImportOptions, Outputs, Predictor
 from fewlabel.imported.columns import matrix, named_columns, numbers, ordered_columns, texts
 from fewlabel.imported.xgboost_categories import CategoryNames
 from fewlabel.learners.trees.model import parsed, xgboost
+from fewlabel.tables.part import Part
 from fewlabel.tables.table import Table, find_column
 
 

@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 from fewlabel.blocks import Blocks, Engine
@@ -20,8 +19,6 @@ FORMAT = "fewlabel-model"
 FORMAT_VERSION = 1
 
 _MOST_BYTES_AT_HAND = 16 << 20
-_DECLARED_IN = {"stream-model": "fewlabel.commands.stream_model", "recommender": "fewlabel.commands.recommend"}
-"""Types that are registered only once their module is imported."""
 
 Checksums = Mapping[str, str]
 OpenBlock = Callable[[str, int], Any]
@@ -39,7 +36,7 @@ def write_model(model: Any, folder: Location, engine: Engine) -> list[Written]:
             stem = f"{name}/{pair[0]}"
             return [write(folder, f"{stem}.npz", arrays), write(folder, f"{stem}.json", json.dumps(outline).encode())]
 
-        for files in blocks.on(engine).keyed().collect("write the model's blocks", save):
+        for files in blocks.on(engine).keyed().collect("write the model's blocks", save, touches="result"):
             written.extend(files)
         return name
 
@@ -108,8 +105,6 @@ def _read_model(folder: Location, block_opener: Callable[[Location, Checksums], 
             raise ValueError("it is in another program's format")
         if document["version"] > FORMAT_VERSION:
             raise codec.UnknownType(f"format {document['version']}")
-        if module := _DECLARED_IN.get(document["model"]["type"]):
-            import_module(module)
         checksums = document.get("sha256") or _checksums_in_manifest(folder, content)
         arrays = read_checked(folder, "arrays.npz", checksums)
     open_block = block_opener(folder, checksums)

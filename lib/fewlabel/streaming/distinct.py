@@ -8,7 +8,7 @@ import pyarrow as pa
 from datasketches import hll_sketch, hll_union
 
 from fewlabel.blocks import Array
-from fewlabel.features.categories import spelled
+from fewlabel.cells.spelling import spelled
 from fewlabel.storable import storable
 
 _LOG_REGISTERS = 12

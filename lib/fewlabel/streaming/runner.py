@@ -5,28 +5,27 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from fewlabel.blocks import Engine, LocalEngine
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
+from fewlabel.pipeline.batches import Batch, Consumer
 from fewlabel.report.page import page
 from fewlabel.report.summary import counted, printable
 from fewlabel.storable import storable
 from fewlabel.storage import Location
+from fewlabel.store.journal import Journal
 from fewlabel.store.versions import batch_name
 from fewlabel.store.written import json_text
-from fewlabel.streaming.folder import Changed
-from fewlabel.streaming.journal import Journal
-from fewlabel.streaming.ledger import Ledger, LedgerVersion1
-from fewlabel.streaming.rejects import RejectFiles
 from fewlabel.streaming.salvage import Arrival, BatchReader
-from fewlabel.streaming.watch import Watch
+from fewlabel.streaming.watching.folder import Changed
+from fewlabel.streaming.watching.ledger import Ledger, LedgerVersion1
+from fewlabel.streaming.watching.watch import Watch
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.reading import MOST_BLOCK_BYTES, Typing
-from fewlabel.tables.table import Table
-from fewlabel.tables.writing import file_content
+from fewlabel.tables.reading import MOST_BLOCK_BYTES
+from fewlabel.tables.rejects import RejectFiles
 from fewlabel.version import __version__
 
 DRIVER_BYTES = MOST_BLOCK_BYTES
@@ -37,46 +36,6 @@ _DRIVER_HASH_BYTES = 16 * DRIVER_BYTES
 
 StartEngine = Callable[[Location], Engine]
 """From a scratch folder."""
-
-
-@dataclass(frozen=True)
-class Batch:
-    number: int
-    table: Table | None
-    is_text: bool
-    """Whether its types were found from its own cells."""
-    staging: Location
-    rejects: RejectFiles
-
-    def row_writer(self, format: str) -> Callable[..., None]:
-        """For tasks: it takes a block's key, its rows, and the readings of any cells."""
-        folder, name = self.staging / "rows", batch_name(self.number)
-        return lambda key, rows, *readings: (folder / f"{name}-{key:05}.{format}").write(
-            file_content(rows, format, *readings)
-        )
-
-
-@dataclass(frozen=True)
-class Taken:
-    model: Any
-    memory: Any
-    rejected_rows: int = 0
-
-
-class Consumer(Protocol):
-    """`model` and `memory` are storable values, and None before the first batch. It keeps no state of its own."""
-
-    def columns(self, model: Any, memory: Any) -> tuple[Typing, Sequence[str]]:
-        """How to read a batch, and the columns that it must have."""
-
-    def take(self, batch: Batch, model: Any, memory: Any) -> Taken:
-        """Run a batch's jobs, and write its output files below `batch.staging`."""
-
-    def report(self, model: Any, memory: Any) -> tuple[str, dict[str, Any]]:
-        """The headline, and facts that include `notes`."""
-
-    def progress(self, memory: Any) -> str:
-        """A few words on the batch just taken."""
 
 
 @storable("stream.state")
@@ -135,9 +94,8 @@ class Stream:
         }
         reader = replace(self._reader(), excerpts=excerpts)
         with self._engine(start, DRIVER_BYTES, sum(file.size for file in files)) as engine, reader.naming_origins():
-            engine.phase = "read"
             try:
-                with watch.unchanged(search):
+                with watch.unchanged(search), engine.during("read"):
                     arrival = reader.read(engine, files)
             except Changed:
                 self.journal.staging.remove()
@@ -168,8 +126,9 @@ class Stream:
     def take_files(self, start: StartEngine, files: Sequence[InputFile], **position: Any) -> None:
         """Files that nobody changes, from another source."""
         with self._engine(start, DRIVER_BYTES, sum(file.size for file in files)) as engine:
-            engine.phase = "read"
-            self.take(engine, self._reader().read(engine, files), _is_text(files), **position)
+            with engine.during("read"):
+                arrival = self._reader().read(engine, files)
+            self.take(engine, arrival, _is_text(files), **position)
 
     def take(self, engine: Engine, arrival: Arrival, is_text: bool = False, **position: Any) -> None:
         """`position` holds the fields of `State` that say how far the source has been read with this batch."""
@@ -186,7 +145,6 @@ class Stream:
             rejected_files=state.rejected_files + len(arrival.unreadable),
             **position,
         )
-        engine.phase = "write"
         journal.commit(taken.model, state, engine)
         self._jobs = [asdict(job) for job in engine.jobs]
         self.publish_report()

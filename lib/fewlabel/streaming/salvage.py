@@ -11,17 +11,17 @@ from typing import Any
 
 from fewlabel.blocks import Array, Blocks, Engine, LocalEngine
 from fewlabel.errors import InputError, NoRows
-from fewlabel.features.part import Part
 from fewlabel.storage import Location, Unreachable
-from fewlabel.streaming.rejects import Reject, RejectFiles
-from fewlabel.streaming.text_rows import MOST_LINES_IN_A_ROW
+from fewlabel.streaming.watching.text_rows import MOST_LINES_IN_A_ROW
 from fewlabel.tables import libsvm
 from fewlabel.tables.csv_layout import Layout, layout_of
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.formats import reading_from
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.part import Part
 from fewlabel.tables.python_values import MOST_DEPTH
 from fewlabel.tables.reading import Typing, read_files
+from fewlabel.tables.rejects import Reject, RejectFiles
 from fewlabel.tables.table import Table, find_column
 from fewlabel.tables.text_files import Stretch
 

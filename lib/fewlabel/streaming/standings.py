@@ -6,10 +6,10 @@ import numpy as np
 
 from fewlabel.blocks import UNLABELED, Array
 from fewlabel.streaming.replay import Replay
-from fewlabel.validation.estimates import Scoring
+from fewlabel.trust.estimates import Scoring
+from fewlabel.trust.score_table import BASELINE, Standings
 from fewlabel.validation.measures import Measure
 from fewlabel.validation.resampling import Known
-from fewlabel.validation.table import BASELINE, Standings
 
 _STRETCHES = 30
 

@@ -13,8 +13,8 @@ from fewlabel.cells.evidence import Evidence
 from fewlabel.cells.reading import Reading
 from fewlabel.cells.verdicts import Doubt, conventions_of, exact_reading, verdict
 from fewlabel.errors import InputError, NoRows
-from fewlabel.features.part import Part, plain_type
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.part import Part, plain_type
 from fewlabel.tables.plain_columns import common_type, conformed
 from fewlabel.tables.stored_blocks import StoredBlock, Typing
 from fewlabel.tables.table import Table, find_column
@@ -27,7 +27,8 @@ def assemble(engine: Engine, name: str, blocks: Sequence[StoredBlock], options: 
     totals, mixed = _rows_of_totals(blocks), _partly_text(blocks)
     set_aside = [(blocks[at].files, position) for at, positions in totals.items() for position in positions]
     if totals or mixed:
-        blocks = _revised(engine, blocks, totals, mixed, typing)
+        with engine.during("read"):
+            blocks = _revised(engine, blocks, totals, mixed, typing)
     starts, outlines = np.cumsum([0, *(block.rows for block in blocks)]), _outlines(blocks)
     cells = _one_schema(blocks)
     readings, doubts, conventions = _verdicts(blocks, starts, options, typing)

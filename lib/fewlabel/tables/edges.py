@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from fewlabel.blocks import Blocks, grouped
 from fewlabel.errors import InputError
-from fewlabel.features.part import Part
-from fewlabel.features.quantities import numbers_in
 from fewlabel.tables.ids import IdProfile, OrderedTable, as_ids_of, id_type, in_id_order
+from fewlabel.tables.part import Part
+from fewlabel.tables.quantities import numbers_in
 from fewlabel.tables.table import Table, find_column
 
 _ENDS = ("src", "dst")

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fewlabel.errors import InputError
-from fewlabel.features.part import Part, plain_type
 from fewlabel.tables.ids import as_ids_of, id_type
 from fewlabel.tables.labels import LabelSource
+from fewlabel.tables.part import Part, plain_type
 from fewlabel.tables.table import Table
 
 

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fewlabel.cells.spelling import spelled
 from fewlabel.errors import InputError
-from fewlabel.features.categories import spelled
-from fewlabel.features.part import Part
-from fewlabel.features.quantities import is_numeric
 from fewlabel.tables.ids import as_ids_of
+from fewlabel.tables.part import Part
+from fewlabel.tables.quantities import is_numeric
 from fewlabel.tables.table import Table, index_columns
 from fewlabel.tables.writing import flattened
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fewlabel.blocks import Array, Blocks, grouped, home_blocks
 from fewlabel.errors import InputError
-from fewlabel.features.part import Part, plain_type
+from fewlabel.tables.part import Part, plain_type
 from fewlabel.tables.table import Table
 
 _SAMPLES_PER_BLOCK = 16

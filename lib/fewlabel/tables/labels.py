@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fewlabel.blocks import UNLABELED, Array, Shared
+from fewlabel.cells.spelling import spelled, without_point_zero
 from fewlabel.errors import InputError, listed
-from fewlabel.features.categories import spelled, without_point_zero
-from fewlabel.features.part import Part
 from fewlabel.storable import storable
 from fewlabel.tables.label_spellings import NULL_MARKERS, as_read, doubtful_class, may_mean_no_label
+from fewlabel.tables.part import Part
 
 MOST_CLASSES = 10_000
 

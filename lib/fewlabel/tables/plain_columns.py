@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from fewlabel.features.part import plain_type
+from fewlabel.tables.part import plain_type
 
 
 def _ordinary(kind: pa.DataType) -> pa.DataType:

@@ -110,6 +110,6 @@ def _read(
             raise
         return stored, [note for piece in some for note in piece.notes][:_MOST_NOTES]
 
-    found = Blocks(engine, range(len(tasks)), lambda number: number).collect(job, read)
+    found = Blocks(engine, range(len(tasks)), lambda number: number).collect(job, read, touches="input")
     shared.release()
     return found

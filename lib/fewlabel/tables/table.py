@@ -7,14 +7,19 @@ from typing import Any
 import pyarrow as pa
 
 from fewlabel.blocks import Array, Blocks
+from fewlabel.blocks.collection import Mergeable
 from fewlabel.cells.reading import Reading
 from fewlabel.errors import InputError, suggestion
-from fewlabel.features.encoder import Mergeable
-from fewlabel.features.part import Part
+from fewlabel.tables.part import Part
 from fewlabel.tables.plain_columns import conformed
 
 OUR_ID = "fewlabel_id"
 """Row numbers, beside a column `id` that does not name the rows."""
+PICK = "fewlabel_pick"
+"""In `label_next.csv`, the column that says why each row was picked."""
+FINGERPRINT = "fewlabel_row"
+"""Where ids are row numbers, the column that tells whether a number still stands for the same row."""
+OUR_COLUMNS = PICK, FINGERPRINT
 
 
 def loosely(name: str) -> str:
@@ -107,4 +112,5 @@ class Table:
 
     def survey(self, name: str, profile: Callable[[Part], Mapping[Any, Mergeable]]) -> Mapping[Any, Any]:
         """One job that merges several statistics, each under its own key."""
-        return self.parts.aggregate(name, profile, lambda a, b: {key: a[key].merge(b[key]) for key in a})
+        with self.parts.engine.during("prepare"):
+            return self.parts.aggregate(name, profile, lambda a, b: {key: a[key].merge(b[key]) for key in a})

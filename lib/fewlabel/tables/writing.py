@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fewlabel.cells.reading import Reading
-from fewlabel.features.part import plain_type
+from fewlabel.tables.part import plain_type
 
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _DIGITS_AND_MARKS = r"[-\d\s.,:/'()\x{a0}\x{202f}]*"

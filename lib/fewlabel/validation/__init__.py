@@ -1,1 +1,1 @@
-"""How good predictions are."""
+"""Folds, measures and tuning."""

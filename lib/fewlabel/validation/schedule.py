@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from fewlabel.blocks import TASK_BYTES, Blocks, Engine, LocalEngine
+from fewlabel.blocks.lockstep import in_lockstep
 from fewlabel.learners.base import Learner
 from fewlabel.learners.graph import Propagation
-from fewlabel.validation.lockstep import in_lockstep
 from fewlabel.validation.questions import Answer, Problem, Question
 from fewlabel.validation.shared_graph import SharedGraph, graph_of
 

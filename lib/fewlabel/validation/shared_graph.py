@@ -8,7 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Blocks, Engine, Matrix
+from fewlabel.blocks.lockstep import in_lockstep
 from fewlabel.blocks.randomness import uniform
+from fewlabel.knn_join import Neighbors
 from fewlabel.learners.graph import Propagation, coarse
 from fewlabel.learners.graph.correction import Correction
 from fewlabel.learners.graph.edges import Edges
@@ -16,8 +18,6 @@ from fewlabel.learners.graph.nodes import Collapsed, Labels, Nodes
 from fewlabel.learners.graph.scores import Solver
 from fewlabel.learners.graph.system import Convergence
 from fewlabel.learners.shares import stated_shares
-from fewlabel.neighbors import Neighbors
-from fewlabel.validation.lockstep import in_lockstep
 from fewlabel.validation.questions import Answer, Problem, Question
 
 _COLUMNS_A_SOLVE = 32

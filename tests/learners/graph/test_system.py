@@ -5,11 +5,11 @@ from scipy.sparse.linalg import spsolve
 from scipy.spatial.distance import cdist
 
 from fewlabel.blocks import Dataset
+from fewlabel.knn_join import Search
 from fewlabel.learners.graph.edges import Edges, neighbor_graph
 from fewlabel.learners.graph.nodes import Nodes
 from fewlabel.learners.graph.scores import Solver
 from fewlabel.learners.graph.system import Form, solve
-from fewlabel.neighbors import Search
 
 
 def brute_force_graph(features, k, metric="sqeuclidean"):

@@ -7,8 +7,9 @@ from sklearn.datasets import make_moons
 from sklearn.naive_bayes import MultinomialNB
 
 from fewlabel.blocks import Dataset
+from fewlabel.ensembles import SelfTraining
 from fewlabel.errors import InputError
-from fewlabel.learners.mixture import ClusterVote, MixtureClassifier, NaiveBayes, SelfTraining
+from fewlabel.learners.mixture import ClusterVote, MixtureClassifier, NaiveBayes
 
 
 def few_labels(truth, counts):

@@ -10,9 +10,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import fewlabel
+from fewlabel.auto.candidates import is_mixed
 from fewlabel.blocks import UNLABELED, Dataset
 from fewlabel.learners.trees import Boosting, Forest, Tree, sorting
-from fewlabel.validation.auto.candidates import is_mixed
 from support.engines import start
 from support.tables import SAMPLES, vectors
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix
-from fewlabel.neighbors import Neighbors, nearest
+from fewlabel.knn_join import Neighbors, nearest
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, Matrix, Rows, grouped, home_blocks, stacked
-from fewlabel.neighbors import distinct_rows, row_hashes
+from fewlabel.knn_join import distinct_rows, row_hashes
 
 _ROWS_PER_REDUCER = 1 << 20
 

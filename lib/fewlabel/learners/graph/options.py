@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from fewlabel.knn_join import Search
 from fewlabel.learners.base import Learner
 from fewlabel.learners.graph.votes import Rule
-from fewlabel.neighbors import Search
 from fewlabel.options import option
 
 _SEARCH = Search.declarations()

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, Matrix, Rows, Units, grouped, home_blocks, stacked
 from fewlabel.errors import InputError
+from fewlabel.knn_join import Joined, Neighbors, Search, nearest
 from fewlabel.learners.base import Model, Prediction, RowModel
 from fewlabel.learners.graph.correction import normalized
 from fewlabel.learners.graph.edges import closeness
-from fewlabel.neighbors import Joined, Neighbors, Search, nearest
 from fewlabel.storable import storable
 
 _PRODUCTS_WORTH_A_JOIN = 1e12

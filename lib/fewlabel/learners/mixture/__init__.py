@@ -5,9 +5,8 @@ from fewlabel.learners.mixture.classifier import MixtureClassifier
 from fewlabel.learners.mixture.cluster_vote import ClusterVote
 from fewlabel.learners.mixture.clustering import GaussianMixture, KMeans
 from fewlabel.learners.mixture.naive_bayes import NaiveBayes
-from fewlabel.learners.mixture.self_training import SelfTraining
 
-__all__ = ["METHODS", "ClusterVote", "GaussianMixture", "KMeans", "MixtureClassifier", "NaiveBayes", "SelfTraining"]
+__all__ = ["METHODS", "ClusterVote", "GaussianMixture", "KMeans", "MixtureClassifier", "NaiveBayes"]
 
 METHODS: dict[tuple[Task, str], type[Learner]] = {
     ("cluster", "mixture"): GaussianMixture,
@@ -15,5 +14,4 @@ METHODS: dict[tuple[Task, str], type[Learner]] = {
     ("label", "mixture"): MixtureClassifier,
     ("label", "cluster-vote"): ClusterVote,
     ("label", "naive-bayes"): NaiveBayes,
-    ("label", "self-training"): SelfTraining,
 }

@@ -91,7 +91,7 @@ class MixtureClassifier(PinnedLearner):
     def fit(self, data: Dataset) -> Fit:
         axes = self._axes_for(data)
         shapes = self._affordable(self._shapes(data, axes), data, axes)
-        with em.preparing(data.engine):
+        with data.engine.during("prepare"):
             projection = principal_axes(data, axes) if any(shape.projected for shape in shapes) else None
             sample, extent = sample_by_class(data)
         with single_threaded_blas():
@@ -133,7 +133,7 @@ class MixtureClassifier(PinnedLearner):
         assert isinstance(family, GaussianFamily)
         fitted = data if model.projection is None else model.projection.project(data)
         if len(new := self.new_classes(run, data)):
-            with em.preparing(data.engine):
+            with data.engine.during("prepare"):
                 sample, _ = sample_by_class(fitted)
             if len(newcomers := sample.take(np.isin(sample.target, new))):
                 run = with_components(run, *first_components(family, newcomers, model.components_per_class, data.seed))

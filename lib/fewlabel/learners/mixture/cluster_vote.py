@@ -67,7 +67,7 @@ class ClusterVote(Learner):
         )
         count = self.k or counts[0]
         check_size(self._clusterer(count).covariance_for(data), count, data.width)
-        with em.preparing(data.engine):
+        with data.engine.during("prepare"):
             candidates, extent = survey(data, self.k or counts[-1])
             if self.k is None:
                 labeled = data.sample("sample the labelled rows", labeled=_SCORED_LABELS, unlabeled=0)

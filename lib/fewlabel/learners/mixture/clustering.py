@@ -127,7 +127,7 @@ class _Clustering(Learner):
     def fit(self, data: Dataset) -> Fit:
         counts = self._counts()
         check_size(self.covariance_for(data), sum(counts), data.width)
-        with em.preparing(data.engine):
+        with data.engine.during("prepare"):
             candidates, extent = survey(data, min(counts[-1], data.rows))
         return self.fit_surveyed(data, candidates, extent)
 

@@ -1,12 +1,11 @@
 """Expectation-maximisation for every mixture: one job a step, shared by all runs."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewlabel.blocks import Blocks, Dataset, Engine, Rows
+from fewlabel.blocks import Blocks, Dataset, Rows
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.learners.base import kept_share
 from fewlabel.learners.mixture.mixture import Design, Evidence, Mixture, faded, merged
@@ -91,13 +90,3 @@ def continued(run: Run, data: Dataset, half_life: float | None) -> Run:
     # Never quite 0, so that a component which the new rows miss keeps its shape.
     memory = max(kept_share(half_life, data.rows), 1e-30)
     return replace(run.after(found, memory), objectives=())
-
-
-@contextmanager
-def preparing(engine: Engine) -> Iterator[None]:
-    """Record jobs as preparation, so that those of the fit are its steps."""
-    phase, engine.phase = engine.phase, "prepare"
-    try:
-        yield
-    finally:
-        engine.phase = phase

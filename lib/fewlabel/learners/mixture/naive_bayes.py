@@ -82,7 +82,7 @@ class NaiveBayes(PinnedLearner):
         if not most_steps:
             design = replace(design, unlabeled_weight=0.0)
         with_unlabeled = design.unlabeled_weight != 0 and data.labeled_rows < data.rows
-        with em.preparing(data.engine):
+        with data.engine.during("prepare"):
             evidence = data.blocks.aggregate(
                 "count the words", lambda rows: _first_evidence(rows, owners, with_unlabeled), merged
             )
@@ -102,7 +102,7 @@ class NaiveBayes(PinnedLearner):
         are_counts = data.is_sparse and not _is_scaled(data)
         if data.labeled_rows < data.rows:
             size = sample_size(data, _TRIAL_ROWS)
-            with em.preparing(data.engine):
+            with data.engine.during("prepare"):
                 sample = data.sample("sample the rows", labeled=size, unlabeled=size)
             if (folds := Folds.of(sample, data.seed)).can_judge:
                 with single_threaded_blas():
@@ -144,7 +144,7 @@ class NaiveBayes(PinnedLearner):
         assert isinstance(model, NaiveBayesModel)
         run = model.run
         if len(new := self.new_classes(run, data)):
-            with em.preparing(data.engine):
+            with data.engine.during("prepare"):
                 counts = data.blocks.aggregate(
                     "count the new classes' words",
                     lambda rows: _counts(rows.take(np.isin(rows.target, new)), new),

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Matrix
-from fewlabel.features.categories import CategoryEncoder, CategoryProfile, one_spelling_each, spelled
-from fewlabel.features.part import Part
+from fewlabel.cells.spelling import spelled
+from fewlabel.features.categories import CategoryEncoder, CategoryProfile, one_spelling_each
 from fewlabel.storable import storable
+from fewlabel.tables.part import Part
 
 _LEAST_SPARE = 12
 _LEAST_SHARED = 4

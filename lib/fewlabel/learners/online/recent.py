@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
+from fewlabel.knn_join import nearest
 from fewlabel.learners.base import Fit, Learner, Model, Prediction, RowModel, kept_share
 from fewlabel.learners.graph.votes import Rule
 from fewlabel.learners.margin.spread import Spread
 from fewlabel.learners.online.forgetting import HALF_LIFE_HELP
-from fewlabel.neighbors import nearest
 from fewlabel.options import option
 from fewlabel.storable import storable
 

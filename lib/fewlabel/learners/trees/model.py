@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fewlabel.blocks import Array, Matrix, Units
+from fewlabel.blocks.loading import loaded_once
 from fewlabel.errors import InputError
 from fewlabel.extras import import_extra
 from fewlabel.learners.base import Prediction, RowModel
 from fewlabel.learners.trees.narrowing import Narrowing
-from fewlabel.loading import loaded_once
 from fewlabel.storable import storable
 
 

@@ -1,0 +1,96 @@
+"""What the held-out labels say of `auto`'s own result, allowing for its choice of weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from fewlabel.auto.blend import Blend, cross_fitted, tempered
+from fewlabel.auto.candidates import Candidate
+from fewlabel.auto.trials import Trials
+from fewlabel.blocks import Array
+from fewlabel.report.summary import counted
+from fewlabel.trust.class_shares import ClassShares
+from fewlabel.trust.estimates import LEVEL, Scoring
+from fewlabel.trust.score_table import BASELINE, Standings
+from fewlabel.validation.measures import measure_named
+
+AUTO = "auto"
+
+_ACCURACY, _BRIER = measure_named("label", "accuracy"), measure_named("label", "brier")
+_SAME_ACCURACY = 0.02
+_UNTESTED = "Too few labels can be held out, so the accuracy is unknown. Label several rows of each class."
+_HELPED = {
+    "yes": "The unlabelled rows helped: without them, {:.1%} of held-out labels were right.",
+    "no": "The unlabelled rows did not help: without them, {:.1%} of held-out labels were right.",
+    "unclear": "These labels cannot show whether the unlabelled rows helped: without them, {:.1%} were right.",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    facts: dict[str, Any]
+    notes: list[str]
+    held_out: Array
+    """For the tested rows."""
+
+    @staticmethod
+    def of(
+        trials: Trials, shares: ClassShares, candidates: Sequence[Candidate], held_out: Sequence[Array], blend: Blend
+    ) -> "Verdict":
+        known, classes, truth = trials.known, trials.classes, trials.known.target[trials.tested]
+        if len(truth) < 2:
+            unknown = {"score": None, "low": 0.0, "high": 1.0, "beats_baseline": False}
+            facts: dict[str, Any] = {
+                "table": [{"method": name, **unknown} for name in (AUTO, BASELINE)],
+                "unlabeled_helped": "unclear",
+            }
+            return Verdict(facts, [_UNTESTED], np.zeros((len(truth), len(classes))))
+
+        scoring = Scoring(known, trials.tests, shares)
+        prior = np.array([candidate.prior for candidate in candidates])
+        own = cross_fitted(held_out, truth, scoring.split, prior, blend.factors)
+        is_supervised = np.array([candidate.assumption == "none" for candidate in candidates])
+        odds = shares.odds_against(np.bincount(known.target, minlength=len(classes)))
+        plain = list(compress(held_out, is_supervised))
+        supervised = cross_fitted(plain, truth, scoring.split, prior[is_supervised], odds)
+
+        members = {c.name: tempered(v, p) for c, v, p in zip(candidates, held_out, blend.powers, strict=True)}
+        standings = Standings.of(scoring, _ACCURACY, {AUTO: own, **members})
+        weights = dict(zip(members, blend.weights.tolist(), strict=True))
+        table: list[dict[str, Any]] = [
+            entry | {"weight": weights.get(entry["method"])} for entry in standings.entries(AUTO)
+        ]
+        entry, without = table[0], scoring.estimate(_ACCURACY, supervised).value
+        notes = [
+            f"Expect about {entry['score']:.1%} of predictions to be right (95% interval {entry['low']:.1%} to "
+            f"{entry['high']:.1%}), by {counted(len(scoring.rows), 'held-out label')} and {shares.wording}."
+        ]
+        if not entry["beats_baseline"]:
+            notes.append(f"That is not shown to beat the {table[-1]['score']:.1%} of always guessing one class.")
+        helped = "no"
+        if len(trials.sample) > len(known):
+            semi_supervised = list(compress(members.values(), ~is_supervised))
+            gains = _gains(scoring, supervised, [own, *semi_supervised])
+            if entry["score"] > without + 1e-9 and entry["beats_baseline"] and gains[0] > 0:
+                helped = "yes"
+            elif entry["score"] > without + _SAME_ACCURACY or np.mean(gains[1:] < 0) < 0.5:
+                helped = "unclear"
+            notes.append(_HELPED[helped].format(without))
+        facts = {
+            "measure": "accuracy",
+            "table": table,
+            "unlabeled_helped": helped,
+            "supervised_score": without,
+        }
+        facts |= {"scored_rows": len(scoring.rows), "confusions": standings.confusions(AUTO, classes)}
+        return Verdict(facts | shares.facts(classes), notes, own)
+
+
+def _gains(scoring: Scoring, supervised: Array, others: Sequence[Array]) -> Array:
+    """1 or -1 for each whose probabilities are shown to be better or worse. They tell more than right and wrong do."""
+    reference = scoring.estimate(_BRIER, supervised)
+    differences = [reference - scoring.estimate(_BRIER, values) for values in others]
+    return np.array([np.sign(each.value) * (scoring.p_value(_BRIER, each) <= LEVEL) for each in differences])

@@ -1,0 +1,136 @@
+"""`label --method self-training`: a learner teaches itself with the rows of which it is surest."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabel.blocks import UNLABELED, Array, Dataset, LocalEngine, Rows, grouped
+from fewlabel.blocks.randomness import uniform
+from fewlabel.errors import InputError, suggestion
+from fewlabel.learners.base import Fit, Learner
+from fewlabel.learners.mixture.held_out import LEFT_OUT, Folds, sample_size
+from fewlabel.learners.registry import methods_of
+from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
+from fewlabel.options import configured, option
+
+_POOL_BYTES = 128 << 20
+_INFLUENCE = 10.0
+_TRIAL_ROUNDS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfTraining(Learner):
+    """Fits another method again and again, each time also on more of the rows that it labelled confidently."""
+
+    base: str = option("logistic", "the method of `label` that is trained", metavar="METHOD")
+    base_option: tuple[str, ...] = option((), "an option of that method", metavar="NAME=VALUE", repeated=True)
+    max_iter: int = option(8, "rounds of labelling rows and fitting again", at_least=1)
+    pool_share: float = option(0.8, "the share of the pool that the last round takes", above=0, at_most=1)
+    threshold: float = option(0.0, "take no row with less confidence than this", at_least=0, at_most=1)
+    pool: int = option(10_000, "most unlabelled rows to draw on, sampled uniformly", at_least=1)
+    influence: float | None = option(
+        None,
+        "the added rows weigh at most this many times the labelled rows; by default 10, and no row is added if "
+        "held-out labels speak against it",
+        above=0,
+    )
+    class_shares: tuple[str, ...] = option((), CLASS_SHARES_HELP)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        base = self.base_learner()
+        for preference in ("auto_scale", "text_weights"):
+            object.__setattr__(self, preference, getattr(base, preference))
+
+    def base_learner(self) -> Learner:
+        methods = {name: kind for name, kind in methods_of("label").items() if kind is not SelfTraining}
+        if self.base not in methods:
+            raise InputError(f"--base cannot be {self.base!r}. {suggestion(self.base, methods)}")
+        return configured(methods[self.base](), self.base_option, f"--base-option of {self.base}")
+
+    def fit(self, data: Dataset) -> Fit:
+        stated = stated_shares(self.class_shares, data.classes)
+        fit = self.base_learner().fit(data)
+        if data.labeled_rows == data.rows:
+            return fit
+        size = max(1, min(self.pool, int(_POOL_BYTES / data.row_bytes)))
+        drawn = data.sample("sample the pool", labeled=0 if self.influence else sample_size(data), unlabeled=size)
+        if self.influence or self._helps(drawn, data, stated):
+            return self._taught(fit, data, drawn.take(~drawn.labeled), stated)
+        details = fit.details | {"base": self.base, "rows_taken": dict.fromkeys(data.classes, 0)}
+        return replace(fit, iterations=0, details=details, notes=(*fit.notes, LEFT_OUT))
+
+    def _helps(self, drawn: Rows, data: Dataset, stated: Array | None) -> bool:
+        """Whether a few rounds on a sample predict held-out labels at least as well as the base alone."""
+        luck = np.where(drawn.labeled, -1, uniform(drawn.address, data.seed, "fewer rows"))
+        sample = drawn.take(np.sort(np.argsort(luck)[: drawn.labeled.sum() + sample_size(data)]))
+        folds = Folds.of(sample, data.seed)
+        if not folds.can_judge or len(np.unique(sample.target[sample.labeled])) < 2:
+            return True
+        base, brief = self.base_learner(), replace(self, max_iter=min(self.max_iter, _TRIAL_ROUNDS))
+
+        alone, taught = [], []
+        for test in folds.tests:
+            rows = Rows(np.arange(len(sample)), sample.features, folds.without(test), sample.weight)
+            trial, held_out = _on_the_driver(rows, data), _on_the_driver(rows.take(test), data)
+            alone.append(_probabilities(fit := base.fit(trial), held_out))
+            taught.append(_probabilities(brief._taught(fit, trial, rows.take(~rows.labeled), stated), held_out))
+        return bool(folds.scored(taught).loss.mean() <= folds.scored(alone).loss.mean())
+
+    def _taught(self, fit: Fit, data: Dataset, drawn: Rows, stated: Array | None) -> Fit:
+        """The rounds, from the base's `fit` on the given labels."""
+        base, influence = self.base_learner(), self.influence or _INFLUENCE
+        pool = replace(Dataset.from_arrays(data.engine, drawn.features, seed=data.seed), classes=data.classes)
+        luck = uniform(drawn.address, data.seed, "self-training")
+        taught, rounds = np.full(len(drawn), UNLABELED), 0
+        for rounds in range(1, self.max_iter + 1):
+            chosen = self._choose(_probabilities(fit, pool), luck, self.pool_share * rounds / self.max_iter, stated)
+            if not np.array_equal(chosen, taught):
+                taught, taken = chosen, chosen != UNLABELED
+                fit = base.fit(_with_labels(data, drawn.address[taken], taught[taken], influence))
+        pool.blocks.release()
+        counts = np.bincount(taught[taught != UNLABELED], minlength=len(data.classes))
+        details = fit.details | {"base": self.base, "rows_taken": dict(zip(data.classes, counts.tolist(), strict=True))}
+        notes = (*fit.notes, f"Self-training added {counts.sum():,} rows to the {data.labeled_rows:,} labelled ones.")
+        # The base's own predictions would take the added labels as given.
+        return Fit(fit.model, rounds, fit.converged, details=details, notes=notes)
+
+    def _choose(self, probabilities: Array, luck: Array, share: float, stated: Array | None) -> Array:
+        """A class for the surest rows of each class, chosen afresh each round so that early mistakes can be undone."""
+        predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        predicted[(confidence == 0) | (confidence < self.threshold)] = UNLABELED
+        chosen = np.full(len(predicted), UNLABELED)
+        for target, members in grouped(predicted):
+            if target != UNLABELED:
+                expected = len(members) if stated is None else stated[target] * len(predicted)
+                surest = np.lexsort((luck[members], -confidence[members]))
+                chosen[members[surest[: int(np.ceil(share * expected))]]] = target
+        return chosen
+
+
+def _probabilities(fit: Fit, rows: Dataset) -> Array:
+    return np.concatenate(fit.model.predict(rows).collect("predict the pool", lambda prediction: prediction.values))
+
+
+def _on_the_driver(rows: Rows, like: Dataset) -> Dataset:
+    data = Dataset.from_arrays(LocalEngine(partitions=1), rows.features, rows.target, rows.weight, seed=like.seed)
+    counts = np.bincount(rows.target[rows.labeled], minlength=len(like.classes))
+    return replace(data, classes=like.classes, class_counts=tuple(counts.tolist()), units=like.units)
+
+
+def _with_labels(data: Dataset, addresses: Array, targets: Array, influence: float) -> Dataset:
+    """The same rows, of which those at some ascending addresses have gained a label."""
+    lightening = min(1.0, influence * data.labeled_rows / max(len(targets), 1))
+
+    def relabeled(rows: Rows) -> Rows:
+        _, here, there = np.intersect1d(rows.address, addresses, assume_unique=True, return_indices=True)
+        target = rows.target.copy()
+        target[here] = targets[there]
+        weight = rows.weights.copy()
+        weight[here] *= lightening
+        return replace(rows, target=target, weight=weight)
+
+    counts = np.add(data.class_counts, np.bincount(targets, minlength=len(data.classes)))
+    return data.with_blocks(
+        data.blocks.map(relabeled), labeled_rows=data.labeled_rows + len(targets), class_counts=tuple(counts.tolist())
+    )

@@ -1,0 +1,82 @@
+"""Which columns become features, and how they are scaled."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from fewlabel.errors import InputError
+from fewlabel.features.meanings import Meaning
+from fewlabel.features.plan import FeaturePlan, is_usable
+from fewlabel.features.scaling import Scaling
+from fewlabel.options import Options, option
+from fewlabel.tables.table import OUR_COLUMNS, Table, index_columns
+
+_REACH, _REACH_IN_REGRESSION = 10.0, 100.0
+"""How many times their span a wild value lies beyond a column's others. A target may follow a long tail."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureOptions(Options):
+    """Columns."""
+
+    id: str | None = option(None, "the column that names the rows; by default `id`, else row numbers", metavar="COL")
+    features: tuple[str, ...] = option((), "the features; by default all columns that no option names", metavar="A,B")
+    ignore: tuple[str, ...] = option((), "columns that are not features", metavar="A,B")
+    text: tuple[str, ...] = option((), "columns of free text, used through their words", metavar="A,B")
+    categories: tuple[str, ...] = option((), "columns that are categories even if they hold numbers", metavar="A,B")
+    scale: str = option(
+        "auto",
+        "`auto` puts scalar columns on one scale and leaves vectors alone; `unit` gives every row length 1",
+        choices=("auto", "standard", "minmax", "unit", "none"),
+    )
+
+    def plan(
+        self,
+        table: Table,
+        taken: Collection[str | None],
+        auto: Scaling,
+        tfidf: bool = True,
+        is_regression: bool = False,
+    ) -> tuple[FeaturePlan, dict[str, Meaning]]:
+        """The plan for a table whose columns `taken` have other roles, and the columns that cannot be used."""
+        features, ignored, text, categories = (
+            [table.column(name, f"--{role}") for name in getattr(self, role)]
+            for role in ("features", "ignore", "text", "categories")
+        )
+        named = [*features, *text, *categories]
+        for name in named:
+            if name in taken or name in ignored:
+                raise InputError(f"Column {name!r} is named as a feature, but has another role too. Choose one.")
+            if not is_usable(kind := table.schema.field(name).type):
+                raise InputError(f"Column {name!r} holds {kind}, which cannot be a feature.")
+        roles = {*taken, *ignored, table.id_column, *OUR_COLUMNS}
+        columns = dict.fromkeys(
+            named if features else [*(name for name in table.schema.names if name not in roles), *named]
+        )
+        index, unusable = index_columns(table.schema), {}
+        kinds = dict(zip(table.schema.names, table.schema.types, strict=True))
+        for name in columns:
+            if not is_usable(kinds[name]):
+                unusable[name] = Meaning("other", why_left_out=f"holds {kinds[name]}")
+            elif name in index and name not in named:
+                unusable[name] = Meaning("row counter", why_left_out="the index of a pandas table")
+            elif name not in text and name not in categories:
+                table.trusted(name)
+        declared = [name for name in columns if pa.types.is_dictionary(kinds[name]) and name not in text]
+        reach = _REACH_IN_REGRESSION if is_regression else 0.0 if auto == "none" else _REACH
+        everywhere: Scaling = "standard" if self.scale == "standard" else "minmax" if self.scale == "minmax" else "none"
+        plan = FeaturePlan(
+            columns=tuple(name for name in columns if name not in unusable),
+            required=frozenset(named),
+            text=frozenset(text),
+            categories=frozenset(categories),
+            declared=frozenset(declared),
+            unnamed="1" if table.schema.names[0] == "1" and "2" not in kinds else None,
+            reach=reach if self.scale == "auto" else 0.0,
+            scalar_scaling=auto if self.scale == "auto" else everywhere,
+            vector_scaling=everywhere,
+            unit_length=self.scale == "unit",
+            tfidf=tfidf,
+        )
+        return plan, unusable

@@ -1,0 +1,167 @@
+"""What a learner is taught: labels, quantities, or nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fewlabel.blocks import UNLABELED, Array
+from fewlabel.blocks.collection import Mergeable
+from fewlabel.errors import InputError
+from fewlabel.options import Options, option
+from fewlabel.tables.extra_labels import gather_labels
+from fewlabel.tables.labels import Classes, LabelProfile, LabelSource
+from fewlabel.tables.part import Part, plain_type
+from fewlabel.tables.quantities import numbers_in
+from fewlabel.tables.table import Table, find_column
+
+
+@dataclass(frozen=True)
+class Count:
+    count: int
+
+    def merge(self, other: "Count") -> "Count":
+        return Count(self.count + other.count)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Targets:
+    """No targets. `profile` joins the survey of the table, and `settled` is told what it found."""
+
+    columns: tuple[str, ...] = ()
+    """The columns that are not features because of this."""
+    labeled_rows: int = 0
+    classes: Classes | None = None
+    class_counts: tuple[int, ...] = ()
+
+    def profile(self, part: Part) -> Mergeable:
+        return Count(0)
+
+    def settled(self, profile: Any, table: Table, continuing: bool) -> "Targets":
+        """With `continuing`, a model has been fitted before, so few targets or none are no error."""
+        return self
+
+    def values(self, part: Part) -> Array:
+        return np.full(len(part), UNLABELED, np.int32)
+
+    def weights(self, part: Part) -> Array | None:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels(Targets):
+    source: LabelSource
+    kind: pa.DataType
+    keep_case: bool
+
+    def profile(self, part: Part) -> LabelProfile:
+        return LabelProfile.of(part, self.source)
+
+    def settled(self, profile: LabelProfile, table: Table, continuing: bool) -> "Labels":
+        if self.source.extra and (missing := len(self.source.extra.value) - profile.extra_found) > 0:
+            raise InputError(
+                f"{missing:,} of the ids that --labels gives are not in {table.name}. Remove them, or check --id."
+            )
+        classes, counts = profile.classes(self.source, self.kind, self.keep_case, self.classes)
+        if not continuing:
+            profile.check_can_learn(self.source, classes, table.name, table.rows)
+        return replace(self, classes=classes, class_counts=counts, labeled_rows=sum(counts))
+
+    def values(self, part: Part) -> Array:
+        assert self.classes is not None
+        return self.source.numbers(part, self.classes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantities(Targets):
+    """`columns` are the target's, then any weight's."""
+
+    def profile(self, part: Part) -> Count:
+        if pa.types.is_temporal(part.column(self.columns[0]).type):
+            raise part.error(0, self.columns[0], "a target must be a number. Give it as days since some date.")
+        weights = self.weights(part)
+        return Count(int((~np.isnan(self.values(part)) & (True if weights is None else weights > 0)).sum()))
+
+    def settled(self, profile: Count, table: Table, continuing: bool) -> "Quantities":
+        if not profile.count and not continuing:
+            raise InputError(f"{table.name}, column {self.columns[0]!r}: no row has a target to learn from.")
+        return replace(self, labeled_rows=profile.count)
+
+    def values(self, part: Part) -> Array:
+        values, weights = numbers_in(part, self.columns[0], words_are_gaps=True), self.weights(part)
+        return values if weights is None else np.where(weights > 0, values, np.nan)
+
+    def weights(self, part: Part) -> Array | None:
+        if len(self.columns) == 1:
+            return None
+        weights = numbers_in(part, self.columns[1])
+        known = ~np.isnan(numbers_in(part, self.columns[0], words_are_gaps=True))
+        if (wrong := known & ~(weights >= 0)).any():
+            raise part.error(int(wrong.argmax()), self.columns[1], "a row with a target needs a weight of at least 0.")
+        return np.where(known, weights, 0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetOptions(Options):
+    """The options of a command that is taught nothing."""
+
+    def targets(self, table: Table, label_files: Sequence[Table] = (), known: Classes | None = None) -> Targets:
+        return Targets()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions(TargetOptions):
+    """Labels."""
+
+    label: str | None = option(None, "the column of labels, in which an empty cell is an unlabelled row", metavar="COL")
+    labels: tuple[str, ...] = option(
+        (), "a further table of ids and labels; may be repeated", repeated=True, metavar="FILE"
+    )
+    unlabeled: str | None = option(None, "a value that also means no label, such as -1", metavar="VALUE")
+    label_case: str | None = option(
+        None, "whether labels that differ only in letter case are one class or several", choices=("fold", "keep")
+    )
+
+    def targets(self, table: Table, label_files: Sequence[Table] = (), known: Classes | None = None) -> Labels:
+        if self.label is None:
+            raise InputError("Name the column of labels with --label.")
+        optional = bool(label_files) or known is not None
+        column = find_column(table.schema.names, self.label) if optional else table.column(self.label, "--label")
+        if column is not None and column == table.id_column:
+            raise InputError(f"Column {column!r} cannot be both the id and the label. Name another with --id.")
+        source = LabelSource(column=column or self.label, unlabeled=self.unlabeled, fold_case=self.label_case == "fold")
+        kind = plain_type(table.schema.field(column).type) if column else pa.string()
+        if pa.types.is_boolean(kind):
+            source = replace(source, fold_case=True)
+        if label_files:
+            extra, extra_kind = gather_labels(table, label_files, source)
+            source = replace(source, extra=table.parts.engine.share(extra))
+            kind = kind if column and not pa.types.is_null(kind) else extra_kind
+        return Labels(
+            columns=(source.column,), source=source, kind=kind, keep_case=self.label_case == "keep", classes=known
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantityOptions(TargetOptions):
+    """Target."""
+
+    target: str | None = option(None, "the column to predict; rows where it is empty are not fitted", metavar="COL")
+    weight: str | None = option(None, "a column of row weights", metavar="COL")
+
+    def targets(self, table: Table, label_files: Sequence[Table] = (), known: Classes | None = None) -> Quantities:
+        if self.target is None:
+            raise InputError("Name the column to predict with --target.")
+        named = {"--target": self.target, "--weight": self.weight}
+        return Quantities(
+            columns=tuple(table.trusted(table.column(name, flag)) for flag, name in named.items() if name is not None)
+        )
+
+
+TARGET_OPTIONS: dict[str, type[TargetOptions]] = {
+    "label": LabelOptions,
+    "cluster": TargetOptions,
+    "regress": QuantityOptions,
+}

@@ -1,0 +1,32 @@
+"""The exact search within one task."""
+
+import numpy as np
+from scipy import sparse
+
+from fewlabel.blocks import Array, Matrix
+from fewlabel.blocks.randomness import generator
+from fewlabel.knn_join.found import Neighbors
+from fewlabel.knn_join.index import Index, Recipe
+from fewlabel.knn_join.scan import Scanner, Side, common_form
+from fewlabel.knn_join.space import Space
+from fewlabel.knn_join.twins import stand_ins
+
+
+def nearest(queries: Matrix, reference: Matrix, k: int, metric: str = "euclidean") -> tuple[Array, Array]:
+    """For each query, the positions of its k nearest reference rows, or of all there are, and their distances.
+
+    >>> [part.tolist() for part in nearest(np.array([[4.0]]), np.array([[1.0], [5.0], [3.0]]), 2)]
+    [[[1, 2]], [[1.0, 1.0]]]
+    """
+    both = queries, reference
+    like = common_form([part.shape[1] for part in both], [part.dtype for part in both], any(map(sparse.issparse, both)))
+    asking, rows = (Side.checked(np.arange(part.shape[0]), part, like) for part in both)
+    scanner = Scanner(min(k, len(rows)), metric, skip_self=False)
+    found = Neighbors.blank(asking.address, scanner.k)
+    if scanner.k:
+        space = Space(metric, float(np.sqrt(rows.squares.max())) if metric == "dot" else 1.0)
+        rows = rows.take(np.unique(stand_ins(rows.features, scanner.k)))
+        index = Index.build(scanner, rows, Recipe.of("spatial", rows), space, generator(0, "buckets"))
+        index.scan_own(asking, found)
+        index.scan_near(asking, found, space.radius(asking, found.ceiling), own=False)
+    return found.neighbor, found.distance

@@ -1,0 +1,78 @@
+"""The join's options, and the choice of a method."""
+
+from dataclasses import dataclass
+
+from fewlabel.blocks import Blocks, Dataset, LocalEngine
+from fewlabel.errors import InputError
+from fewlabel.knn_join.exact import exact_join
+from fewlabel.knn_join.found import Joined
+from fewlabel.knn_join.groups import Join
+from fewlabel.knn_join.kernels import METRICS
+from fewlabel.knn_join.probing import probing_join
+from fewlabel.knn_join.scan import Scanner
+from fewlabel.options import Options, option
+
+_QUICK_OPERATIONS = 1e11
+"""What the nested loop does in a fraction of a second, at about width + 16 operations for each pair of rows."""
+_ROWS_THAT_REPAY_BUCKETS = 4096
+_WIDEST_FOR_SPATIAL = 8
+_MOST_NEIGHBORS = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(Options):
+    """Finds the nearest rows for every query.
+
+    >>> import numpy as np
+    >>> from fewlabel.blocks import LocalEngine
+    >>> rows = Dataset.from_arrays(LocalEngine(), np.array([[0.0], [1.0], [3.0]]))
+    >>> Search(k=1).join(rows).blocks.open(0).neighbor.tolist()
+    [[1], [0], [1]]
+    """
+
+    k: int = option(10, "how many neighbours each row gets", at_least=1)
+    method: str = option("auto", "how to search", choices=("auto", "exact", "lsh", "cells", "spatial"))
+    metric: str = option("euclidean", "what counts as near", choices=METRICS)
+    recall: float = option(0.95, "the share of true neighbours that `lsh` and `cells` must find", above=0, at_most=1)
+
+    def join(self, reference: Dataset, queries: Dataset | None = None) -> Joined:
+        """Without `queries`, every reference row is a query, and is not its own neighbour."""
+        k = max(min(self.k, reference.rows - (queries is None)), 0)
+        if k > _MOST_NEIGHBORS:
+            raise InputError(f"-k is {self.k:,}, and a row can have {_MOST_NEIGHBORS:,} neighbours. Ask for fewer.")
+        join = Join(reference, queries or reference, Scanner(k, self.metric, skip_self=queries is None))
+        method = self._automatic(join) if self.method == "auto" else self.method
+        if not (k and join.queries.rows):
+            return Joined(join.deliver("list no neighbours", join.queries.blocks.map(lambda rows: ()))[0], method)
+        is_small = len(reference.starts) == len(join.queries.starts) == 1 and _operations(join) <= _QUICK_OPERATIONS
+        if is_small and not isinstance(reference.engine, LocalEngine):
+            return self._in_one_task(reference, queries)
+        if method == "exact":
+            return exact_join(join)
+        return probing_join(join, method, self.recall, only_if_quicker=self.method == "auto")
+
+    def _in_one_task(self, reference: Dataset, queries: Dataset | None) -> Joined:
+        """The same jobs inside one task: on a cluster, starting each would take longer than all of their work."""
+        partitions, scratch, group = reference.engine.partitions, reference.engine.scratch, reference.engine.new_group()
+
+        def joined(key: int) -> tuple[str, float | None]:
+            engine = LocalEngine(partitions=partitions, threads=1)
+            found = self.join(reference.on(engine), queries and queries.on(engine))
+            scratch.put(group, key, found.blocks.open(key))
+            return found.method, found.recall
+
+        ((method, recall),) = Blocks(reference.engine, [0], int).collect("join in one task", joined)
+        return Joined(Blocks.stored(reference.engine, group, [0]), method, recall)
+
+    def _automatic(self, join: Join) -> str:
+        reference, queries = join.reference, join.queries
+        if _operations(join) <= _QUICK_OPERATIONS or min(reference.rows, queries.rows) < _ROWS_THAT_REPAY_BUCKETS:
+            return "exact"
+        if reference.width <= _WIDEST_FOR_SPATIAL:
+            return "spatial"
+        return "cells" if self.recall < 1 else "exact"
+
+
+def _operations(join: Join) -> int:
+    # An inverted index skips most products of sparse rows, but each pair still costs what a wide dense one does.
+    return join.reference.rows * join.queries.rows * (256 if join.reference.is_sparse else join.reference.width + 16)

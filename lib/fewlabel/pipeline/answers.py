@@ -1,0 +1,179 @@
+"""From predictions to the columns of the result, and to what the summary says of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, Rows
+from fewlabel.features.targets import Targets
+from fewlabel.learners.base import Prediction, Task
+from fewlabel.options import Options, option
+from fewlabel.pipeline.excerpt import Excerpt
+from fewlabel.pipeline.fitted import FittedModel
+from fewlabel.pipeline.regression_errors import in_sample_facts
+from fewlabel.pipeline.row_map import MapSample, MapSampling
+from fewlabel.pipeline.run import Run
+from fewlabel.report.summary import counted, some_of
+from fewlabel.tables.labels import Classes
+from fewlabel.tables.part import Part
+from fewlabel.tables.table import Table
+from fewlabel.validation.measures import choices
+from fewlabel.validation.residuals import Residuals
+
+_PREFIX = "fewlabel_"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions(Options):
+    """Result."""
+
+    keep: tuple[str, ...] | None = option(
+        None, "the input's columns to keep beside the id; by default all", metavar="A,B"
+    )
+    probabilities: bool = option(False, "add a column of probabilities for each class or cluster")
+    min_confidence: float | None = option(
+        None, "leave a prediction null below this confidence; a saved model remembers it", at_least=0, at_most=1
+    )
+
+    def kept(self, table: Table) -> list[str]:
+        if self.keep is None:
+            return list(table.schema.names)
+        # Without a column of ids, the output gains one called `id`.
+        named = [name for name in self.keep if name != "id" or table.id_column is not None]
+        wanted = {table.id_column, *(table.column(name, "--keep") for name in named)}
+        return [name for name in table.schema.names if name in wanted]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Over the rows whose answer was not given."""
+
+    chosen: Array
+    """How many got each class or cluster, after how many got none."""
+    confidence: float
+    residuals: Residuals | None
+    unsure: int = 0
+    """Of those that got none, how many were only below the least confidence."""
+    renamed: tuple[str, ...] = ()
+    excerpt: Excerpt | None = None
+    on_map: MapSample | None = None
+
+    def merge(self, other: "Tally") -> "Tally":
+        residuals = self.residuals.merge(other.residuals) if self.residuals and other.residuals else None
+        excerpt = self.excerpt.merge(other.excerpt) if self.excerpt and other.excerpt else None
+        on_map = self.on_map.merge(other.on_map) if self.on_map and other.on_map else None
+        sums = self.chosen + other.chosen, self.confidence + other.confidence
+        return Tally(*sums, residuals, self.unsure + other.unsure, self.renamed, excerpt, on_map)
+
+
+def answer_columns(
+    task: Task,
+    classes: Classes | None,
+    prediction: Prediction,
+    given: Array | None = None,
+    probabilities: bool = False,
+    min_confidence: float = 0.0,
+) -> tuple[dict[str, pa.Array], Tally]:
+    """`given` holds the rows' own targets, where the command honours them."""
+    values = prediction.values.astype(np.float64, copy=False)
+    extras = {name: pa.array(extra) for name, extra in prediction.extras.items()}
+    if task == "regress":
+        residuals = None if given is None else Residuals.of(given, values)
+        return {"prediction": pa.array(values), **extras}, Tally(np.zeros(1, int), 0.0, residuals)
+    known = np.zeros(len(values), bool) if given is None else given != UNLABELED
+    if given is not None and known.any():
+        values = np.where(known[:, None], np.arange(values.shape[1]) == given[:, None], values)
+    best = values.argmax(axis=1)
+    confidence = np.minimum(values[np.arange(len(values)), best], 1.0)
+    is_sure = (confidence > 0) & (confidence >= min_confidence)
+    choice = pa.array(best, mask=~is_sure)
+    if classes is None:
+        columns = {"cluster": choice, "confidence": pa.array(confidence)}
+    else:
+        columns = {"prediction": classes.values.take(choice), "confidence": pa.array(confidence)}
+        columns["label_given"] = pa.array(known)
+    columns |= extras
+    if probabilities:
+        names: Sequence[Any] = classes.names if classes else range(values.shape[1])
+        columns |= {f"probability_{name}": pa.array(column) for name, column in zip(names, values.T, strict=True)}
+    chosen = np.bincount(np.where(is_sure, best + 1, 0)[~known], minlength=values.shape[1] + 1)
+    unsure = int(np.count_nonzero(confidence[~is_sure]))
+    return columns, Tally(chosen, float(confidence[is_sure & ~known].sum()), None, unsure)
+
+
+def free_name(name: str, taken: Sequence[str]) -> str:
+    """Our column's name, prefixed until it is no input column's. Spark ignores letter case, so this does too."""
+    while name.lower() in map(str.lower, taken):
+        name = _PREFIX + name
+    return name
+
+
+def beside_input(part: Part, kept: Sequence[str], columns: Mapping[str, Any]) -> tuple[pa.Table, tuple[str, ...]]:
+    """The kept columns of the input, then ours; and those of our names that had to change."""
+    rows = part.table.select(kept)
+    if part.id_column is None:
+        rows = rows.add_column(0, free_name("id", kept), part.ids) if kept else pa.table({"id": part.ids})
+    names = [free_name(name, kept) for name in columns]
+    for name, column in zip(names, columns.values(), strict=True):
+        rows = rows.append_column(name, column)
+    return rows, tuple(name for name in names if name not in columns)
+
+
+def renamed_notes(renamed: Sequence[str]) -> list[str]:
+    return [f"The input has columns with our names, so ours are {some_of(renamed)}."] if renamed else []
+
+
+def write_answers(
+    run: Run,
+    table: Table,
+    model: FittedModel,
+    predictions: Blocks[Prediction],
+    output: OutputOptions,
+    targets: Targets | None = None,
+    wanted: Array | None = None,
+    mapped: Dataset | None = None,
+) -> tuple[dict[str, Any], Excerpt | None]:
+    """Write the input's rows with their answers, add to the run's notes, and return facts and any `wanted` rows.
+
+    With `mapped`, the rows' features, the facts include a map.
+    """
+    kept, task, classes, probabilities = output.kept(table), model.task, model.classes, output.probabilities
+    least = model.min_confidence if output.min_confidence is None else output.min_confidence
+
+    sampling = mapped and MapSampling.of(mapped)
+
+    def answered(block: tuple[tuple[Part, Prediction], Rows | None]) -> tuple[pa.Table, Tally]:
+        (part, prediction), features = block
+        given = targets.values(part) if targets else None
+        columns, tally = answer_columns(task, classes, prediction, given, probabilities, least)
+        rows, renamed = beside_input(part, kept, columns)
+        excerpt = None if wanted is None else Excerpt.of(part, wanted)
+        on_map = sampling.sample(features, choices(prediction.values)) if sampling and features else None
+        return rows, replace(tally, renamed=renamed, excerpt=excerpt, on_map=on_map)
+
+    features = mapped.blocks if mapped else Blocks(None, table.parts.keys, lambda key: None)
+    tally = run.write_rows(table.parts.zip(predictions).zip(features).map(answered), table, kept)
+    facts = (
+        in_sample_facts(tally.residuals, run.notes) if task == "regress" else _class_facts(tally, classes, run.notes)
+    )
+    if tally.on_map:
+        facts["map"] = tally.on_map.drawn(list(facts["predicted"]))
+    if tally.unsure:
+        run.notes.append(f"The prediction is null for {counted(tally.unsure, 'row')} with confidence below {least:g}.")
+    run.notes += renamed_notes(tally.renamed)
+    return facts, tally.excerpt
+
+
+def _class_facts(tally: Tally, classes: Classes | None, notes: list[str]) -> dict[str, Any]:
+    abstained, *counts = tally.chosen.tolist()
+    chosen = dict(zip(classes.names if classes else map(str, range(len(counts))), counts, strict=True))
+    confidence = tally.confidence / sum(counts) if sum(counts) else None
+    if confidence is not None:
+        listing = some_of(f"{name} ({count:,})" for name, count in chosen.items())
+        notes.append(f"{'Predicted' if classes else 'Clusters'}: {listing}. Mean confidence {confidence:.2f}.")
+    if unreached := abstained - tally.unsure:
+        notes.append(f"No evidence reaches {counted(unreached, 'row')}, whose prediction is null.")
+    return {"predicted": chosen, "abstained": abstained, "mean_confidence": confidence}

@@ -1,0 +1,93 @@
+"""A fitted model meets new rows: it predicts them, or goes on learning from them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fewlabel.auto import Auto
+from fewlabel.errors import InputError
+from fewlabel.features.column_facts import remark_facts
+from fewlabel.features.examples import Examples
+from fewlabel.features.targets import TARGET_OPTIONS, LabelOptions, Targets
+from fewlabel.options import Options, option, refuse_unknown
+from fewlabel.pipeline.answers import OutputOptions, write_answers
+from fewlabel.pipeline.finishing import finish_fit
+from fewlabel.pipeline.fitted import FittedModel
+from fewlabel.pipeline.result import Result
+from fewlabel.pipeline.run import RunOptions, running
+from fewlabel.pipeline.taught_tables import read_taught, take_label_files
+from fewlabel.report.summary import counted
+from fewlabel.storage import Location
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.reading import Typing
+from fewlabel.tables.table import Table, find_column, loosely
+from fewlabel.trust.label_next import matched, picked_as_uncertain
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdOption(Options):
+    """Columns."""
+
+    id: str | None = option(None, "the column that names the rows; by default the model's", metavar="COL")
+
+    def applied(self, table: Table, model: FittedModel) -> Table:
+        known = (
+            model.id_column and loosely(model.id_column) != "id" and find_column(table.schema.names, model.id_column)
+        )
+        return table.with_ids(self.id or known or None)
+
+
+APPLYING_OPTIONS = (IdOption, ReadOptions, OutputOptions, RunOptions)
+
+
+def _refuse_without_features(model: FittedModel) -> None:
+    if not model.encoding.width:
+        raise InputError("This model came from --edges and knows no features. Run `label` on the larger graph.")
+
+
+def predict(model: FittedModel, data: Any, given: dict[str, Any], folder: Location | None) -> Result:
+    _refuse_without_features(model)
+    ids, output = IdOption.pop_from(given), OutputOptions.pop_from(given)
+    reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
+    refuse_unknown(given, "predict with a fewlabel model", APPLYING_OPTIONS)
+    with running("predict", options, reading, {"input": data}, (ids, output), folder or model) as run:
+        exact = [ids.id or model.id_column or "id", model.target_options.get("label") or ""]
+        table = ids.applied(run.read("input", Typing(exact, model.text_columns, model.conventions)), model)
+        examples = Examples.encoded(table, model.encoding, Targets())
+        predictions = model.parameters.predict(examples.dataset(options.seed))
+        facts = {"method": model.method, "rows": table.rows, **remark_facts(examples.remarks)}
+        facts |= write_answers(run, examples.table, model, predictions, output)[0]
+        run.notes += examples.notes
+        return run.finish(f"Predicted {counted(table.rows, 'row')} with the {model.method} model.", facts)
+
+
+def update(model: FittedModel, data: Any, given: dict[str, Any], folder: Location | None) -> Result:
+    _refuse_without_features(model)
+    inputs = {"input": data, **take_label_files(given)}
+    ids, output = IdOption.pop_from(given), OutputOptions.pop_from(given)
+    reading, options = ReadOptions.pop_from(given), RunOptions.pop_from(given)
+    stated, given = set(given), model.target_options | model.options | given
+    taught, learner = TARGET_OPTIONS[model.task].pop_from(given), model.learner.pop_from(given)
+    refuse_unknown(given, f"update of a {model.method} model", (type(learner), type(taught), *APPLYING_OPTIONS))
+    with running("update", options, reading, inputs, (ids, output, taught, learner), folder or model) as run:
+        table, label_files = read_taught(run, ids.id or model.id_column, model.text_columns, taught, model.conventions)
+        table, label_files = matched(ids.applied(table, model), label_files, taught)
+        if isinstance(taught, LabelOptions) and taught.label and not label_files:
+            table.column(taught.label, "--label" if "label" in stated else "the model")
+        examples = Examples.encoded(table, model.encoding.guarded(), taught.targets(table, label_files, model.classes))
+        dataset = examples.dataset(options.seed)
+        if isinstance(learner, Auto):
+            fit = learner.update(model.parameters, dataset, picked_as_uncertain(table, label_files, examples.targets))
+        else:
+            fit = learner.update(model.parameters, dataset)
+        # A stream's model is of a class of its own, which knows the stream's methods.
+        updated = replace(
+            type(model).of(model.task, model.method, learner, taught, examples, fit.model),
+            encoding=model.encoding,
+            min_confidence=model.min_confidence,
+            conventions=model.conventions | table.conventions,
+            rows_seen=model.rows_seen + table.rows,
+        )
+        headline = (
+            f"Continued the {model.method} model on {counted(table.rows, 'row')}; it has seen {updated.rows_seen:,}."
+        )
+        return finish_fit(run, examples, dataset, fit, updated, output, headline)

@@ -1,0 +1,52 @@
+"""A stream's batch, and what takes it: a learner, or the recommender."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from fewlabel.storage import Location
+from fewlabel.store.versions import batch_name
+from fewlabel.tables.reading import Typing
+from fewlabel.tables.rejects import RejectFiles
+from fewlabel.tables.table import Table
+from fewlabel.tables.writing import file_content
+
+
+@dataclass(frozen=True)
+class Batch:
+    number: int
+    table: Table | None
+    is_text: bool
+    """Whether its types were found from its own cells."""
+    staging: Location
+    rejects: RejectFiles
+
+    def row_writer(self, format: str) -> Callable[..., None]:
+        """For tasks: it takes a block's key, its rows, and the readings of any cells."""
+        folder, name = self.staging / "rows", batch_name(self.number)
+        return lambda key, rows, *readings: (folder / f"{name}-{key:05}.{format}").write(
+            file_content(rows, format, *readings)
+        )
+
+
+@dataclass(frozen=True)
+class Taken:
+    model: Any
+    memory: Any
+    rejected_rows: int = 0
+
+
+class Consumer(Protocol):
+    """`model` and `memory` are storable values, and None before the first batch. It keeps no state of its own."""
+
+    def columns(self, model: Any, memory: Any) -> tuple[Typing, Sequence[str]]:
+        """How to read a batch, and the columns that it must have."""
+
+    def take(self, batch: Batch, model: Any, memory: Any) -> Taken:
+        """Run a batch's jobs, and write its output files below `batch.staging`."""
+
+    def report(self, model: Any, memory: Any) -> tuple[str, dict[str, Any]]:
+        """The headline, and facts that include `notes`."""
+
+    def progress(self, memory: Any) -> str:
+        """A few words on the batch just taken."""

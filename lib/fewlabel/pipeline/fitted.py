@@ -1,0 +1,73 @@
+"""What a fit leaves: the learner's parameters, with the preprocessing and the classes that they need."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from fewlabel.features.encoding import Encoding
+from fewlabel.features.examples import Examples, reads_text
+from fewlabel.features.targets import TargetOptions
+from fewlabel.learners.base import Learner, Model, Task
+from fewlabel.methods import learner_named
+from fewlabel.store.written import json_text
+from fewlabel.tables.labels import Classes
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedModel:
+    task: Task
+    method: str
+    options: dict[str, Any] = field(repr=False)
+    """The learner's."""
+    target_options: dict[str, Any] = field(repr=False)
+    id_column: str | None = field(repr=False)
+    encoding: Encoding = field(repr=False)
+    classes: Classes | None = field(repr=False)
+    rows_seen: int
+    parameters: Model = field(repr=False)
+    min_confidence: float = field(default=0.0, repr=False)
+    """Below this, a prediction is null."""
+    conventions: dict[str, str] = field(default_factory=dict, repr=False)
+    """How the fitted table wrote its numbers and dates."""
+
+    @classmethod
+    def of(
+        cls, task: Task, method: str, learner: Learner, taught: TargetOptions, examples: Examples, parameters: Model
+    ) -> Self:
+        return cls(
+            task=task,
+            method=method,
+            options=learner.values(),
+            target_options={name: value for name, value in taught.values().items() if name != "labels"},
+            id_column=examples.table.id_column,
+            encoding=examples.encoding,
+            classes=examples.targets.classes,
+            rows_seen=examples.table.rows,
+            parameters=parameters,
+            conventions=examples.table.conventions,
+        )
+
+    @property
+    def learner(self) -> type[Learner]:
+        return learner_named(self.task, self.method)
+
+    @property
+    def text_columns(self) -> list[str]:
+        """Columns whose values count as they are spelled."""
+        return [encoder.column for encoder in self.encoding.encoders if reads_text(encoder)]
+
+    def describe(self) -> dict[str, Any]:
+        """What `show --json` prints."""
+        names = self.encoding.names
+        description = {
+            "method": self.method,
+            "task": self.task,
+            "rows_seen": self.rows_seen,
+            "classes": self.classes.values.to_pylist() if self.classes else [],
+            "options": self.options,
+            "columns": self.encoding.columns,
+            "features": names,
+            **self.parameters.describe(names, self.encoding.units),
+        }
+        plain: dict[str, Any] = json.loads(json_text(description))
+        return plain

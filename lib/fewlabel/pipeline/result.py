@@ -1,0 +1,79 @@
+"""What a command returns to Python."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from fewlabel.errors import InputError
+from fewlabel.storage import Location
+from fewlabel.tables.part import plain_type
+
+_MOST_FILES_HELD = 4096
+
+
+class StoredRows:
+    """The files of `rows/` as they are now. A later run may replace them, and its rows are not this result's.
+
+    `is_mixed` says that early files may lack columns, or have narrower types, than `schema`.
+    """
+
+    def __init__(self, folder: Location, format: str, schema: pa.Schema, eager: bool, is_mixed: bool = False) -> None:
+        self._folder, self._format, self._schema, self._eager, self._is_mixed = folder, format, schema, eager, is_mixed
+        self._stamps = {
+            name: stamp for name, stamp in self._listing().items() if name.endswith(format) and name[0] not in "._"
+        }
+        # A mapped file outlives its name. Others can only be checked.
+        is_held = folder.is_local and len(self._stamps) <= _MOST_FILES_HELD
+        self._held = [(folder / name).mapped() for name in self._stamps] if is_held else None
+
+    def _listing(self) -> dict[str, tuple[int, int]]:
+        return {name: (info.size, info.mtime_ns) for name, info in sorted(self._folder.files().items())}
+
+    def open(self) -> Any:
+        if self._held is None and not self._stamps.items() <= self._listing().items():
+            raise InputError(f"{self._folder} has been replaced since this result was made. Use the later result.")
+        return self._rows
+
+    @cached_property
+    def _rows(self) -> Any:
+        from pyarrow import csv, dataset
+
+        format, schema = dataset.ParquetFileFormat(), self._schema
+        if self._format == "csv":
+            schema = pa.schema([(column.name, _read_as(column.type)) for column in schema])
+            converting = csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True)
+            format = dataset.CsvFileFormat(csv.ParseOptions(newlines_in_values=True), convert_options=converting)
+        system, path = self._folder.resolve()
+        if self._held is None:
+            files = [format.make_fragment(f"{path}/{name}", system) for name in self._stamps]
+        else:
+            files = [format.make_fragment(content) for content in self._held]
+        rows = dataset.FileSystemDataset(files, schema if self._is_mixed else files[0].physical_schema, format, system)
+        return rows.to_table() if self._eager else rows
+
+
+def _read_as(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that CSV can be parsed into."""
+    if pa.types.is_nested(kind) or "binary" in str(kind):
+        return pa.string()
+    return pa.float32() if kind == pa.float16() else plain_type(kind)
+
+
+@dataclass(frozen=True)
+class Result:
+    _rows: pa.Table | StoredRows = field(repr=False)
+    model: Any = field(repr=False)
+    """The `TrainedModel`, if the command makes one."""
+    report: dict[str, Any] = field(repr=False)
+    """What `report.json` holds."""
+    summary: str
+
+    @property
+    def rows(self) -> Any:
+        """An Arrow table or, if the input was a path, a lazy Arrow dataset."""
+        return self._rows.open() if isinstance(self._rows, StoredRows) else self._rows
+
+    def __str__(self) -> str:
+        return self.summary

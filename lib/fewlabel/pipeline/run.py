@@ -1,0 +1,216 @@
+"""What every computing command does around its own work: claim `--out`, start an engine, read, write and publish."""
+
+import atexit
+import hashlib
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from fewlabel.blocks import Blocks, Engine, LocalEngine
+from fewlabel.blocks.collection import Mergeable
+from fewlabel.errors import InputError
+from fewlabel.features.targets import Count
+from fewlabel.learners.base import RowModel
+from fewlabel.options import Options, option
+from fewlabel.pipeline.engines import start_engine
+from fewlabel.pipeline.result import Result, StoredRows
+from fewlabel.pipeline.sources import Source
+from fewlabel.progress import progress_for_stderr
+from fewlabel.report.page import page
+from fewlabel.report.summary import some_of, summary
+from fewlabel.storage import Location
+from fewlabel.store.models import read_model, write_model
+from fewlabel.store.results import ResultFolder
+from fewlabel.store.written import Written, json_text, write
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.reading import Typing, read_files, read_memory
+from fewlabel.tables.table import Table
+from fewlabel.tables.writing import file_content, written_schema
+from fewlabel.version import __version__
+
+T = TypeVar("T", bound=Mergeable)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Options):
+    """Running."""
+
+    out: str | None = option(None, "the folder for the result", metavar="DIR")
+    overwrite: bool = option(False, "replace a finished result in that folder, once the new one is whole")
+    format: str = option("parquet", "the format of the result's rows", choices=("parquet", "csv"))
+    engine: str = option("local", "where jobs run", choices=("local", "spark", "mrjob"))
+    mrjob: tuple[str, ...] = option(
+        (), "an argument for mrjob, as is everything after `--`", repeated=True, metavar="ARG"
+    )
+    partitions: int | None = option(None, "how many tasks run side by side; by default one a core", at_least=1)
+    seed: int = option(0, "the seed of every random choice", at_least=0, below=2**63)
+    quiet: bool = option(False, "show no progress")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.out == "":
+            raise InputError("--out is empty. Name a folder.")
+        if self.mrjob and self.engine != "mrjob":
+            raise InputError(
+                f"The arguments after `--` are for mrjob, but the engine is {self.engine}. Add --engine mrjob."
+            )
+
+    def folder(self) -> Location:
+        return Location.of(self.out) if self.out else temporary_folder()
+
+
+@dataclass
+class Run:
+    command: str
+    options: RunOptions
+    reading: ReadOptions
+    engine: Engine
+    folder: ResultFolder | None
+    sources: Mapping[str, Source]
+    started: float
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the summary."""
+    written: list[Written] = field(default_factory=list)
+    _rows: pa.Table | None = None
+    _schema: pa.Schema | None = None
+    """Of rows that are in the folder."""
+
+    def __post_init__(self) -> None:
+        if not self.options.quiet:
+            self.engine.progress = progress_for_stderr()
+
+    def read(self, role: str, typing: Typing) -> Table:
+        source = self.sources[role]
+        if source.table is not None:
+            table = read_memory(self.engine, source.table, typing, self.reading)
+        else:
+            files = source.files
+            if self.options.engine != "local":
+                files = [replace(file, location=self.engine.scratch.within_reach(file.location)) for file in files]
+            try:
+                table = read_files(self.engine, source.name, files, self.reading, typing)
+            finally:
+                # A fault met halfway may be no more than the seam between two versions.
+                source.refuse_if_changed()
+        self.notes += table.notes
+        if table.totalled:
+            self.notes.append(
+                f"Set aside the last row of {some_of(table.totalled)}: it holds the totals of the others."
+            )
+        return table
+
+    def write_tables(self, blocks: Blocks[pa.Table]) -> int:
+        """Write rows that are not the input's, and count them."""
+        return self.write_rows(blocks.map(lambda rows: (rows, Count(len(rows))))).count
+
+    def write_rows(
+        self, blocks: Blocks[tuple[pa.Table, T]], source: Table | None = None, kept: Sequence[str] = ()
+    ) -> T:
+        """One job that writes each block's rows, and merges the statistics that come with them.
+
+        The rows hold the columns `kept` of the same block of `source`.
+        """
+        staging, format = self.folder.staging if self.folder else None, self.options.format
+        readings = {name: source.readings[name] for name in kept if name in source.readings} if source else {}
+        digits = max(5, len(str(max(blocks.keys))))
+
+        def save(pair: tuple[int, tuple[pa.Table, T]]) -> tuple[dict[int, Any], T]:
+            key, (rows, tally) = pair
+            name = f"rows/part-{key:0{digits}}.{format}"
+            if staging is None:
+                return {key: (rows, None)}, tally
+            return {key: (rows.schema, write(staging, name, file_content(rows, format, readings)))}, tally
+
+        saved, tally = blocks.keyed().aggregate(
+            "write the rows", save, lambda a, b: (a[0] | b[0], a[1].merge(b[1])), touches="result"
+        )
+        if self.folder:
+            self.written += [saved[key][1] for key in blocks.keys]
+            self._schema = written_schema(saved[blocks.keys[0]][0], format, readings)
+        else:
+            self._rows = pa.concat_tables(saved[key][0] for key in blocks.keys)
+        return tally
+
+    def attach(self, name: str, content: bytes) -> str:
+        """Add a file to the result. An earlier one that the user has edited stays, so the name used is returned."""
+        if self.folder:
+            name = self.folder.free_name(name, self._input_files)
+            self.written.append(write(self.folder.staging, name, content))
+        return name
+
+    @property
+    def _input_files(self) -> list[Location]:
+        return [file.location for source in self.sources.values() for file in source.files]
+
+    def finish(self, headline: str, facts: Mapping[str, Any], model: Any = None) -> Result:
+        """Save the model and the report, and publish all. `facts` has at least `method` and `rows`."""
+        # A model that holds no blocks needs a folder only if the user has asked for one.
+        is_saved = model is not None and (self.options.out or not isinstance(model.parameters, RowModel))
+        if self.folder and is_saved:
+            self.written += write_model(model, self.folder.staging / "model", self.engine)
+        report = {"command": self.command, "iterations": 0, "converged": True, "changes": self.engine.changes}
+        report |= {**facts, "notes": self.notes}
+        report |= {"engine": self.options.engine, "seed": self.options.seed, "version": __version__}
+        report |= {"seconds": time.perf_counter() - self.started, "jobs": [asdict(job) for job in self.engine.jobs]}
+        if self.folder is None:
+            return Result(self._rows, model, report, summary(headline, report, {}))
+        root = self.folder.root
+        self.written.append(write(self.folder.staging, "report.json", json_text(report).encode()))
+        self.written.append(write(self.folder.staging, "report.html", page(headline, report).encode()))
+        self.folder.publish(self.written, self._input_files)
+        tops = sorted({file.name.split("/")[0] for file in self.written}, key=lambda top: (top != "rows", top))
+        places = {top.split(".")[0]: str(root / top) for top in tops if top != "report.json"}
+        if is_saved and any(file.name.startswith("model/blocks-") for file in self.written):
+            model = read_model(root / "model")  # its blocks were in scratch, which is gone
+        rows = StoredRows(root / "rows", self.options.format, self._schema, self.sources["input"].table is not None)
+        return Result(rows, model, report, summary(headline, report, places))
+
+
+@contextmanager
+def running(
+    command: str,
+    options: RunOptions,
+    reading: ReadOptions,
+    inputs: Mapping[str, Any],
+    settings: Sequence[Options],
+    model: object = None,
+) -> Iterator[Run]:
+    """`inputs` are paths or tables by role, the main one as `input`; `settings` is all else that shapes the result.
+
+    `model` is the folder of a model that the command starts from, or that model in memory.
+    """
+    started = time.perf_counter()
+    sources = {role: Source.of(given, reading, options.out) for role, given in inputs.items() if given is not None}
+    if "input" not in sources:
+        raise InputError(f"{command} needs a path or a table.")
+    files = [(file.location, file.size, file.modified) for source in sources.values() for file in source.files]
+    resumable = all(source.files for source in sources.values()) and isinstance(model, Location | None)
+    if isinstance(model, Location):
+        files += [(model / name, info.size, info.mtime_ns) for name, info in sorted(model.files().items())]
+    if options.out is None and options.engine == "local" and not sources["input"].files:
+        yield Run(command, options, reading, LocalEngine(None, options.partitions), None, sources, started)
+        return
+    folder = ResultFolder(options.folder())
+    engine_settings = (options.engine, options.partitions, options.seed, options.format)
+    identity = repr((__version__, command, engine_settings, reading, settings, files)).encode()
+    fingerprint = hashlib.sha256(identity).hexdigest() if resumable else None
+    with (
+        folder.claimed(options.overwrite, [file[0] for file in files], fingerprint),
+        start_engine(options.engine, folder.scratch(fingerprint), options.partitions, options.mrjob) as engine,
+    ):
+        run = Run(command, options, reading, engine, folder, sources, started)
+        if fingerprint and options.out:
+            engine.make_resumable(fingerprint)
+        yield run
+
+
+def temporary_folder() -> Location:
+    """A private folder that lasts as long as the process, since results are read from it lazily."""
+    folder = Location.of(tempfile.mkdtemp(prefix="fewlabel-"))
+    atexit.register(folder.remove)
+    return folder

@@ -1,0 +1,115 @@
+"""The three columns of a table of events. Ids are compared as text, since one file may spell them as numbers."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fewlabel.blocks import Array
+from fewlabel.blocks.randomness import scrambled
+from fewlabel.storable import storable
+from fewlabel.tables.part import Part
+from fewlabel.tables.quantities import numbers_in
+
+IN_TIME_ORDER = [("time", "ascending"), ("address", "ascending")]
+_ROWS_A_SAMPLED_TIME = 256
+
+
+@storable("recommender.ids")
+@dataclass(frozen=True)
+class Ids:
+    """Texts, as arrays that a model can hold."""
+
+    offsets: Array
+    utf8: Array
+
+    @staticmethod
+    def of(texts: pa.Array) -> "Ids":
+        _, offsets, content = pa.concat_arrays([texts.cast(pa.large_string())]).buffers()
+        ends = np.frombuffer(offsets, np.int64, len(texts) + 1)
+        return Ids(ends, np.frombuffer(content, np.uint8, ends[-1]))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def texts(self) -> pa.Array:
+        return pa.LargeStringArray.from_buffers(len(self), pa.py_buffer(self.offsets), pa.py_buffer(self.utf8))
+
+    def including(self, texts: pa.Array) -> "Ids":
+        """New ones come last, in the order of their first mention."""
+        return Ids.of(pa.concat_arrays([self.texts, texts]).unique())
+
+    def positions(self, texts: pa.Array) -> Array:
+        found: Array = pc.index_in(texts, self.texts).to_numpy()
+        return found
+
+    def homes(self, blocks: int) -> Array:
+        """Each id's block. When the blocks double, those of block `b` stay or go to `b + blocks`."""
+        place = np.arange(len(self.utf8)) - np.repeat(self.offsets[:-1], np.diff(self.offsets))
+        sums = np.cumsum(scrambled(np.append(0, 256 * place + self.utf8).astype(np.uint64)))
+        return (scrambled(np.diff(sums[self.offsets])) % np.uint64(blocks)).astype(np.int64)
+
+
+NO_IDS = Ids.of(pa.array([], pa.string()))
+
+
+def ids_in(part: Part, column: str) -> pa.Array:
+    """As int64 if they are numbers that fit it, else as text."""
+    ids = part.column(column)
+    if (missing := ids.is_null(nan_is_null=True)).true_count:
+        raise part.error(pc.index(missing, True).as_py(), column, "the id is missing. Fill it in, or drop the row.")
+    if pa.types.is_integer(ids.type) or pa.types.is_floating(ids.type):
+        with suppress(pa.ArrowInvalid):
+            return ids.cast(pa.int64())
+    try:
+        ids = ids.cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise part.error(0, column, f"ids must be integers or text, not {ids.type}. Name another column.") from None
+    if (blank := pc.index(ids, "").as_py()) >= 0:
+        raise part.error(blank, column, "the id is missing. Fill it in, or drop the row.")
+    return ids
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the driver must know of a table before it is learned."""
+
+    firsts: pa.Table
+    """Each item's first event, in time order."""
+    times: Array
+    """A sample."""
+    text_ids: frozenset[str]
+    """Which of `user` and `item` are not all whole numbers."""
+
+    def merge(self, other: "Survey") -> "Survey":
+        firsts = _firsts(pa.concat_tables([self.firsts, other.firsts]))
+        return Survey(firsts, np.concatenate([self.times, other.times]), self.text_ids | other.text_ids)
+
+
+def _firsts(events: pa.Table) -> pa.Table:
+    events = events.select(["item", "time", "address"]).sort_by(IN_TIME_ORDER)
+    return events.take(pc.index_in(events["item"].unique(), events["item"].combine_chunks()))
+
+
+@dataclass(frozen=True)
+class EventColumns:
+    user: str
+    item: str
+    time: str
+
+    def events(self, part: Part) -> pa.Table:
+        """`user` and `item` as text, `time` and `address`."""
+        if (missing := part.column(self.time).is_null(nan_is_null=True)).true_count:
+            problem = "the time is missing, or is not a number or a date. Correct it, or drop the row."
+            raise part.error(pc.index(missing, True).as_py(), self.time, problem)
+        user, item = (ids_in(part, column).cast(pa.large_string()) for column in (self.user, self.item))
+        return pa.table({"user": user, "item": item, "time": numbers_in(part, self.time), "address": part.address})
+
+    def survey(self, part: Part) -> Survey:
+        events = self.events(part)
+        text = [role for role in ("user", "item") if ids_in(part, getattr(self, role)).type != pa.int64()]
+        times = events["time"].to_numpy()[::_ROWS_A_SAMPLED_TIME].copy()
+        return Survey(_firsts(events), times, frozenset(text))

@@ -1,0 +1,104 @@
+"""Claiming a stream's folder, and recovering the stream in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fewlabel.credentials import split_login
+from fewlabel.errors import InputError
+from fewlabel.options import Options, option
+from fewlabel.pipeline.batches import Consumer
+from fewlabel.pipeline.run import RunOptions
+from fewlabel.recommender.model import Recommender
+from fewlabel.recommender.streamed import recommending
+from fewlabel.saved_models import opened
+from fewlabel.storage import Location
+from fewlabel.store.journal import Journal
+from fewlabel.streaming.microbatch import Learning
+from fewlabel.streaming.plan import planned
+from fewlabel.streaming.runner import Stream
+from fewlabel.streaming.watching.folder import WatchedFolder
+from fewlabel.streaming.watching.watch import Watch
+from fewlabel.tables.options import ReadOptions
+
+_OTHER_SOURCE = "a source of Spark's"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions(Options):
+    """Source."""
+
+    once: bool = option(False, "take what has arrived, then stop")
+    every: float = option(1.0, "how often to look for new rows", above=0, metavar="SECONDS")
+    files_per_batch: int = option(1, "the most files of a watched folder in one batch", at_least=1)
+    source_format: str | None = option(
+        None, "a format of Spark's readStream, such as kafka or delta, in place of a watched folder", metavar="NAME"
+    )
+    source_option: tuple[str, ...] = option(
+        (), "an option of that format; may be repeated", repeated=True, metavar="NAME=VALUE"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamRunOptions(RunOptions):
+    """Running."""
+
+    overwrite: bool = option(False, "changes nothing: a stream's folder is always continued")
+    engine: str = option(
+        "spark", "where jobs run; the others watch a folder without Spark", choices=("spark", "local", "mrjob")
+    )
+
+
+@contextmanager
+def opened_stream(folder: Any, given: dict[str, Any]) -> Iterator[tuple[Stream, SourceOptions, StreamRunOptions]]:
+    """Claim `--out` and recover its stream. `folder` is the path to watch, or None for another kind of source."""
+    given = {name: value for name, value in given.items() if value is not None}
+    stated = {name: given[name] for name in ("format", "seed") if name in given}
+    source, options = SourceOptions.pop_from(given), StreamRunOptions.pop_from(given)
+    if source.source_option and not source.source_format:
+        raise InputError("--source-option needs --source-format.")
+    if folder is None and options.engine != "spark":
+        raise InputError(f"Only Spark reads this source, so it takes no --engine {options.engine}.")
+    out = options.folder()
+    watched = None
+    if folder is not None:
+        format = ReadOptions(input_format=given.get("input_format")).input_format
+        watched = WatchedFolder(Location.of(folder), format, out)
+    with Journal(out).claimed() as journal:
+        stored = dict(journal.state.settings) if journal.state else {}
+        _refuse_other_source(stored.pop("source", None), watched)
+        options = replace(options, **{name: stored[name] for name in ("format", "seed") if name in stored} | stated)
+        consumer, settings, reading = _consumer(given, stored, journal.model, options)
+        settings = settings | {"source": watched.root.canonical().uri if watched else _OTHER_SOURCE}
+        facts = {"engine": options.engine, "seed": options.seed}
+        watch = None
+        if watched is not None:
+            watch = Watch(watched, journal, reading, settings.get("id", "id"), source.files_per_batch, source.once)
+        stream = Stream(journal, consumer, settings, reading, watch, options.quiet, facts)
+        if journal.batches:
+            stream.publish_report()
+        yield stream, source, options
+
+
+def _consumer(
+    given: dict[str, Any], stored: dict[str, Any], current: Any, options: StreamRunOptions
+) -> tuple[Consumer, dict[str, Any], ReadOptions]:
+    """With the options that it runs with, and those by which it reads."""
+    origin = given.pop("from", None) or given.pop("from_", None)
+    start = opened(origin)[0] if origin is not None and current is None else None
+    if isinstance(start, Recommender) or {"user", "item"} & {*given, *stored}:
+        events = recommending(given, stored, start, options.format, options.seed)
+        return events, events.settings, events.reading
+    plan = planned(given | {"from": start or origin}, stored, current, options.format, options.seed)
+    return Learning(plan), plan.settings, plan.reading
+
+
+def _refuse_other_source(earlier: str | None, watched: WatchedFolder | None) -> None:
+    """What has been read of one source says nothing of another. A folder that has moved is still the same source."""
+    earlier = earlier and split_login(earlier)[0]  # The first release stored a URI's keys with it.
+    now = watched.root.canonical().uri if watched else _OTHER_SOURCE
+    if earlier is not None and earlier != now and (_OTHER_SOURCE in (earlier, now) or Location(earlier).exists()):
+        raise InputError(
+            f"The stream in --out reads {earlier}. For this source, choose another --out, with --from that one."
+        )

@@ -1,0 +1,147 @@
+"""A stream's first rows, which it keeps until they are enough to settle how columns become features."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fewlabel.blocks import Array, Blocks, Dataset
+from fewlabel.cells.evidence import examined
+from fewlabel.cells.reading import Reading, words_among
+from fewlabel.cells.verdicts import verdict
+from fewlabel.errors import InputError
+from fewlabel.features.categories import CategoryEncoder
+from fewlabel.features.encoding import Encoding
+from fewlabel.features.examples import NO_FEATURES, AllLeftOut, Examples
+from fewlabel.features.meanings import Meaning
+from fewlabel.features.targets import Labels
+from fewlabel.learners.base import Model
+from fewlabel.learners.online import OpenCategories
+from fewlabel.storable import storable
+from fewlabel.streaming.late_columns import with_reserves
+from fewlabel.streaming.plan import Plan
+from fewlabel.streaming.survey import Surveyed
+from fewlabel.tables.part import Part
+from fewlabel.tables.plain_columns import conformed
+from fewlabel.tables.schemas import packed, unpacked, widened
+from fewlabel.tables.table import find_column
+
+_ENOUGH_ROWS, _ENOUGH_LABELS = 500, 30
+_MOST_ROWS = 5000
+_MOST_DENSE_CATEGORIES = 1024
+
+
+@storable("stream.warm-up")
+@dataclass(frozen=True)
+class WarmUp:
+    rows: Array | None = None
+    """Packed."""
+
+    def including(self, plan: Plan, seen: Surveyed) -> tuple[Surveyed, Encoding, dict[str, Meaning], "WarmUp"]:
+        """The held rows with the new ones; their encoding, and what their columns mean; and the rows to hold."""
+        held, table, learner = unpacked(self.rows), seen.table, plan.trainer.learner
+        before, first, open_part, id_column = len(held), int(len(held) > 0), table.parts.open, table.id_column
+        kept_from = max(table.rows - _MOST_ROWS, 0)
+        latest = table.parts.collect("hold the first rows", lambda p: _portable(p).slice(max(kept_from - p.start, 0)))
+        filled = [field.name for field in unpacked(seen.columns.schema).schema if not pa.types.is_null(field.type)]
+        schema = pa.schema([])
+        for rows in (held, *latest):
+            schema = widened(schema, rows.schema.with_metadata(table.schema.metadata or {}), filled)
+        to_hold = pa.concat_tables(conformed(rows, schema) for rows in (held, *latest) if rows.num_columns)[
+            -_MOST_ROWS:
+        ]
+        # What one small batch took for text or for numbers, all the rows so far may show to be the other.
+        as_spelled = {id_column, *(seen.targets.columns if isinstance(seen.targets, Labels) else ())}
+        as_spelled |= {find_column(schema.names, name) for name in (*plan.columns.text, *plan.columns.categories)}
+        readings = _readings(to_hold.select([name for name in schema.names if name not in as_spelled]))
+        values = pa.schema(
+            [f.with_type(readings[f.name].type) if f.name in readings else f for f in schema], schema.metadata
+        )
+
+        def part_at(key: int) -> Part:
+            part = open_part(key - first) if key >= first else Part(held, -before, "the first rows", None, id_column)
+            return replace(part, table=conformed(_portable(part), schema), start=part.start + before, readings=readings)
+
+        parts = Blocks(table.parts.engine, range(len(table.parts.keys) + first), part_at)
+        starts = np.array([0] * first + [start + before for start in table.starts])
+        whole = replace(table, parts=parts, schema=values, starts=starts, rows=table.rows + before, readings=readings)
+        targets = seen.targets
+        if before:
+            targets = targets.settled(
+                whole.survey("count targets", lambda p: {0: seen.targets.profile(p)})[0], whole, True
+            )
+
+        # Ids may repeat or be missing in a stream, so they are no concern of the encoding.
+        roles = [id_column, seen.time]
+        ignored = (*plan.columns.ignore, *(name for name in roles if name and name not in plan.columns.features))
+        features, _ = plan.columns.plan(replace(table, doubts={}), targets.columns, "none")
+        declared = sorted(
+            name for name in features.declared if name not in roles and values.field(name).type != pa.string()
+        )
+        scaling = learner.auto_scale, learner.text_weights == "tfidf"
+        try:
+            columns = replace(plan.columns, ignore=ignored, categories=(*plan.columns.categories, *declared))
+            examples = Examples.fitted(whole.numbered(), columns, targets, *scaling, continuing=True)
+            encoding, meanings = (
+                with_reserves(_open_ended(examples.encoding), examples.meanings, table.omits_gaps),
+                examples.meanings,
+            )
+        except AllLeftOut:
+            # In a few rows, every column may happen to be empty or to count the rows.
+            if whole.rows >= _ENOUGH_ROWS:
+                raise
+            encoding, meanings = NO_FEATURES, {}
+        return replace(seen, table=whole, targets=targets), encoding, meanings, WarmUp(packed(to_hold))
+
+    @staticmethod
+    def suffices(plan: Plan, data: Dataset) -> bool:
+        is_taught = plan.task == "cluster" or (data.labeled_rows >= _ENOUGH_LABELS and len(data.classes) != 1)
+        return data.rows >= (_ENOUGH_ROWS if is_taught else _MOST_ROWS)
+
+    @staticmethod
+    def fitted(plan: Plan, data: Dataset) -> Model | None:
+        """None while the rows are too few to fit."""
+        learner = plan.trainer.learner
+        if not data.width or (plan.task != "cluster" and not data.labeled_rows):
+            return None
+        if len(data.classes) == 1 and "window" in learner.declarations():
+            return None
+        try:
+            return learner.fit(data).model
+        except InputError:
+            if plan.task == "cluster" and data.rows < _ENOUGH_ROWS:
+                return None
+            raise
+
+
+def _portable(part: Part) -> pa.Table:
+    """Values, which outlast their file's conventions. Beside words, they are text in the one spelling that all read."""
+    columns = {name: part.column(name) for name in part.table.column_names}
+    for name in part.readings.keys() & columns.keys():
+        if not pa.types.is_nested(columns[name].type) and (words := words_among(part.cells(name), columns[name])):
+            columns[name] = pc.coalesce(words, _spelled(columns[name]))
+    return pa.table(columns)
+
+
+def _readings(rows: pa.Table) -> dict[str, Reading]:
+    texts = (field.name for field in rows.schema if field.type == pa.string())
+    found = {
+        name: verdict(examined(rows[name].combine_chunks())[0], {"decimal": "point"}, ["decimal"], False)
+        for name in texts
+    }
+    return {name: replace(each, is_plain=False) for name, each in found.items() if isinstance(each, Reading)}
+
+
+def _spelled(values: pa.Array) -> pa.Array:
+    if pa.types.is_duration(values.type):
+        return pa.array([None if each is None else str(each) for each in values.to_pylist()], pa.string())
+    return values.cast(pa.string())
+
+
+def _open_ended(encoding: Encoding) -> Encoding:
+    encoders = tuple(OpenCategories.of(e) if isinstance(e, CategoryEncoder) else e for e in encoding.encoders)
+    entries = encoding.entries_per_row
+    if entries is None and sum(e.width for e in encoders if isinstance(e, OpenCategories)) > _MOST_DENSE_CATEGORIES:
+        entries = float(sum(1 if isinstance(e, OpenCategories) else e.width for e in encoders))
+    return replace(encoding, encoders=encoders, entries_per_row=entries)

@@ -1,0 +1,1 @@
+"""A watched folder: which of its rows a stream has not yet taken."""

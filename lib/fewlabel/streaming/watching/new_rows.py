@@ -1,0 +1,269 @@
+"""Which rows of a new or changed file a stream has not yet taken."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fewlabel.blocks import Array, Engine
+from fewlabel.errors import InputError
+from fewlabel.storage import Location, Unreachable
+from fewlabel.streaming.watching.delta_history import Ancestry, inserted
+from fewlabel.streaming.watching.folder import Changed, WatchedFile, WatchedFolder
+from fewlabel.streaming.watching.ledger import (
+    HEAD_ROWS,
+    NOBODY,
+    Amendment,
+    Content,
+    DamagedRecord,
+    Ledger,
+    SeenFile,
+    SeenFolder,
+    head_of,
+)
+from fewlabel.streaming.watching.row_hashes import NO_HASHES, among, carried_over, hash_of
+from fewlabel.streaming.watching.table_rows import TableRows, unreadable
+from fewlabel.streaming.watching.text_rows import TextRows, fingerprint
+from fewlabel.tables.files import InputFile
+from fewlabel.tables.formats import reading_from
+from fewlabel.tables.options import ReadOptions
+
+QUIET_SECONDS = 10.0
+"""How long a last row without a line break waits for more, and a copy for its original to go."""
+CUT_ROW_SECONDS = 3600.0
+"""The same for a last row that looks cut short."""
+LARGE_TEXT_BYTES = 16 << 20
+"""From this size, a file that grows is read from where it was left."""
+_MOST_SEGMENTS = 256
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Of one look at a file."""
+
+    watched: WatchedFile
+    amendment: Amendment
+    new: InputFile | None = None
+    """Holds the new rows, if there are any."""
+    line_numbers: Array | None = None
+    """If `new` is a copy: for each of its lines, the number of the original's."""
+    waits: float | None = None
+    """If the file holds more that is not to be taken yet: after how many seconds to look again."""
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    is_new: Array
+    amendment: Amendment
+    content: int
+    """The id of the content that has the file's rows from now on."""
+    holds_all: bool
+    """Whether the file has every row of that content, so that whatever is appended to it is new."""
+
+
+class _NotYet(Exception):
+    """The file is to be looked at again in a while."""
+
+
+@dataclass
+class Search:
+    """For one batch. Each file is compared with the ledger as the files before it have left it."""
+
+    folder: WatchedFolder
+    ledger: Ledger
+    seen: SeenFolder
+    present: Mapping[int, Sequence[WatchedFile]]
+    """The folder's files, by `owner`."""
+    options: ReadOptions
+    is_last_look: bool
+    """Whether the stream is about to stop."""
+    engine_for: Callable[[int], AbstractContextManager[Engine]]
+    """From the size of the file that it is to hash."""
+    copies: Location
+    findings: list[Finding] = field(default_factory=list)
+
+    def look_at(self, watched: WatchedFile, may_read_in_place: bool) -> None:
+        """Raises `Changed`."""
+        stamp, file = Amendment(SeenFile(watched.name, watched.stamp)), None
+        try:
+            watched = self.folder.with_format(watched)
+            with reading_from(str((file := watched.file).location)):
+                self._add(self._in_text(watched, may_read_in_place) if file.has_lines else self._in_table(watched))
+        except _NotYet:
+            self._add(Finding(watched, Amendment(None), waits=QUIET_SECONDS))
+        except (DamagedRecord, Unreachable):
+            raise
+        except InputError as error:
+            if watched.has_changed():
+                raise Changed from None
+            is_compressing = watched.file.is_compressed and len(self.present.get(watched.owner, ())) > 1
+            if is_compressing or watched.is_being_written():
+                self._add(Finding(watched, Amendment(None), waits=QUIET_SECONDS))
+            elif file is None and not len(self.ledger.contents):
+                raise
+            else:
+                # The batch's reader sets it aside. One of no known kind is passed over.
+                self._add(Finding(watched, stamp, file and unreadable(file, str(error))))
+
+    def _add(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        self.ledger = self.ledger.amended(amendment := finding.amendment)
+        if amendment.hashes is not None:
+            self.seen.unsaved[amendment.contents[0].file_names[-1]] = amendment.hashes
+
+    def _table_rows(self, file: InputFile, id_column: str | None = None) -> TableRows:
+        with self.engine_for(file.size) as engine:
+            return TableRows.of(engine, file, self.options, id_column)
+
+    def _in_table(self, watched: WatchedFile) -> Finding:
+        rows = self._table_rows(watched.file)
+        if watched.has_changed():
+            raise Changed
+        found = self._compared(watched, rows.hashes)
+        amendment = replace(found.amendment, file=SeenFile(watched.name, watched.stamp, found.content))
+        if self._size_in_version_1(watched, watched.file.size) == watched.file.size:
+            return Finding(watched, amendment)
+        return Finding(watched, amendment, rows.only(found.is_new))
+
+    def _in_text(self, watched: WatchedFile, may_read_in_place: bool) -> Finding:
+        file, earlier, content = watched.file, self.ledger.file(watched.name), self.ledger.owned_by(watched.owner)
+        if earlier and content and _has_only_grown(file, earlier, content):
+            rows, waits = self._complete(watched, TextRows.of(file, self.options, earlier.offset, earlier.lines))
+            is_new, is_whole = np.ones(len(rows.hashes), bool), False
+            longer = Amendment(None, (replace(content, segments=content.segments + 1),), (), rows.hashes)
+            found = _Comparison(is_new, longer if len(is_new) else Amendment(None), content.id, holds_all=True)
+        else:
+            rows, waits = self._complete(watched, TextRows.of(file, self.options))
+            found = self._compared(watched, rows.hashes[self._header_rows(file) :])
+            is_new = np.r_[np.ones(len(rows.hashes) - len(found.is_new), bool), found.is_new]
+            size = self._size_in_version_1(watched, rows.size)
+            if size and size <= rows.size:
+                is_new &= rows.spans[:, 1] > (rows.size if size == file.size else size)
+            is_whole = waits is None and bool(is_new.all())
+        # Without its stamp, a file that holds more is looked at again by the next run too.
+        seen = SeenFile(watched.name, watched.stamp if waits is None else 0, found.content)
+        is_large = rows.end >= LARGE_TEXT_BYTES and not file.is_compressed
+        if is_large and found.holds_all and (waits or not rows.is_open):
+            seen = replace(seen, offset=rows.end, lines=rows.lines, fingerprint=fingerprint(file.location, rows.end))
+        amendment = replace(found.amendment, file=seen)
+        if is_whole and may_read_in_place and not watched.has_changed():
+            return Finding(watched, amendment, file)
+        copy, line_numbers = rows.excerpt(is_new, self.copies / str(len(self.findings))) or (None, None)
+        if watched.has_changed() and not rows.is_still_there():
+            raise Changed
+        return Finding(watched, amendment, copy, line_numbers, waits)
+
+    def _header_rows(self, file: InputFile) -> int:
+        """All files have the header in common, so it says nothing of their content."""
+        return int(file.format == "csv" and self.options.header)
+
+    def _complete(self, watched: WatchedFile, rows: TextRows) -> tuple[TextRows, float | None]:
+        """Without a last row that its writer may go on with; and then for how many seconds that row is to wait."""
+        if not rows.is_open or watched.file.is_compressed:
+            return rows, None
+        if watched.is_being_written() or watched.has_changed():
+            return rows.ended(), QUIET_SECONDS
+        if rows.looks_cut():
+            waits = watched.changed / 1e9 + CUT_ROW_SECONDS - time.time()
+        else:
+            waits = 0 if self.is_last_look else (watched.file.modified or 0) / 1e9 + QUIET_SECONDS - time.time()
+        return (rows.ended(), waits) if waits > 0 else (rows, None)
+
+    def _size_in_version_1(self, watched: WatchedFile, size: int) -> int:
+        """Of this file or, if that is gone and was as large, of one with its name in a folder above, or unpacked."""
+        if not len(self.ledger.entries):
+            return 0
+        if known := self.ledger.size_in_version_1(watched.name):
+            return known
+        steps = watched.original_path.split("/")
+        for path in ("/" + "/".join(steps[at:]) for at in range(1, len(steps))):
+            is_gone = path == watched.original_path or hash_of(path) not in self.present
+            if is_gone and self.ledger.size_in_version_1(hash_of(path)) == size:
+                return size
+        return 0
+
+    def _compared(self, watched: WatchedFile, hashes: Array) -> _Comparison:
+        """Old rows come from the file's earlier version, or from files that are gone. Several may have been joined."""
+        is_new, sources, left_out = np.ones(len(hashes), bool), list[Content](), [NO_HASHES]
+
+        def is_source(content: Content, is_own: bool = False) -> bool:
+            earlier, at = self.seen.hashes(content), np.flatnonzero(is_new)
+            rest = hashes[at]
+            # Where rows repeat, any file may happen to begin with the few of another.
+            if not is_own and len(earlier) < min(HEAD_ROWS, len(rest)) and len(np.unique(rest)) < len(rest):
+                return False
+            if not (is_old := carried_over(rest, earlier)).any():
+                return False
+            is_new[at[is_old]] = False
+            sources.append(content)
+            left_out.append(earlier[~among(earlier, rest[is_old])])
+            return True
+
+        if own := self.ledger.owned_by(watched.owner):
+            is_source(own, is_own=True)
+        tried, has_original = {own}, False
+        while alike := [content for content in self.ledger.beginning_like(hashes[is_new]) if content not in tried]:
+            for content in alike:
+                tried.add(content)
+                if self._is_in_place(content):
+                    has_original = True
+                elif is_source(content):
+                    break
+        # A move to another disk is a copy, and then a deletion.
+        is_recent = time.time() - watched.changed / 1e9 < QUIET_SECONDS
+        if has_original and is_new.all() and is_recent and not self.is_last_look:
+            raise _NotYet
+
+        if not len(hashes):
+            return _Comparison(is_new, Amendment(None), 0, holds_all=False)
+        everything, (head, head_rows) = np.concatenate([hashes, *left_out]), head_of(hashes)
+        overwritten = (replace(own, owner=NOBODY),) if own and own not in sources else ()
+        if len(sources) == 1 and not is_new.any():
+            content = replace(sources[0], owner=watched.owner, head=head, head_rows=head_rows)
+            amendment = Amendment(None, (content, *overwritten))
+        else:
+            content = Content(self.ledger.next_id, watched.owner, 1, head, head_rows)
+            amendment = Amendment(None, (content, *overwritten), tuple(sources), everything)
+        return _Comparison(is_new, amendment, content.id, holds_all=len(everything) == len(hashes))
+
+    def _is_in_place(self, content: Content) -> bool:
+        """Whether its owner still holds it, so that the same rows elsewhere are new ones."""
+        for listed in self.present.get(content.owner, ()):
+            if (now := listed.now()) is None:
+                continue
+            if (seen := self.ledger.file(now.name)) and seen.stamp == now.stamp:
+                if seen.content == content.id:
+                    return True
+            elif head_of(self._hashes(now), content.head_rows)[0] == content.head:
+                return True
+        return False
+
+    def _hashes(self, watched: WatchedFile) -> Array:
+        try:
+            if not (file := self.folder.with_format(watched).file).has_lines:
+                return self._table_rows(file).hashes
+            return TextRows.of(file, self.options).hashes[self._header_rows(file) :]
+        except (InputError, OSError):
+            return NO_HASHES
+
+    def look_at_delta(self, files: Sequence[tuple[WatchedFile, Ancestry]], sources: Sequence[Content], id: str) -> None:
+        """New data files of one table, and the contents of those that they may have been made from."""
+        earlier = np.concatenate([NO_HASHES, *map(self.seen.hashes, sources)]).reshape(-1, 2)
+        found = [self._table_rows(watched.file, id) for watched, _ in files]
+        traced = [(np.c_[rows.hashes, rows.ids], ancestry) for rows, (_, ancestry) in zip(found, files, strict=True)]
+        for (watched, _), rows, (pairs, _), is_new in zip(files, found, traced, inserted(traced, earlier), strict=True):
+            assert watched.file.lake is not None
+            table = hash_of(self.folder.path_of(watched.file.lake.snapshot.table))
+            content = Content(self.ledger.next_id, watched.name, 1, table, 0)
+            amendment = Amendment(SeenFile(watched.name, watched.stamp, content.id), (content,), (), pairs.ravel())
+            is_learned = self.ledger.size_in_version_1(watched.name) or not is_new.any()
+            self._add(Finding(watched, amendment, None if is_learned else rows.only(is_new)))
+        gone = tuple(content for content in sources if content.owner not in self.present)
+        self._add(Finding(files[0][0], Amendment(None, dropped=gone)))
+
+
+def _has_only_grown(file: InputFile, earlier: SeenFile, content: Content) -> bool:
+    can_resume = earlier.content == content.id and content.segments < _MOST_SEGMENTS and 0 < earlier.offset < file.size
+    return can_resume and fingerprint(file.location, earlier.offset) == earlier.fingerprint

@@ -1,0 +1,184 @@
+"""From a watched folder to batches of rows that are new, and from the batches that were taken to the ledger."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fewlabel.blocks import Engine
+from fewlabel.errors import InputError
+from fewlabel.report.summary import some_of
+from fewlabel.storage import Location
+from fewlabel.store.journal import SEEN, Journal
+from fewlabel.streaming.watching.delta_history import Ancestry, ancestries
+from fewlabel.streaming.watching.folder import Changed, WatchedFile, WatchedFolder
+from fewlabel.streaming.watching.ledger import Amendment, Content, Ledger, SeenFile, SeenFolder
+from fewlabel.streaming.watching.new_rows import Search
+from fewlabel.streaming.watching.row_hashes import hash_of
+from fewlabel.tables.files import InputFile
+from fewlabel.tables.input_file import Snapshot
+from fewlabel.tables.options import ReadOptions
+
+_MOST_UNSAVED_HASHES = 1 << 23
+
+
+@dataclass(frozen=True)
+class _DeltaStep:
+    """Data files that must be compared together, with the contents that they may have taken rows from."""
+
+    files: Sequence[tuple[WatchedFile, Ancestry]]
+    sources: Sequence[Content] = ()
+
+
+@dataclass
+class Watch:
+    folder: WatchedFolder
+    journal: Journal
+    options: ReadOptions
+    id_column: str
+    files_per_batch: int
+    once: bool
+    ledger: Ledger = field(init=False)
+    is_listing_stale: bool = False
+    _queue: deque[WatchedFile | _DeltaStep] = field(default_factory=deque)
+    _present: dict[int, list[WatchedFile]] = field(default_factory=dict)
+    _waiting: dict[str, tuple[int, float]] = field(default_factory=dict)
+    """Files that hold more than was taken: the stamp, and when to look again even if that stays."""
+    _restless: set[str] = field(default_factory=set)
+    """Files that have changed while being read. They are copied first."""
+
+    def __post_init__(self) -> None:
+        self._seen, journal = SeenFolder(self.journal.root), self.journal
+        self.ledger = self._seen.latest(journal.state.files if journal.state else Ledger(), journal.batches)
+        self._seen.remove_unnamed(self.ledger, journal.batches)
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._queue) or self.is_listing_stale
+
+    @property
+    def notes(self) -> list[str]:
+        names = some_of([str(self.folder.root / path.lstrip("/")) for path in self._waiting])
+        note = f"Seems to be still being written, so its end waits: {names}. If it is whole, end its last line."
+        return [note] if self._waiting else []
+
+    def list_folder(self) -> None:
+        """One listing serves a whole backlog."""
+        listing, self._present = self.folder.listing(), defaultdict(list)
+        self.is_listing_stale = False
+        for watched in listing:
+            self._present[watched.owner].append(watched)
+        self.ledger = self.ledger.keeping(watched.name for watched in listing)
+        stamps, now = dict(self.ledger.files[["name", "stamp"]].tolist()), time.time()
+        self._waiting = {each.path: self._waiting[each.path] for each in listing if each.path in self._waiting}
+        resting = {(path, stamp) for path, (stamp, until) in self._waiting.items() if now < until}
+        due = [each for each in listing if stamps.get(each.name) != each.stamp]
+        by_table: dict[Snapshot, list[WatchedFile]] = defaultdict(list)
+        for watched in due:
+            if watched.file.lake:
+                by_table[watched.file.lake.snapshot].append(watched)
+        self._queue = deque(each for each in due if not each.file.lake and (each.path, each.stamp) not in resting)
+        for snapshot, files in by_table.items():
+            self._queue += self._delta_steps(snapshot, files)
+
+    def _delta_steps(self, snapshot: Snapshot, files: Sequence[WatchedFile]) -> list[_DeltaStep]:
+        def name(location: Location) -> int:
+            return hash_of(self.folder.path_of(location))
+
+        contents = self.ledger.where(self.ledger.contents["head"] == name(snapshot.table))
+        known = {content.owner for content in contents} | set(self.ledger.entries[:, 0].tolist())
+        locations = [watched.file.location for watched in files]
+        found = ancestries(snapshot, locations, lambda file: name(file) in known) if known else {}
+        traced = [(watched, found.get(watched.file.location, Ancestry())) for watched in files]
+        rewritten = {name(source) for _, ancestry in traced for source in ancestry.sources}
+        is_lost = any(ancestry.is_lost for _, ancestry in traced)
+        sources = [c for c in contents if c.owner in rewritten or (is_lost and c.owner not in self._present)]
+        alone, together = [], []
+        for watched, ancestry in traced:
+            if ancestry.sources or (ancestry.is_lost and sources):
+                together.append((watched, ancestry))
+            else:
+                alone.append(_DeltaStep([(watched, ancestry)]))
+        return [_DeltaStep(together, sources), *alone] if together else alone
+
+    def search(self, engine_for: Callable[[int], AbstractContextManager[Engine]]) -> Search:
+        """Look at listed files until a batch's worth has new rows, or none is left."""
+        self._seen.unsaved = {}
+        copies, found = self.journal.scratch.parent / "excerpts", 0
+        search = Search(
+            self.folder, self.ledger, self._seen, self._present, self.options, self.once, engine_for, copies
+        )
+        while self._queue and found < self.files_per_batch and not self.is_listing_stale:
+            step, before = self._queue.popleft(), len(search.findings)
+            if isinstance(step, _DeltaStep):
+                try:
+                    search.look_at_delta(step.files, step.sources, self.id_column)
+                except InputError:
+                    if all(watched.now() for watched, _ in step.files):
+                        raise
+                    # The table has been vacuumed since it was listed.
+                    if not all(watched.now() for watched in self.folder.listing() if watched.file.lake):
+                        raise
+                    self._queue.clear()
+                    self.is_listing_stale = True
+            elif settled := step.settled():
+                try:
+                    search.look_at(settled, step.path not in self._restless)
+                except Changed:
+                    self._restless.add(step.path)
+                    self._queue.appendleft(step)
+            else:
+                # It may have been moved.
+                self.is_listing_stale = True
+            found += any(finding.new for finding in search.findings[before:])
+            if not found and sum(map(len, self._seen.unsaved.values())) > _MOST_UNSAVED_HASHES:
+                break
+        if not self._queue and not self.is_listing_stale:
+            search.ledger = replace(search.ledger, entries=search.ledger.entries[:0])
+        return search
+
+    @contextmanager
+    def unchanged(self, search: Search) -> Iterator[None]:
+        """Around reading. Raises `Changed`, in place of any other error, if what was read is not what was searched."""
+        try:
+            yield
+        finally:
+            in_place = [each.watched for each in search.findings if each.new and each.line_numbers is None]
+            if changed := [watched.path for watched in in_place if watched.has_changed()]:
+                self._restless.update(changed)
+                self.is_listing_stale = True
+                raise Changed
+
+    def ledger_after(self, search: Search, unreadable: Collection[InputFile] = ()) -> Ledger:
+        """Of an unreadable file only the stamp is kept, so that its rows are new once it is corrected."""
+        ledger = search.ledger
+        if unreadable:
+            ledger = replace(self.ledger, entries=ledger.entries)
+            for finding in search.findings:
+                stamp = Amendment(SeenFile(finding.watched.name, finding.watched.stamp))
+                ledger = ledger.amended(stamp if finding.new in unreadable else finding.amendment)
+        self._seen.write_hashes(ledger, self.journal.staging / SEEN)
+        return ledger
+
+    def note(self, search: Search) -> None:
+        """Keep what a search without new rows has found, such as a move. That is no batch."""
+        before, after = vars(self.ledger).values(), vars(search.ledger).values()
+        if not all(map(np.array_equal, before, after)):
+            self._seen.write_hashes(search.ledger, self._seen.root)
+            self._seen.write_ledger(search.ledger, self.journal.batches)
+        self.advance(search, search.ledger)
+
+    def advance(self, search: Search, ledger: Ledger) -> None:
+        """Once `ledger` is stored."""
+        self.ledger = ledger
+        for finding in search.findings:
+            self._waiting.pop(finding.watched.path, None)
+            if finding.waits is not None:
+                self._waiting[finding.watched.path] = finding.watched.stamp, time.time() + finding.waits
+            for content in finding.amendment.dropped:
+                for name in () if content.id in ledger.contents["id"] else content.file_names:
+                    (self._seen.root / name).remove()
+        self._seen.ledger_file(self.journal.batches - 1).remove()

@@ -1,0 +1,121 @@
+"""`label_next.csv`: the rows most worth labelling, as a spreadsheet that comes back through `--labels`."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fewlabel.blocks import Array
+from fewlabel.cells.spelling import spelled
+from fewlabel.features.targets import LabelOptions, Labels, TargetOptions, Targets
+from fewlabel.tables.fingerprints import fingerprints, renumbered
+from fewlabel.tables.ids import as_ids_of, id_type
+from fewlabel.tables.part import Part, plain_type
+from fewlabel.tables.table import FINGERPRINT, OUR_COLUMNS, OUR_ID, PICK, Table, find_column
+from fewlabel.tables.writing import LIKE_A_FORMULA, file_content
+
+FILE_NAME = "label_next.csv"
+UNCERTAIN, RANDOM = "uncertain", "random"
+
+
+def sheet(table: Table, ids: pa.Array, rows: Part, shown: Collection[str], label: str, is_random: Array) -> bytes:
+    """The id, the `shown` columns that people can read, the reason for the pick, and the label to fill in."""
+    readable = [
+        field.name
+        for field in table.schema
+        if field.name in shown and field.name not in (table.id_name, label, *OUR_COLUMNS)
+        if _is_readable(plain_type(field.type))
+    ]
+    columns = {table.id_name: ids, **{name: rows.cells(name) for name in readable}}
+    if table.id_column is None:
+        columns[FINGERPRINT] = fingerprints(rows, {label, *OUR_COLUMNS})
+    columns |= {PICK: pa.array(np.where(is_random, RANDOM, UNCERTAIN)), label: pa.nulls(len(ids), pa.string())}
+    escaped = pa.table(list(map(_escaped, columns.values())), _escaped(pa.array(columns)).to_pylist())
+    return bytes(
+        file_content(escaped, "csv", {name: table.readings[name] for name in readable if name in table.readings})
+    )
+
+
+def _is_readable(kind: pa.DataType) -> bool:
+    tests = pa.types.is_string, pa.types.is_decimal, pa.types.is_primitive
+    return any(test(kind) for test in tests) and not pa.types.is_interval(kind)
+
+
+def _escaped(values: pa.Array) -> pa.Array:
+    """CSV puts an apostrophe before a formula. Text that has one already gains another, so that both come back."""
+    if not pa.types.is_string(values.type):
+        return values
+    return pc.replace_substring_regex(values, f"^('+{LIKE_A_FORMULA})", r"'\1")
+
+
+def _restored(values: pa.Array) -> pa.Array:
+    if not pa.types.is_string(values.type):
+        return values
+    return pc.replace_substring_regex(values, f"^'('*{LIKE_A_FORMULA})", r"\1")
+
+
+def as_written(file: Table) -> Table:
+    """A table of labels, without the apostrophes that `sheet` added if it is one of ours."""
+    if PICK not in file.schema.names:
+        return file
+    names = dict(zip(file.schema.names, _restored(pa.array(file.schema.names)).to_pylist(), strict=True))
+    readings = {names[name]: reading for name, reading in file.readings.items()}
+
+    def restored(part: Part) -> Part:
+        return replace(
+            part, table=pa.table(list(map(_restored, part.table.columns)), list(names.values())), readings=readings
+        )
+
+    schema = pa.schema(field.with_name(names[field.name]) for field in file.schema)
+    return replace(file, parts=file.parts.map(restored), schema=schema, readings=readings)
+
+
+def matched(table: Table, label_files: Sequence[Table], taught: TargetOptions) -> tuple[Table, list[Table]]:
+    """The table with the ids that the files of labels mean, and those files with the row numbers of today's table."""
+    if not label_files or not isinstance(taught, LabelOptions) or taught.label is None:
+        return table, list(label_files)
+    if not table.has_named_ids:
+        is_numbered = any(OUR_ID in file.schema.names for file in label_files)
+        table = table.numbered() if is_numbered else replace(table, has_named_ids=True)
+    if table.id_column is not None:
+        return table, list(label_files)
+    skipped = {find_column(table.schema.names, taught.label) or taught.label, *OUR_COLUMNS}
+    return table, [
+        renumbered(file, table, file.column(taught.label, "--label"), FINGERPRINT, skipped)
+        if FINGERPRINT in file.schema.names
+        else file
+        for file in label_files
+    ]
+
+
+def picked_as_uncertain(table: Table, label_files: Sequence[Table], targets: Targets) -> Array | None:
+    """The addresses of rows that were labelled for being uncertain. Jobs run only if some table has the mark."""
+    if not isinstance(targets, Labels):
+        return None
+    source, kind, ids = targets.source, id_type(table), []
+
+    def marked(part: Part) -> pa.Array:
+        return pc.equal(spelled(part.column(PICK)), UNCERTAIN)
+
+    for file in label_files:
+        if PICK in file.schema.names:
+            columns = file.column(table.id_name, "--id"), file.column(source.column, "--label")
+
+            def filled_in(part: Part, columns: tuple[str, str] = columns) -> pa.Array:
+                wanted = pc.and_(marked(part), source.names_in(part.column(columns[1])).is_valid())
+                return as_ids_of(kind, part.column(columns[0]).filter(wanted), part.origin)
+
+            ids += file.parts.collect("read why rows were picked", filled_in)
+    has_marks = PICK in table.schema.names
+    if not (ids or has_marks):
+        return None
+    picked = pa.concat_arrays([pa.array([], kind), *ids])
+
+    def addresses(part: Part) -> Array:
+        is_picked = pc.is_in(part.ids, picked)
+        found: Array = part.address[np.asarray(pc.or_(is_picked, marked(part)) if has_marks else is_picked)]
+        return found
+
+    return np.concatenate(table.parts.collect("find the picked rows", addresses))

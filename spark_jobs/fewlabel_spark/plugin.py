@@ -1,0 +1,19 @@
+"""What Spark offers to the core. Streams and MLlib are slow to import, so they wait until they are used."""
+
+from typing import Any
+
+from fewlabel_spark.engine import start
+
+__all__ = ["run_query", "saved_model", "start"]
+
+
+def run_query(*arguments: Any) -> None:
+    from fewlabel_spark import stream_queries
+
+    stream_queries.run_query(*arguments)
+
+
+def saved_model(*arguments: Any) -> Any:
+    from fewlabel_spark.imported import SavedModel
+
+    return SavedModel(*arguments)

@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from fewlabel.knn_join import nearest
+
+
+@pytest.mark.parametrize(("count", "k"), [(1500, 7), (5, 7), (0, 7)])
+def test_nearest_matches_brute_force(brute_force, metric, form, count, k):
+    random = np.random.default_rng(0)
+    rows, queries = random.standard_normal((count, 4)), random.standard_normal((100, 4)).astype(np.float32)
+    rows[::3], queries[0], queries[1] = 0.5, 0, 1e6
+    positions, distances = nearest(form(queries), form(rows), k, metric)
+    truth = brute_force(rows, queries, k, metric)
+    np.testing.assert_array_equal(positions, truth.neighbor)
+    np.testing.assert_allclose(distances, truth.distance, atol=1e-14)
+
+
+def test_no_queries_get_no_lists(form):
+    assert nearest(form(np.empty((0, 2))), form(np.arange(600.0).reshape(-1, 2)), 3)[0].shape == (0, 3)
