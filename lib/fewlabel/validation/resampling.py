@@ -9,6 +9,7 @@ import numpy as np
 from fewlabel.blocks import Array, Rows, grouped
 from fewlabel.blocks.randomness import generator, hashes
 from fewlabel.errors import InputError
+from fewlabel.learners.folds import deal
 
 MOST_LEFT_OUT = 2000
 
@@ -54,10 +55,6 @@ class _Units:
     stratum: Array
     size: Array
 
-    def shuffled(self, seed: int, repeat: int) -> Array:
-        """Class by class and large groups first, so that dealing them out in turn gives even shares."""
-        return np.lexsort((hashes(self.name, seed, "splits", repeat), -self.size, self.stratum))
-
 
 class Resampling(ABC):
     def tests(self, known: Known, seed: int, among: Array | None = None) -> list[Array]:
@@ -100,8 +97,9 @@ class KFold(Resampling):
     repeats: int = 1
 
     def _hidden(self, units: _Units, seed: int) -> list[Array]:
-        fold = np.arange(len(units.name)) % self.folds
-        return [units.shuffled(seed, repeat)[at] for repeat in range(self.repeats) for _, at in grouped(fold)]
+        # Large groups are dealt first, so that the folds' shares come out even.
+        shuffles = (hashes(units.name, seed, "splits", repeat) for repeat in range(self.repeats))
+        return [at for order in shuffles for _, at in grouped(deal(units.stratum, self.folds, -units.size, order))]
 
 
 @dataclass(frozen=True)

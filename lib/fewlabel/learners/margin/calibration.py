@@ -5,20 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabel.blocks import Array, Rows
-from fewlabel.blocks.randomness import hashes
 from fewlabel.learners.margin.losses import softmax
 from fewlabel.storable import storable
 
-NEVER_HELD_OUT = -1
 _PRIOR_EVIDENCE = 0.02
-
-
-def stratified_folds(rows: Rows, count: int, seed: int) -> Array:
-    """Each row's fold. The only row of a class is in none, since no model without it could get it right."""
-    folds = np.empty(len(rows), np.int64)
-    folds[np.lexsort((hashes(rows.address, seed, "folds"), rows.target))] = np.arange(len(rows)) % count
-    folds[np.bincount(rows.target)[rows.target] < 2] = NEVER_HELD_OUT
-    return folds
 
 
 @storable("margin.calibration")

@@ -8,7 +8,8 @@ import numpy as np
 from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.blocks.randomness import hashes
 from fewlabel.learners.base import Fit, kept_share
-from fewlabel.learners.margin.calibration import NEVER_HELD_OUT, Calibration, stratified_folds
+from fewlabel.learners.folds import NEVER_HELD_OUT, stratified_folds
+from fewlabel.learners.margin.calibration import Calibration
 from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.examples import Examples

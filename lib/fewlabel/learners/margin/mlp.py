@@ -7,7 +7,8 @@ import numpy as np
 from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.blocks.randomness import generator, hashes
 from fewlabel.learners.base import Fit
-from fewlabel.learners.margin.calibration import Calibration, stratified_folds, stretch
+from fewlabel.learners.folds import stratified_folds
+from fewlabel.learners.margin.calibration import Calibration, stretch
 from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.epochs import Epochs
 from fewlabel.learners.margin.examples import SAMPLE_ROWS, Examples

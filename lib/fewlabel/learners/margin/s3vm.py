@@ -8,8 +8,9 @@ import numpy as np
 
 from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.learners.base import Fit, kept_share
+from fewlabel.learners.folds import stratified_folds
 from fewlabel.learners.margin.balance import estimated_shares, mean_scores
-from fewlabel.learners.margin.calibration import Calibration, stratified_folds, stretch
+from fewlabel.learners.margin.calibration import Calibration, stretch
 from fewlabel.learners.margin.classifiers import SVM
 from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.design import Design

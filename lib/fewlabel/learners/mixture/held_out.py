@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabel.blocks import UNLABELED, Array, Dataset, Rows
-from fewlabel.blocks.randomness import uniform
+from fewlabel.learners.folds import can_be_held_out, stratified_folds
 from fewlabel.learners.mixture.distances import one_hot
 
 LEFT_OUT = "Held-out labels showed no gain from the unlabelled rows, so those were left out."
@@ -29,10 +29,8 @@ class Folds:
 
     @staticmethod
     def of(sample: Rows, seed: int) -> "Folds":
-        target, labeled = sample.target, np.flatnonzero(sample.labeled)
-        spare = labeled[np.bincount(target[labeled])[target[labeled]] > 1]
-        spare = spare[np.lexsort((uniform(sample.address[spare], seed, "folds"), target[spare]))]
-        return Folds(target, [spare[start::_FOLDS] for start in range(_FOLDS)])
+        folds = stratified_folds(sample, _FOLDS, seed, among=can_be_held_out(sample))
+        return Folds(sample.target, [np.flatnonzero(folds == fold) for fold in range(_FOLDS)])
 
     @property
     def can_judge(self) -> bool:
