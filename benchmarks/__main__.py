@@ -1,4 +1,4 @@
-"""Run benchmarks, and rewrite their parts of the benchmarks page. Each `bench_NAME` in this folder is one."""
+"""Run benchmarks, and rewrite their parts of the benchmark pages. Each `bench_NAME` in this folder is one."""
 
 import argparse
 import os
@@ -16,8 +16,8 @@ parser.add_argument(
 )
 parser.add_argument("--fashion", type=Path, default="/usr/share/datasets/fashion-mnist", help="Fashion-MNIST's folder")
 parser.add_argument("--repeats", type=int, default=3, help="timed calls of which the median is taken")
-parser.add_argument("--page", type=Path, default=runner.PAGE, help="write here; a new file starts without figures")
-parser.add_argument("--text-only", action="store_true", help="run nothing, and bring the page's methods up to date")
+parser.add_argument("--page", type=Path, help="write all to this one file; a new file starts without figures")
+parser.add_argument("--text-only", action="store_true", help="run nothing, and bring the pages' methods up to date")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(known):
     parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
@@ -28,5 +28,8 @@ os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 for pinned in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # both sides get the kernels that suit the processor
     os.environ.pop(pinned, None)
 names = [] if arguments.text_only else arguments.names or list(known)
-if failed := runner.run(names, known, Settings(arguments.data, arguments.fashion, arguments.repeats), arguments.page):
+pages = runner.PAGES if not arguments.page or arguments.page.resolve() in runner.PAGES else (arguments.page,)
+if not pages[0].exists():
+    pages[0].write_text(runner.blank_page(known))
+if failed := runner.run(names, known, Settings(arguments.data, arguments.fashion, arguments.repeats), pages):
     sys.exit(f"Failed: {', '.join(failed)}")

@@ -1,4 +1,4 @@
-"""Copies a few rows of the benchmarks page into the README's slot."""
+"""Copies a few rows of the benchmark pages into the README's slot."""
 
 from benchmarks import page
 from benchmarks.page import Run

@@ -1,6 +1,6 @@
-"""Writes figures into the benchmarks page, and reads them back: the page is their only store.
+"""Writes figures into the benchmark pages, and reads them back: the pages are their only store.
 
-The page is prose with slots, each between two comments, of which the first says what goes in:
+A page is prose with slots, each between two comments, of which the first says what goes in:
 
     <!-- machines -->             what the figures were measured on
     <!-- together: PATTERNS -->   benchmarks that share tables, with their methods in a list below
@@ -98,7 +98,7 @@ def written(text: str, known: dict[str, Bench], runs: dict[str, Run]) -> str:
 
     text = filled(text, content)
     if unplaced:
-        raise ValueError(f"the page has no slot for {', '.join(unplaced)}")
+        raise ValueError(f"the pages have no slot for {', '.join(unplaced)}")
     return text
 
 

@@ -1,9 +1,10 @@
-"""Finds the benchmarks, runs each in a process of its own, and records its rows on the page."""
+"""Finds the benchmarks, runs each in a process of its own, and records its rows on the pages."""
 
 import importlib
 import multiprocessing
 import pkgutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from multiprocessing.connection import Connection
@@ -14,8 +15,17 @@ from benchmarks import headlines, machine, page
 from benchmarks.harness import Row, Settings
 from benchmarks.page import Bench, Run
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
-README = PAGE.parents[1] / "README.md"
+_ROOT = Path(__file__).resolve().parents[1]
+README = _ROOT / "README.md"
+PAGES = (
+    _ROOT / "docs" / "benchmarks.md",
+    *(
+        _ROOT / "docs" / "benchmarks" / f"{name}.md"
+        for name in ["accuracy", "sweeps", "memory", "costs", "speed", "running"]
+    ),
+)
+"""A benchmark goes to the first that has a slot for it."""
+_PAGE_BREAK = "\f\n"
 
 
 def discover() -> dict[str, Bench]:
@@ -29,17 +39,25 @@ def discover() -> dict[str, Bench]:
     return known
 
 
-def run(names: list[str], known: dict[str, Bench], settings: Settings, path: Path) -> list[str]:
+def text_of(pages: Sequence[Path]) -> str:
+    """The pages as one text, since they share their list of machines and each benchmark has one place in all."""
+    return _PAGE_BREAK.join(path.read_text() for path in pages)
+
+
+def blank_page(known: dict[str, Bench]) -> str:
+    """The published pages as one, without their figures."""
+    return page.written(text_of(PAGES), known, {}).replace(_PAGE_BREAK, "\n")
+
+
+def run(names: list[str], known: dict[str, Bench], settings: Settings, pages: Sequence[Path]) -> list[str]:
     """Gives the names of those that failed."""
-    if not path.exists():
-        path.write_text(page.written(PAGE.read_text(), known, {}))
-    _record(path, known, {})
+    _record(pages, known, {})
     failed = []
     for name in names:
         print(f"{name}:", flush=True)
         started = time.perf_counter()
         rows, is_whole = _in_fresh_process(known[name], settings)
-        _record(path, known, {name: Run(rows, str(date.today()), machine.described(settings.repeats), is_whole)})
+        _record(pages, known, {name: Run(rows, str(date.today()), machine.described(settings.repeats), is_whole)})
         print(f"{name} {'took' if is_whole else 'FAILED after'} {time.perf_counter() - started:.0f} s", flush=True)
         failed += [] if is_whole else [name]
     return failed
@@ -65,11 +83,12 @@ def _send_rows(bench: Bench, settings: Settings, sender: Connection) -> None:
         sender.send(row)
 
 
-def _record(path: Path, known: dict[str, Bench], new: dict[str, Run]) -> None:
-    text = path.read_text()
+def _record(pages: Sequence[Path], known: dict[str, Bench], new: dict[str, Run]) -> None:
+    text = text_of(pages)
     runs = page.runs_on(text) | new
-    _replace(path, page.written(text, known, runs))
-    if path.resolve() == PAGE:
+    for path, rewritten in zip(pages, page.written(text, known, runs).split(_PAGE_BREAK), strict=True):
+        _replace(path, rewritten)
+    if pages == PAGES:
         _replace(README, headlines.written(README.read_text(), runs))
 
 

@@ -1,4 +1,4 @@
-"""The command that writes the benchmarks page keeps, replaces and withdraws the right figures."""
+"""The command that writes the benchmark pages keeps, replaces and withdraws the right figures."""
 
 import inspect
 import os
@@ -60,13 +60,24 @@ def test_a_benchmark_without_a_slot_is_refused():
 def test_a_failure_withdraws_its_old_figures_and_stops_no_other(tmp_path):
     known = KNOWN | {"third": toy_benchmarks.bench_crash}
     (path := tmp_path / "page.md").write_text(page.written(BLANK, known, RUNS))
-    assert runner.run(["third", "first"], known, Settings(tmp_path, tmp_path, 3), path) == ["third"]
+    assert runner.run(["third", "first"], known, Settings(tmp_path, tmp_path, 3), [path]) == ["third"]
     runs = page.runs_on(path.read_text())
     assert (runs["third"].rows, runs["third"].is_whole) == ([{"reached": "this"}], False)
     assert runs["first"].is_whole
     assert int(runs["first"].rows[0]["process"]) != os.getpid()
     assert f"{len(os.sched_getaffinity(0))} cores" in runs["first"].machine
     assert runs["second"] == RUNS["second"]
+
+
+def test_pages_share_their_machines_and_each_keeps_its_own_figures(tmp_path):
+    pages = [tmp_path / "one.md", tmp_path / "other.md"]
+    for path, text in zip(pages, page.written(BLANK, KNOWN, RUNS).split("Prose stays.\n"), strict=True):
+        path.write_text(text)
+    rest = {name: bench for name, bench in KNOWN.items() if name != "first"}
+    runner.run([], rest, Settings(tmp_path, tmp_path, 3), pages)
+    assert "Machine 1: a server" in pages[0].read_text()
+    assert "|" not in pages[0].read_text()
+    assert page.runs_on(runner.text_of(pages)) == {name: RUNS[name] for name in ("second", "third")}
 
 
 def test_headlines_take_the_ratio_of_their_own_row():
@@ -78,8 +89,8 @@ def test_headlines_take_the_ratio_of_their_own_row():
         assert f"| {work} | {peer} | {ratio}.0x | equal |" in text
 
 
-def test_the_published_page_states_every_method_and_the_readme_repeats_its_figures():
-    known, text, readme = runner.discover(), runner.PAGE.read_text(), runner.README.read_text()
+def test_the_published_pages_state_every_method_and_the_readme_repeats_its_figures():
+    known, text, readme = runner.discover(), runner.text_of(runner.PAGES), runner.README.read_text()
     assert [name for name, bench in known.items() if not (inspect.isgeneratorfunction(bench) and bench.__doc__)] == []
     assert {name for name, _, _ in headlines.HEADLINES} <= set(known)
     assert "<!-- headlines -->" in readme

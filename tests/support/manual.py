@@ -9,7 +9,7 @@ OUR_COMMAND = r"(?:fewlabel|\./spark-submit\.sh|python -m fewlabel_mr\.\w+) .*"
 
 
 def pages(root):
-    return [root / "README.md", *sorted((root / "docs").glob("*.md"))]
+    return [root / "README.md", *sorted((root / "docs").rglob("*.md"))]
 
 
 def examples(page):
