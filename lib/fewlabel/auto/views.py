@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Dataset, LocalEngine, Matrix
-from fewlabel.features.centred_moments import as_dense
+from fewlabel.features.moments import as_dense
 from fewlabel.features.pca import Projection, principal_axes
 from fewlabel.features.scaling import unit_rows
 from fewlabel.storable import storable

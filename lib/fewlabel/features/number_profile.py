@@ -16,7 +16,7 @@ from fewlabel.features.counters import Counting
 from fewlabel.features.encoder import Fitted
 from fewlabel.features.numbers import BLANK, WILD, NumberEncoder
 from fewlabel.features.presence import Presence
-from fewlabel.features.scaling import INDICATOR_SCALE, Moments, Scaling
+from fewlabel.features.scaling import INDICATOR_SCALE, ColumnSummary, Scaling
 from fewlabel.features.wild_values import Span, beyond, bulks_of, fences_around, outermost, wild_among
 from fewlabel.tables.part import Part
 from fewlabel.tables.quantities import Floats
@@ -32,7 +32,7 @@ _CELLS_AT_ONCE = 1 << 16
 class NumberProfile:
     rows: int
     figures: tuple[float, ...]
-    """The `Moments` of all values but the `outer` ones, as plain numbers: a table may have thousands of columns."""
+    """The `ColumnSummary` of all values but the `outer` ones, as numbers: a table may have thousands of columns."""
     bulk: Span
     outer: dict[float, int]
     """How often each of the outermost values beyond any fences occurs. In a `settled` profile, they are wild."""
@@ -64,7 +64,7 @@ class NumberProfile:
                 tame = np.stack(
                     [np.where(np.isin(row, list(far)), np.nan, row) for row, far in zip(values, outer, strict=True)]
                 )
-            figures, bulks = _figures(Moments.of(tame.T)), bulks_of(values)
+            figures, bulks = _figures(ColumnSummary.of(tame.T)), bulks_of(values)
             for at, (name, each) in enumerate(zip(some, found, strict=True)):
                 filled, words = presences[at].filled[1], _counted(each.words)
                 may_count = filled == len(part) and pa.types.is_integer(each.kind)
@@ -115,8 +115,8 @@ class NumberProfile:
         return sum(self.outer.values())
 
     @property
-    def moments(self) -> Moments:
-        return Moments(*np.array(self.figures)[:, None])
+    def moments(self) -> ColumnSummary:
+        return ColumnSummary(*np.array(self.figures)[:, None])
 
     @property
     def gaps(self) -> int:
@@ -140,7 +140,7 @@ class NumberProfile:
 
     @staticmethod
     def fit_each(profiles: Mapping[str, "NumberProfile"], scaling: Scaling, reach: float) -> dict[str, Fitted]:
-        units = Moments(*np.array([each._spread() for each in profiles.values()]).reshape(-1, 5).T).units(scaling)
+        units = ColumnSummary(*np.array([each._spread() for each in profiles.values()]).reshape(-1, 5).T).units(scaling)
         columns = zip(profiles.items(), units.shift.tolist(), units.scale.tolist(), strict=True)
         return {name: each._fitted(name, shift, scale, scaling, reach) for (name, each), shift, scale in columns}
 
@@ -189,11 +189,11 @@ def _as_numbers(decimal: str | None, unit: str) -> Reading:
     return Reading("number", decimal, unit)
 
 
-def _constant(value: float, count: int) -> Moments:
-    return Moments(*np.array([count, value, 0, value, value], float)[:, None])
+def _constant(value: float, count: int) -> ColumnSummary:
+    return ColumnSummary(*np.array([count, value, 0, value, value], float)[:, None])
 
 
-def _figures(moments: Moments) -> list[tuple[float, ...]]:
+def _figures(moments: ColumnSummary) -> list[tuple[float, ...]]:
     return list(zip(*(each.tolist() for each in vars(moments).values()), strict=True))
 
 

@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 
 from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
 from fewlabel.blocks.randomness import generator
-from fewlabel.features.centred_moments import Moments
+from fewlabel.features.moments import Moments
 from fewlabel.storable import storable
 
 _WIDEST_EXACT = 1024

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Units
+from fewlabel.features.moments import Moments
 
 Scaling = Literal["none", "standard", "minmax", "range"]
 """`range`, for methods that measure distances, is `minmax` with far outliers left out of the range."""
@@ -17,8 +18,8 @@ At full size they would cut the rows into an island for each combination of valu
 
 
 @dataclass(frozen=True)
-class Moments:
-    """Over the finite values of each feature."""
+class ColumnSummary:
+    """The moments and the range of each feature's finite values."""
 
     count: Array
     mean: Array
@@ -28,50 +29,39 @@ class Moments:
     high: Array
 
     @staticmethod
-    def of(values: Matrix, spread: bool = True) -> "Moments":
+    def of(values: Matrix, spread: bool = True) -> "ColumnSummary":
         """Without `spread`, only what imputing needs."""
         if sparse.issparse(values):
-            return Moments._of_sparse(values)
-        rows, width = values.shape
-        with np.errstate(invalid="ignore", over="ignore"):
-            total = np.einsum("ij->j", values, dtype=np.float64)
-        known: Array | bool = True
-        count = np.full(width, rows)
-        if not np.isfinite(total).all():
-            known = np.isfinite(values)
-            count, total = np.sum(known, axis=0), values.sum(axis=0, dtype=np.float64, where=known)
-        mean = total / np.maximum(count, 1)
-        if not spread:
-            return Moments(count, mean, np.zeros(width), mean, mean)
-        with np.errstate(over="ignore"):
-            squares = np.square(values - mean).sum(axis=0, where=known)
-        low = values.min(axis=0, where=known, initial=np.inf)
-        return Moments(count, mean, squares, low, values.max(axis=0, where=known, initial=-np.inf))
+            return ColumnSummary._of_sparse(values)
+        moments = Moments.of_finite(values, scatter=spread)
+        low = high = moments.means
+        if spread:
+            known = True if (moments.mass == len(values)).all() else np.isfinite(values)
+            low, high = values.min(0, where=known, initial=np.inf), values.max(0, where=known, initial=-np.inf)
+        return ColumnSummary(moments.mass, moments.means, moments.scatter, low, high)
 
     @staticmethod
-    def _of_sparse(values: Matrix) -> "Moments":
+    def _of_sparse(values: Matrix) -> "ColumnSummary":
         rows, width = values.shape
-        stored = np.where(np.isfinite(values.data), values.data, 0).astype(np.float64)
-        mean = np.bincount(values.indices, stored, width) / max(rows, 1)
+        stored = np.where(np.isfinite(values.data), values.data, 0).astype(np.float64, copy=False)
+        finite = sparse.csr_array((stored, values.indices, values.indptr), values.shape)
+        moments = Moments.of_columns(finite, np.ones(rows))
         zeros = rows - np.bincount(values.indices, minlength=width)
-        squares = np.bincount(values.indices, np.square(stored - mean[values.indices]), width) + zeros * mean**2
         low, high = np.where(zeros, 0, np.inf), np.where(zeros, 0, -np.inf)
         np.minimum.at(low, values.indices, stored)
         np.maximum.at(high, values.indices, stored)
-        return Moments(np.full(width, rows), mean, squares, low, high)
+        return ColumnSummary(np.full(width, rows), moments.means[0], moments.scatter[0], low, high)
 
-    def widened(self, width: int, rows: int) -> "Moments":
+    def widened(self, width: int, rows: int) -> "ColumnSummary":
         """With further features that are zero in all `rows`."""
         extra = (0, width - len(self.mean))
         others = (np.pad(values, extra) for values in (self.mean, self.squares, self.low, self.high))
-        return Moments(np.pad(self.count, extra, constant_values=rows), *others)
+        return ColumnSummary(np.pad(self.count, extra, constant_values=rows), *others)
 
-    def merge(self, other: "Moments") -> "Moments":
-        count = self.count + other.count
-        gap, share = other.mean - self.mean, other.count / np.maximum(count, 1)
-        squares = self.squares + other.squares + gap**2 * self.count * share
+    def merge(self, other: "ColumnSummary") -> "ColumnSummary":
+        moments = Moments(self.count, self.mean, self.squares).merge(Moments(other.count, other.mean, other.squares))
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Moments(count, self.mean + gap * share, squares, low, high)
+        return ColumnSummary(moments.mass, moments.means, moments.scatter, low, high)
 
     def units(self, scaling: Scaling, centred: bool = True) -> Units:
         """Without `centred`, zero stays zero, as sparse rows need. Constant features are not stretched."""

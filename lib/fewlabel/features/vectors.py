@@ -13,7 +13,7 @@ from fewlabel.blocks.rows import LARGEST_VALUE
 from fewlabel.cells.reading import Reading, words_among
 from fewlabel.errors import InputError
 from fewlabel.features.encoder import MOST_FEATURES, Encoder, Fitted
-from fewlabel.features.scaling import Moments, Scaling, rescaled
+from fewlabel.features.scaling import ColumnSummary, Scaling, rescaled
 from fewlabel.storable import storable
 from fewlabel.tables.part import Part
 from fewlabel.tables.quantities import is_numeric
@@ -160,7 +160,7 @@ class VectorProfile:
     entries: int
     sizes: dict[int, tuple[int, int, str]]
     """For each size: how many vectors have it, and the address and place of the first."""
-    moments: Moments
+    moments: ColumnSummary
     any_sparse: bool
     precision: type[np.floating]
 
@@ -178,7 +178,7 @@ class VectorProfile:
         if width > MOST_FEATURES:
             raise InputError(f"Column {name!r} has vectors of {width:,} values; the limit is {MOST_FEATURES:,}.")
         matrix = vectors.matrix(width) if len(sizes) <= 1 else np.empty((0, 0))
-        moments = Moments.of(matrix, spread=scaling != "none")
+        moments = ColumnSummary.of(matrix, spread=scaling != "none")
         any_sparse = vectors.indices is not None
         return VectorProfile(len(positions), len(vectors.values), sizes, moments, any_sparse, vectors.values.dtype.type)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabel.blocks import Array
-from fewlabel.features.scaling import Moments
+from fewlabel.features.scaling import ColumnSummary
 
 
 def relative_errors(target: Array, predicted: Array) -> Array:
@@ -17,7 +17,7 @@ def relative_errors(target: Array, predicted: Array) -> Array:
 
 @dataclass(frozen=True)
 class Residuals:
-    target: Moments
+    target: ColumnSummary
     squared: float
     absolute: float
     relative: float
@@ -28,7 +28,9 @@ class Residuals:
         known = ~np.isnan(target)
         target, predicted = target[known], predicted[known]
         error, relative = np.abs(predicted - target), relative_errors(target, predicted)
-        return Residuals(Moments.of(target[:, None]), float(error @ error), float(error.sum()), float(relative.sum()))
+        return Residuals(
+            ColumnSummary.of(target[:, None]), float(error @ error), float(error.sum()), float(relative.sum())
+        )
 
     def merge(self, other: "Residuals") -> "Residuals":
         sums = (self.squared + other.squared, self.absolute + other.absolute, self.relative + other.relative)

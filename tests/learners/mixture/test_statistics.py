@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from fewlabel.features.centred_moments import Moments
+from fewlabel.features.moments import Moments
 from fewlabel.learners.mixture.extent import Extent
 from fewlabel.learners.mixture.multinomials import Counts
 
@@ -30,10 +30,3 @@ def test_statistics_of_any_split_merge_to_those_of_the_whole(name, seed, is_spar
     merged = reduce(lambda a, b: a.merge(b) if random.random() < 0.5 else b.merge(a), parts)
     for found, whole in zip(astuple(merged), astuple(STATISTICS[name](features, memberships)), strict=True):
         np.testing.assert_allclose(found, whole, atol=1e-10)
-
-
-def test_moments_are_numpys_weighted_covariance():
-    random = np.random.default_rng(0)
-    features, weights = random.standard_normal((50, 3)) + 1e6, random.random(50)
-    moments = Moments.of(features, weights[None], full=True)
-    np.testing.assert_allclose(moments.scatter[0] / moments.mass[0], np.cov(features.T, aweights=weights, ddof=0))

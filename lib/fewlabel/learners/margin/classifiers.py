@@ -127,7 +127,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
 
     def _update_examples(self, model: LinearClassifier, examples: Examples, data: Dataset) -> Fit:
         rows, classes, kept = examples.sample, len(data.classes), kept_share(self.half_life, data.labeled_rows)
-        memory, calibration = model.memory.times(kept), model.calibration
+        memory, calibration = model.memory.decayed(kept), model.calibration
         if outputs_for(classes) > len(memory.point):
             memory = memory.widened(classes)
             unknown = np.arange(classes) >= max(model.classes, 2)
@@ -135,7 +135,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         class_means = ClassMeans.of(examples.standing_for_all, classes).after(model.class_means, kept)
         if not len(rows):
             return Fit(replace(model, memory=memory, class_means=class_means))
-        spread = model.spread.times(kept).merge(examples.spread())
+        spread = model.spread.decayed(kept).merge(examples.spread())
         if model.class_means.lacks_a_class_of(rows):
             # The memory does not know that earlier rows are not of the new class.
             known = np.flatnonzero(model.class_means.weights)

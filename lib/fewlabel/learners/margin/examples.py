@@ -85,7 +85,7 @@ class Examples:
         return self.sample if self.blocks is None else reweighted(self.sample, self.multiple)
 
     def spread(self) -> Spread:
-        return Spread.of(self.sample).times(self.multiple)
+        return Spread.of(self.sample).decayed(self.multiple)
 
     def minimize_sample(self, objective: Objective, start: Array, max_iter: int | None, tol: float) -> Descent:
         """No job. If the sample is all of the rows, this is the answer; if not, it is where `finish` starts."""

@@ -120,9 +120,9 @@ class MLPRegressor(MLP):
         self, model: Perceptron, examples: Examples, data: Dataset, kept: float
     ) -> tuple[Perceptron, Examples]:
         rows, network, earlier = examples.sample, model.network, model.targets
-        targets = Spread.of(replace(rows, features=rows.target[:, None])).times(examples.multiple)
+        targets = Spread.of(replace(rows, features=rows.target[:, None])).decayed(examples.multiple)
         if earlier is not None:
-            targets = earlier.times(kept).merge(targets)
+            targets = earlier.decayed(kept).merge(targets)
         mean, deviation = targets.mean[0], np.sqrt(targets.variance[0]) or 1.0
         if earlier is not None:
             last = network.layers[-1] * np.sqrt(earlier.variance) / deviation

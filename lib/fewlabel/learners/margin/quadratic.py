@@ -41,7 +41,7 @@ class Quadratic:
             self.point, self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian
         )
 
-    def times(self, factor: float) -> "Quadratic":
+    def decayed(self, factor: float) -> "Quadratic":
         if factor == 1:
             return self
         return Quadratic(self.point, self.value * factor, self.gradient * factor, self.hessian * factor)

@@ -87,7 +87,7 @@ class SGDRegressor(GradientLearner[LinearRegression]):
             return Fit(model)
         kept, added = kept_share(self.half_life, data.labeled_rows), self._spread(examples)
         spread, least_sizes = (
-            model.spread.times(kept).merge(added),
+            model.spread.decayed(kept).merge(added),
             np.maximum(model.least_sizes, self._least_sizes(examples)),
         )
         setting = Setting(data, spread, model.center, model.noise, model.shrinkage, least_sizes)
@@ -96,7 +96,7 @@ class SGDRegressor(GradientLearner[LinearRegression]):
             setting = self._tuned(setting, examples)[0]
         if not self._chooses_damping(setting):
             setting = replace(setting, shrinkage=0.0)
-        memory = model.memory.times(kept)
+        memory = model.memory.decayed(kept)
         if setting.shrinkage and not memory.is_whole:
             setting = replace(setting, shrinkage=max(setting.shrinkage, LEAST_UPDATE_SHRINKAGE))
             # The earlier solution stays optimal: undoing its damping column by column would count signals many times.

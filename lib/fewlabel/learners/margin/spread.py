@@ -1,11 +1,12 @@
 """Where features lie and how widely, so that penalties and steps do not depend on their offset or unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Rows
+from fewlabel.features.moments import Moments
 from fewlabel.storable import storable
 
 _ONE_UNIT_WITHIN = 30
@@ -21,6 +22,8 @@ def weighted_sum(features: Matrix, weight: Array) -> Array:
 @storable("margin.spread")
 @dataclass(frozen=True)
 class Spread:
+    """The features' `Moments`, in the fields that models store, and how often each is not zero."""
+
     rows: float
     weight: float
     mean: Array
@@ -32,36 +35,30 @@ class Spread:
     def of(rows: Rows) -> "Spread":
         features, weight = rows.features, rows.weights
         share = weight / (weight.sum() or 1)
-        mean = weighted_sum(features, share)
         if sparse.issparse(features):
-            columns, shares = features.indices, np.repeat(share, np.diff(features.indptr))
-            offset = features.data - mean[columns]
-            stored, filled, drift, squares = (
-                np.bincount(columns, shares * values, len(mean))
-                for values in (1, features.data != 0, offset, offset**2)
-            )
-            absent = np.where(np.bincount(columns, minlength=len(mean)) < len(rows), 1 - stored, 0)
-            drift, squares = drift - absent * mean, squares + absent * mean**2
+            layout = (features.data != 0, features.indices, features.indptr)
+            filled = share @ sparse.csr_array(layout, features.shape)
         else:
-            offset = features - mean
-            filled, drift, squares = share @ (features != 0), share @ offset, share @ offset**2
-        # `drift` is the rounding error of the mean; without it a constant would seem to vary.
-        return Spread(len(rows), float(weight.sum()), mean + drift, np.maximum(squares - drift**2, 0), filled)
+            filled = share @ (features != 0)
+        return Spread._holding(len(rows), Moments.of_columns(features, weight), filled)
+
+    @staticmethod
+    def _holding(rows: float, moments: Moments, filled: Array) -> "Spread":
+        weight = float(moments.mass[0])
+        return Spread(rows, weight, moments.means[0], moments.scatter[0] / (weight or 1), filled)
+
+    @property
+    def moments(self) -> Moments:
+        return Moments.single(self.weight, self.mean, self.weight * self.variance)
 
     def merge(self, other: "Spread") -> "Spread":
         share = other.weight / (self.weight + other.weight or 1)
-        step = other.mean - self.mean
-        return Spread(
-            self.rows + other.rows,
-            self.weight + other.weight,
-            self.mean + share * step,
-            (1 - share) * (self.variance + share * step**2) + share * other.variance,
-            self.filled + share * (other.filled - self.filled),
-        )
+        filled = self.filled + share * (other.filled - self.filled)
+        return Spread._holding(self.rows + other.rows, self.moments.merge(other.moments), filled)
 
-    def times(self, factor: float) -> "Spread":
+    def decayed(self, factor: float) -> "Spread":
         """As if each row had been seen `factor` times."""
-        return Spread(self.rows * factor, self.weight * factor, self.mean, self.variance, self.filled)
+        return replace(self, rows=self.rows * factor, weight=self.weight * factor)
 
     @property
     def _rare(self) -> Array:

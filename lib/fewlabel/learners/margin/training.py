@@ -162,7 +162,7 @@ class MLP(GradientLearner[Perceptron]):
             return self._fit(data)
         examples, kept = Examples.labeled(data), kept_share(self.half_life, data.labeled_rows)
         added = examples.spread()
-        spread = model.spread.times(kept).merge(added)
+        spread = model.spread.decayed(kept).merge(added)
         has_new_class = model.class_means is not None and model.class_means.lacks_a_class_of(examples.sample)
         model, examples = self._adapted(model, examples, data, kept)
         if not added.rows:

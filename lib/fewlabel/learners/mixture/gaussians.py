@@ -7,7 +7,7 @@ import numpy as np
 
 from fewlabel.blocks import TASK_BYTES, Array, Matrix, Units
 from fewlabel.errors import InputError
-from fewlabel.features.centred_moments import Moments, as_dense
+from fewlabel.features.moments import Moments, as_dense
 from fewlabel.learners.mixture.distances import squared_distances
 from fewlabel.learners.mixture.extent import Extent
 from fewlabel.storable import storable

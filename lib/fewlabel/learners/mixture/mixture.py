@@ -24,7 +24,7 @@ class Statistics(Protocol):
     @property
     def mass(self) -> Array: ...
     def merge(self, other: Self) -> Self: ...
-    def scaled(self, factor: float) -> Self: ...
+    def decayed(self, factor: float) -> Self: ...
     def followed_by(self, other: Self) -> Self: ...
 
 
@@ -53,8 +53,8 @@ class Tally:
     def merge(self, other: "Tally") -> "Tally":
         return Tally(self.statistics.merge(other.statistics), self.log_likelihood + other.log_likelihood)
 
-    def scaled(self, factor: float) -> "Tally":
-        return Tally(self.statistics.scaled(factor), self.log_likelihood * factor)
+    def decayed(self, factor: float) -> "Tally":
+        return Tally(self.statistics.decayed(factor), self.log_likelihood * factor)
 
 
 Evidence = dict[str, Tally]
@@ -66,7 +66,7 @@ def merged(a: Evidence, b: Evidence) -> Evidence:
 
 
 def faded(evidence: Evidence, factor: float) -> Evidence:
-    return {kind: tally.scaled(factor) for kind, tally in evidence.items()}
+    return {kind: tally.decayed(factor) for kind, tally in evidence.items()}
 
 
 def normalized(log_joint: Array) -> tuple[Array, Array]:
@@ -112,7 +112,7 @@ class Design:
 
     def weighed(self, evidence: Evidence) -> Tally:
         weight = self.weight_of_unlabeled(evidence)
-        tallies = [tally if kind == "labeled" else tally.scaled(weight) for kind, tally in sorted(evidence.items())]
+        tallies = [tally if kind == "labeled" else tally.decayed(weight) for kind, tally in sorted(evidence.items())]
         return reduce(Tally.merge, tallies)
 
     def most_likely(self, evidence: Evidence) -> "Mixture":

@@ -45,7 +45,7 @@ class Counts:
         words = self.words if np.array_equal(self.words, other.words) else np.union1d(self.words, other.words)
         return Counts(self.mass + other.mass, words, self._totals_of(words) + other._totals_of(words))
 
-    def scaled(self, factor: float) -> "Counts":
+    def decayed(self, factor: float) -> "Counts":
         return Counts(self.mass * factor, self.words, self.totals * factor)
 
     def followed_by(self, other: "Counts") -> "Counts":

@@ -70,7 +70,7 @@ def with_components(run: em.Run, statistics: Statistics, owners: Array) -> em.Ru
 
     def evidence(weight: float) -> dict[str, Tally]:
         return {
-            kind: Tally(tally.statistics.followed_by(statistics.scaled(weight if kind == "labeled" else 0)))
+            kind: Tally(tally.statistics.followed_by(statistics.decayed(weight if kind == "labeled" else 0)))
             for kind, tally in run.evidence.items()
         }
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from fewlabel.blocks import Array, Dataset, Matrix, Rows
 from fewlabel.blocks.randomness import generator, uniform
 from fewlabel.errors import InputError
-from fewlabel.features.centred_moments import Moments, as_dense
+from fewlabel.features.moments import Moments, as_dense
 from fewlabel.knn_join import distinct_rows
 from fewlabel.learners.mixture.distances import Distances, one_hot, squared_distances
 from fewlabel.learners.mixture.extent import Extent

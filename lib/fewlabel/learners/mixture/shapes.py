@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, LocalEngine, Rows, grouped
 from fewlabel.blocks.randomness import generator
-from fewlabel.features.centred_moments import Moments, as_dense
+from fewlabel.features.moments import Moments, as_dense
 from fewlabel.features.pca import Projection
 from fewlabel.learners.mixture import em
 from fewlabel.learners.mixture.extent import Extent

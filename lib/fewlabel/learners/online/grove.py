@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fewlabel.blocks import Array, Matrix, Rows, Units
-from fewlabel.features.centred_moments import as_dense
+from fewlabel.features.moments import as_dense
 from fewlabel.learners.base import Prediction, RowModel
 from fewlabel.learners.online.tree_kernels import FREE, LEAF, descend
 from fewlabel.storable import storable

@@ -9,7 +9,7 @@ from scipy.special import pdtr
 from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.blocks.randomness import generator, hashes, uniform
 from fewlabel.errors import InputError
-from fewlabel.features.centred_moments import as_dense
+from fewlabel.features.moments import as_dense
 from fewlabel.learners.base import Fit, Learner, Model, kept_share
 from fewlabel.learners.online.forgetting import HALF_LIFE_HELP
 from fewlabel.learners.online.grove import Grove, Sightings

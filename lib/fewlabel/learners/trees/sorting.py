@@ -14,7 +14,7 @@ from scipy import sparse
 from fewlabel.blocks import Array, Matrix
 from fewlabel.blocks.randomness import generator
 from fewlabel.extras import import_extra
-from fewlabel.features.centred_moments import as_dense
+from fewlabel.features.moments import as_dense
 
 _BINS = 256
 _BINS_PER_SORTED_VALUE = 8

@@ -1,4 +1,7 @@
-"""Weighted means and scatter of groups of rows, kept centred so that a large offset costs no digits."""
+"""The weight, mean and scatter of rows: one statistic that merges and decays.
+
+It is kept centred, so that a large offset costs no digits.
+"""
 
 from dataclasses import dataclass
 
@@ -68,17 +71,53 @@ class Moments:
                 return Moments(mass, means, (mass / mass.sum())[:, None, None] * scatter)
         return Moments.of(rows, memberships, full=True)
 
+    @staticmethod
+    def of_columns(features: Matrix, weights: Array) -> "Moments":
+        """All rows as one group, column by column, by the corrected two-pass algorithm. Sparse rows stay sparse."""
+        mass = weights.sum(dtype=np.float64)
+        rough = weights @ features / (mass or 1)
+        sums, squares = _deviations(features, rough, weights)
+        # The sums would be zero but for rounding in the rough mean, which could pass for a constant column's scatter.
+        drift = sums / (mass or 1)
+        return Moments.single(mass, rough + drift, np.maximum(squares - sums * drift, 0))
+
+    @staticmethod
+    def of_finite(values: Array, *, scatter: bool = True) -> "Moments":
+        """Each column's finite values as a group, with one number for its mean and one for its scatter, if wanted."""
+        rows, width = values.shape
+        with np.errstate(invalid="ignore", over="ignore"):
+            total = np.einsum("ij->j", values, dtype=np.float64)
+        known: Array | bool = True
+        count = np.full(width, rows)
+        if not np.isfinite(total).all():
+            known = np.isfinite(values)
+            count, total = np.sum(known, axis=0), values.sum(axis=0, dtype=np.float64, where=known)
+        mean = total / np.maximum(count, 1)
+        with np.errstate(over="ignore"):
+            squares = np.square(values - mean).sum(axis=0, where=known) if scatter else np.zeros(width)
+        return Moments(count, mean, squares)
+
+    @staticmethod
+    def single(mass: float, mean: Array, scatter: Array) -> "Moments":
+        """Of one group."""
+        return Moments(np.array([mass]), mean[None], scatter[None])
+
     def merge(self, other: "Moments") -> "Moments":
         """The pairwise formula of Chan, Golub and LeVeque. A group that is empty in both keeps this one's mean."""
         mass = self.mass + other.mass
-        share = np.divide(other.mass, mass, out=np.zeros_like(mass), where=mass > 0)
+        ours, share = self.mass, other.mass / np.where(mass, mass, 1)
+        if self.means.ndim == 2:
+            ours, share = ours[:, None], share[:, None]
         gap = other.means - self.means
-        means = np.where(share[:, None] == 1, other.means, self.means + share[:, None] * gap)
-        gap *= np.sqrt(self.mass * share)[:, None]
-        between = gap[:, :, None] * gap[:, None, :] if self.scatter.ndim == 3 else gap**2
+        means = np.where(share == 1, other.means, self.means + share * gap)
+        if self.scatter.ndim < 3:
+            between = gap**2 * ours * share
+        else:
+            gap *= np.sqrt(ours * share)
+            between = gap[:, :, None] * gap[:, None, :]
         return Moments(mass, means, self.scatter + other.scatter + between)
 
-    def scaled(self, factor: float) -> "Moments":
+    def decayed(self, factor: float) -> "Moments":
         """As if every row weighed `factor` times as much."""
         return Moments(self.mass * factor, self.means, self.scatter * factor)
 
@@ -110,3 +149,24 @@ def _of_group(rows: Array, weights: Array, mass: float, full: bool) -> tuple[Arr
 def _of_sparse(features: Matrix, memberships: Array) -> Moments:
     mass, means = memberships.sum(axis=1), _mean_of(features, memberships)
     return Moments(mass, means, np.maximum(memberships @ features.power(2) - mass[:, None] * means**2, 0))
+
+
+def _deviations(features: Matrix, centre: Array, weights: Array) -> tuple[Array, Array]:
+    """Each column's weighted sum of deviations from `centre`, and of their squares."""
+    if not sparse.issparse(features):
+        deviations = features - centre
+        return weights @ deviations, weights @ np.square(deviations, out=deviations)
+
+    def by_column(entries: Array, weights: Array) -> Array:
+        sums: Array = weights @ sparse.csr_array((entries, features.indices, features.indptr), shape=features.shape)
+        return sums
+
+    entries = np.ones(len(features.data))
+    # By counting, since the rounding in a full column's difference of weights would be multiplied by its mean squared.
+    stored = by_column(entries, np.ones(len(weights)))
+    stored_weight = stored if (weights == 1).all() else by_column(entries, weights)
+    weight_of_zeros = (stored < len(weights)) * (weights.sum() - stored_weight)
+    np.subtract(features.data, centre[features.indices], out=entries)
+    sums = by_column(entries, weights)
+    squares = by_column(np.square(entries, out=entries), weights)
+    return sums - weight_of_zeros * centre, squares + weight_of_zeros * centre**2
