@@ -17,8 +17,8 @@ import fewlabel
 from fewlabel.blocks import UNLABELED, Dataset, Rows
 from fewlabel.ensembles import METHODS, Scikit
 from fewlabel.ensembles.rules import Majority, Mean
-from fewlabel.ensembles.voting import best_convex_weights
 from fewlabel.learners.base import Learner
+from fewlabel.learners.convex_weights import best_convex_weights
 from fewlabel.learners.linear import LeastSquares
 from support.tables import vectors
 

@@ -5,19 +5,17 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import pdtr
 
 from fewlabel.blocks import UNLABELED, Array, Dataset, Rows
-from fewlabel.blocks.randomness import generator, uniform
+from fewlabel.blocks.randomness import generator
 from fewlabel.ensembles.members import OfLearners, fitted_together
 from fewlabel.ensembles.model import ensemble_fit
 from fewlabel.ensembles.rules import Mean
 from fewlabel.learners.base import Fit, Task
+from fewlabel.learners.bootstrap import poisson_draws
 from fewlabel.options import option
 
 BASE_HELP = "the method that is trained, perhaps with options as `tree:depth=3`"
-
-_POISSON = pdtr(np.arange(20), 1.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +59,7 @@ class BaggingRegressor(BaggingClassifier):
 
 
 def _draws(rows: Rows, seed: int, bag: int) -> Array:
-    """How often each row is drawn. Poisson counts stand in for the bootstrap, and need no other row."""
-    return np.searchsorted(_POISSON, uniform(rows.address, seed, "bootstrap", bag))
+    return poisson_draws(rows.address, 1.0, seed, "bootstrap", bag)
 
 
 def _strata(rows: Rows) -> Array:

@@ -62,8 +62,8 @@ class SelfTraining(Learner):
 
     def _helps(self, drawn: Rows, data: Dataset, stated: Array | None) -> bool:
         """Whether a few rounds on a sample predict held-out labels at least as well as the base alone."""
-        luck = np.where(drawn.labeled, -1, uniform(drawn.address, data.seed, "fewer rows"))
-        sample = drawn.take(np.sort(np.argsort(luck)[: drawn.labeled.sum() + sample_size(data)]))
+        priority = np.where(drawn.labeled, -1, uniform(drawn.address, data.seed, "fewer rows"))
+        sample = drawn.take(np.sort(np.argsort(priority)[: drawn.labeled.sum() + sample_size(data)]))
         folds = Folds.of(sample, data.seed)
         if not folds.can_judge or len(np.unique(sample.target[sample.labeled])) < 2:
             return True
@@ -81,10 +81,12 @@ class SelfTraining(Learner):
         """The rounds, from the base's `fit` on the given labels."""
         base, influence = self.base_learner(), self.influence or _INFLUENCE
         pool = replace(Dataset.from_arrays(data.engine, drawn.features, seed=data.seed), classes=data.classes)
-        luck = uniform(drawn.address, data.seed, "self-training")
+        tie_breaks = uniform(drawn.address, data.seed, "self-training")
         taught, rounds = np.full(len(drawn), UNLABELED), 0
         for rounds in range(1, self.max_iter + 1):
-            chosen = self._choose(_probabilities(fit, pool), luck, self.pool_share * rounds / self.max_iter, stated)
+            chosen = self._choose(
+                _probabilities(fit, pool), tie_breaks, self.pool_share * rounds / self.max_iter, stated
+            )
             if not np.array_equal(chosen, taught):
                 taught, taken = chosen, chosen != UNLABELED
                 fit = base.fit(_with_labels(data, drawn.address[taken], taught[taken], influence))
@@ -95,7 +97,7 @@ class SelfTraining(Learner):
         # The base's own predictions would take the added labels as given.
         return Fit(fit.model, rounds, fit.converged, details=details, notes=notes)
 
-    def _choose(self, probabilities: Array, luck: Array, share: float, stated: Array | None) -> Array:
+    def _choose(self, probabilities: Array, tie_breaks: Array, share: float, stated: Array | None) -> Array:
         """A class for the surest rows of each class, chosen afresh each round so that early mistakes can be undone."""
         predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
         predicted[(confidence == 0) | (confidence < self.threshold)] = UNLABELED
@@ -103,7 +105,7 @@ class SelfTraining(Learner):
         for target, members in grouped(predicted):
             if target != UNLABELED:
                 expected = len(members) if stated is None else stated[target] * len(predicted)
-                surest = np.lexsort((luck[members], -confidence[members]))
+                surest = np.lexsort((tie_breaks[members], -confidence[members]))
                 chosen[members[surest[: int(np.ceil(share * expected))]]] = target
         return chosen
 

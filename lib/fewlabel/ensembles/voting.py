@@ -6,7 +6,6 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from scipy.optimize import nnls
 
 from fewlabel.auto.blend import Blend, likely_power, tempered
 from fewlabel.blocks import Array, Dataset, Engine, Rows
@@ -15,6 +14,7 @@ from fewlabel.ensembles.model import ensemble_fit
 from fewlabel.ensembles.rules import Blended, Majority, Mean, Rule, Stacked
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Learner, Model, RowModel, Task
+from fewlabel.learners.convex_weights import best_convex_weights
 from fewlabel.options import option
 from fewlabel.validation.out_of_fold import out_of_fold
 from fewlabel.validation.questions import Problem
@@ -24,7 +24,8 @@ from fewlabel.validation.schedule import side_by_side
 _MEMBERS = "the methods that are combined, each perhaps with options as `svm:cost=10`"
 _CLASSIFIERS, _REGRESSORS = ("logistic", "knn", "propagation"), ("lsqr", "knn", "mlp")
 _TINY = 1e-300
-_SLIGHT = 1e-3
+_NEGLIGIBLE = 1e-3
+"""Of the largest weight. A member that weighs less is not worth fitting."""
 
 
 @dataclass(frozen=True)
@@ -139,10 +140,11 @@ class StackingClassifier(_Committee):
 
     def _fit_best_mean(self, data: Dataset, held: _HeldOut) -> Fit:
         if not data.classes:
-            weights = best_convex_weights(held.errors(held.members))
+            weights = best_convex_weights(held.errors(held.members), _NEGLIGIBLE)
             return self._fit(data, Mean(weights[weights > 0]), weights)
         powers = np.array([likely_power(member, held.truth) for member in held.members])
-        blend = Blend(powers, best_convex_weights(held.errors(list(map(tempered, held.members, powers)))))
+        errors = held.errors(list(map(tempered, held.members, powers)))
+        blend = Blend(powers, best_convex_weights(errors, _NEGLIGIBLE))
         return self._fit_blended(data, replace(blend, power=likely_power(blend.mean(held.members), held.truth)))
 
 
@@ -153,21 +155,6 @@ class StackingRegressor(StackingClassifier):
     task: ClassVar[Task] = "regress"
 
     members: tuple[str, ...] = option(_REGRESSORS, _MEMBERS, metavar="A,B")
-
-
-def best_convex_weights(errors: Array) -> Array:
-    """The weights of at least 0, adding up to 1, whose mix of the columns is shortest (Breiman's stacking).
-
-    >>> best_convex_weights(np.array([[1.0, -3.0, 1.0], [0.0, 0.0, 5.0]])).round(2).tolist()
-    [0.75, 0.25, 0.0]
-    """
-    # Asking the weights only softly to add up to 1 changes their length, but not their direction.
-    triangle = np.asarray(np.linalg.qr(errors / (np.abs(errors).max() + _TINY), mode="r"))
-    system = np.vstack([triangle / (np.linalg.norm(triangle, axis=0).min() or 1.0), np.ones(errors.shape[1])])
-    weights: Array = nnls(system, np.eye(len(system))[-1])[0]
-    weights[weights < _SLIGHT * weights.max()] = 0
-    weights /= weights.sum()
-    return weights
 
 
 def _stacked(combiner: Learner, held: _HeldOut, data: Dataset) -> Rule:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import nnls
+from scipy.linalg import cholesky
 
 from fewlabel.blocks import Array, Dataset, Matrix, Rows, Units
 from fewlabel.learners.base import Fit, Learner, Model, Prediction, RowModel, kept_share
+from fewlabel.learners.convex_weights import best_convex_weights
 from fewlabel.learners.linear import LeastSquares
 from fewlabel.learners.margin import Logistic
 from fewlabel.learners.mixture.classifier import TrustingMixture
@@ -48,7 +48,7 @@ _REGRESSIONS: dict[str, Learner] = {
 class Blend(RowModel):
     members: dict[str, RowModel]
     products: Array
-    """Members by members: the faded sums of products of their errors on rows that they had not yet learned."""
+    """Members by members: the decayed sums of products of their errors on rows that they had not yet learned."""
     judged: float
     weights: Array
 
@@ -114,7 +114,4 @@ def _best_weights(products: Array, rows: float) -> Array:
     """The shares whose blend has the least squared error, drawn towards equal ones as a few rows would."""
     least = max(products.diagonal().min(), 1e-12 * products.diagonal().max(), 1e-300)
     products = products / least + (5 / rows + 1e-9) * np.eye(len(products))
-    factor = cholesky(products + np.diag(1e-9 * products.diagonal()))
-    weights: Array = nnls(factor, solve_triangular(factor, np.ones(len(factor)), trans="T"))[0]
-    weights /= weights.sum()
-    return weights
+    return best_convex_weights(cholesky(products + np.diag(1e-9 * products.diagonal())))

@@ -18,7 +18,7 @@ _NOTHING = np.empty(0, np.int32), np.empty((0, 0))
 
 
 @dataclass(frozen=True)
-class Sightings:
+class NodeStatistics:
     """Some rows' share of the `Grove` arrays of the same names."""
 
     moments: Array
@@ -26,9 +26,9 @@ class Sightings:
     marks: Array
     totals: Array
 
-    def merge(self, other: "Sightings") -> "Sightings":
+    def merge(self, other: "NodeStatistics") -> "NodeStatistics":
         reach = np.maximum(self.reach, other.reach)
-        return Sightings(self.moments + other.moments, reach, self.marks + other.marks, self.totals + other.totals)
+        return NodeStatistics(self.moments + other.moments, reach, self.marks + other.marks, self.totals + other.totals)
 
 
 @storable("online.grove")
@@ -53,9 +53,9 @@ class Grove(RowModel):
     reach: Array
     """By watched feature: minus the least value, and the greatest."""
     marks: Array
-    """`ROWS`, `ERRORS` and `BAYES_LEAD`, fading slowly."""
+    """`ROWS`, `ERRORS` and `BAYES_LEAD`, decaying slowly."""
     recent: Array
-    """`ROWS` and `ERRORS`, fading quickly."""
+    """`ROWS` and `ERRORS`, decaying quickly."""
     tried_at: Array
     """A leaf's weight when a split was last sought."""
 
@@ -107,7 +107,7 @@ class Grove(RowModel):
         descend(as_dense(features) - self.origin, *_NOTHING, *self._state(), votes, *unused)
         return Prediction(votes / np.maximum(votes.sum(axis=1, keepdims=True), 1e-300))
 
-    def sightings(self, rows: Rows, repeats: Array) -> Sightings:
+    def statistics(self, rows: Rows, repeats: Array) -> NodeStatistics:
         """Of labelled rows. `repeats` says how often each tree counts each of them."""
         features = as_dense(rows.features) - self.origin
         totals = np.empty_like(self.totals)
@@ -119,7 +119,7 @@ class Grove(RowModel):
         new = np.zeros(self.moments.shape), np.full(self.reach.shape, -np.inf), np.zeros(self.marks.shape)
         if len(rows):
             descend(features, rows.target.astype(np.int32), repeats, *self._state(), np.empty((0, 0)), *new)
-        return Sightings(*new, totals)
+        return NodeStatistics(*new, totals)
 
     def _state(self) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
         variance = self.variance

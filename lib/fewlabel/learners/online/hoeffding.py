@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import pdtr
 
 from fewlabel.blocks import Array, Dataset, Rows
-from fewlabel.blocks.randomness import generator, hashes, uniform
+from fewlabel.blocks.randomness import generator, hashes
 from fewlabel.errors import InputError
 from fewlabel.features.moments import as_dense
 from fewlabel.learners.base import Fit, Learner, Model, kept_share
+from fewlabel.learners.bootstrap import poisson_draws
 from fewlabel.learners.online.forgetting import HALF_LIFE_HELP
-from fewlabel.learners.online.grove import Grove, Sightings
+from fewlabel.learners.online.grove import Grove, NodeStatistics
 from fewlabel.learners.online.recent import latest_labeled
 from fewlabel.learners.online.tree_kernels import BAYES_LEAD, ERRORS, FREE, LEAF, ROWS, best_splits
 from fewlabel.options import option
@@ -70,32 +70,32 @@ class HoeffdingTree(Learner):
         round_rows = max(_LEAST_ROUND_ROWS, model.totals[0, 0] / 8)
         rounds = min(int(np.ceil(data.labeled_rows / round_rows)), _MOST_ROUNDS)
         for number in range(rounds):
-            seen = self._sightings(grove, data, number, rounds)
+            seen = self._statistics_of(grove, data, number, rounds)
             if branches := _drifted(grove, seen):
                 grove = _pruned(grove, branches, data.seed)
-                seen = self._sightings(grove, data, number, rounds)
+                seen = self._statistics_of(grove, data, number, rounds)
             grove = self._grown(self._having_seen(grove, seen), data.seed)
         return Fit(grove, rounds)
 
-    def _sightings(self, grove: Grove, data: Dataset, number: int, rounds: int) -> Sightings:
+    def _statistics_of(self, grove: Grove, data: Dataset, number: int, rounds: int) -> NodeStatistics:
         shared, seed, step = data.engine.share(grove), data.seed, grove.rounds
 
-        def count(rows: Rows) -> Sightings:
+        def count(rows: Rows) -> NodeStatistics:
             wanted = rows.labeled
             if rounds > 1:
                 wanted &= hashes(rows.address, seed, "rounds") % np.uint64(rounds) == number
             rows = rows if wanted.all() else rows.take(wanted)
-            return shared.value.sightings(rows, self._repeats(rows.address, len(shared.value.links), seed, step))
+            return shared.value.statistics(rows, self._repeats(rows.address, len(shared.value.links), seed, step))
 
-        seen = data.blocks.aggregate("count rows into leaves", count, Sightings.merge)
+        seen = data.blocks.aggregate("count rows into leaves", count, NodeStatistics.merge)
         shared.release()
         return seen
 
-    def _having_seen(self, grove: Grove, seen: Sightings) -> Grove:
+    def _having_seen(self, grove: Grove, seen: NodeStatistics) -> Grove:
         kept, passed = kept_share(self.half_life, seen.totals[0, 0]), seen.marks[..., :1]
         if kept < 1:
-            faded = {name: getattr(grove, name) * kept for name in ("moments", "prior", "tried_at", "totals")}
-            grove = replace(grove, **faded)
+            decayed = {name: getattr(grove, name) * kept for name in ("moments", "prior", "tried_at", "totals")}
+            grove = replace(grove, **decayed)
         return replace(
             grove,
             rounds=grove.rounds + 1,
@@ -165,8 +165,8 @@ class AdaptiveForest(HoeffdingTree):
         return self.trees, min(width, round(1.5 * width**0.5) + 1)
 
     def _repeats(self, address: Array, trees: int, seed: int, step: int) -> Array:
-        luck = uniform(address * trees + np.arange(trees)[:, None], seed, "bagging", step)
-        return np.searchsorted(pdtr(np.arange(30), self.mean_repeats), luck).astype(np.float64)
+        pairs = address * trees + np.arange(trees)[:, None]
+        return poisson_draws(pairs, self.mean_repeats, seed, "bagging", step).astype(np.float64)
 
 
 def _plant(
@@ -175,26 +175,26 @@ def _plant(
     """In place: a new leaf. It watches features that are known to vary, as far as there are enough."""
     grove.clear(tree, node)
     grove.links[tree, node, 0] = LEAF
-    luck = random.random(len(grove.origin))
-    luck[varied] -= 1
-    grove.watched[tree, node] = np.sort(np.argsort(luck)[: grove.watched.shape[2]])
+    priority = random.random(len(grove.origin))
+    priority[varied] -= 1
+    grove.watched[tree, node] = np.sort(np.argsort(priority)[: grove.watched.shape[2]])
     if inherited is not None:
         grove.prior[tree, node] = np.maximum(inherited, 0) * min(1, _PRIOR_ROWS / inherited.sum())
         grove.marks[tree, node, BAYES_LEAD] = -1
 
 
-def _recent(grove: Grove, seen: Sightings) -> Array:
+def _recent(grove: Grove, seen: NodeStatistics) -> Array:
     recent: Array = grove.recent * np.exp2(seen.marks[..., :1] / -_QUICK_HALF_LIFE) + seen.marks[..., :2]
     return recent
 
 
-def _drifted(grove: Grove, seen: Sightings) -> list[tuple[int, int]]:
+def _drifted(grove: Grove, seen: NodeStatistics) -> list[tuple[int, int]]:
     """The tree and node of each branch whose error has risen, by Bernstein's bound, on both of its sides."""
     recent, before = _recent(grove, seen), grove.marks
     rows, earlier_rows = recent[..., ROWS] + 1e-9, before[..., ROWS] + 1e-9
     rate = before[..., ERRORS] / earlier_rows
-    rise, doubt = recent[..., ERRORS] / rows - rate, _DRIFT_SURPRISE * (1 / rows + 1 / earlier_rows)
-    worse = rise > np.sqrt(2 * doubt * np.abs(rate * (1 - rate))) + 2 * doubt / 3 + _LEAST_RISE
+    rise, slack = recent[..., ERRORS] / rows - rate, _DRIFT_SURPRISE * (1 / rows + 1 / earlier_rows)
+    worse = rise > np.sqrt(2 * slack * np.abs(rate * (1 - rate))) + 2 * slack / 3 + _LEAST_RISE
     branches = []
     pending = [(int(tree), 0) for tree in np.flatnonzero(worse.any(axis=1))]
     for tree, node in pending:

@@ -78,8 +78,8 @@ class RecentNeighbors(Learner):
         rows = latest_labeled(data, most)
         freshness = np.ones(len(rows))
         if model is not None:
-            faded = model.freshness * kept_share(self.half_life, data.labeled_rows)
-            rows, freshness = Rows.concatenate([model.rows, rows]), np.append(faded, freshness)
+            decayed = model.freshness * kept_share(self.half_life, data.labeled_rows)
+            rows, freshness = Rows.concatenate([model.rows, rows]), np.append(decayed, freshness)
         # A faint row would take the place of a neighbour whose vote counts.
         kept = np.flatnonzero(freshness >= _FAINTEST_VOTE)[-most:]
         rows = replace(rows.take(kept), address=np.arange(len(kept)))

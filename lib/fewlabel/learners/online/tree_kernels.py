@@ -55,13 +55,13 @@ def descend(
                 common[kind], bayes[kind] = prior[tree, node, kind] + count, -1e300
                 if count > 1e-6:
                     # A few rows say little of their spread, so that of all rows stands in.
-                    share, doubt, distance, logs = 1 / count, 0.001 + 0.3 / (count + 1), 0.0, 0.0
+                    share, smoothing, distance, logs = 1 / count, 0.001 + 0.3 / (count + 1), 0.0, 0.0
                     for first in range(0, width, 32):
                         product = 1.0
                         for at in range(first, min(first + 32, width)):
                             mean = moments[tree, node, kind, 1 + at] * share
                             spread = max(moments[tree, node, kind, 1 + width + at] * share - mean * mean, 0.0)
-                            spread += doubt * floors[at]
+                            spread += smoothing * floors[at]
                             distance += (values[at] - mean) ** 2 / spread
                             product *= spread / floors[at]
                         logs += math.log(product)
