@@ -21,15 +21,17 @@ MEANINGS = {
     "I, u": "distinct items and users",
 }
 LIMITS = {
-    "M": ("the bytes that a task plans on", "knn_join.groups.TASK_BYTES", "learners.graph.scores.TASK_BYTES"),
+    "M": ("the bytes that a task plans on", "knn_join.groups.TASK_BYTES", "blocks.small_work.TASK_BYTES"),
     "W": ("the same, for growing trees", "learners.trees.training.TASK_BYTES"),
     "H": ("the most labelled rows that the driver fits", "learners.margin.examples.MOST_GATHERED_ROWS"),
     "V": ("the most bytes of labelled rows that a `knn` model holds", "learners.graph.knn._MOST_HELD_BYTES"),
-    "Q": ("the most operations for which a join is exact", "knn_join.search._QUICK_OPERATIONS"),
-    "S": ("the most rows that one job propagates over", "learners.graph.propagation._ONE_JOB_ROWS"),
+    "Q": (
+        "the most operations of small work, and for which a join is exact",
+        "blocks.small_work.TASK_OPERATIONS",
+        "knn_join.search._QUICK_OPERATIONS",
+    ),
     "C": ("the nodes of a thinned graph", "learners.graph.coarse._COARSE_NODES"),
     "N": ("the most nodes for each label, short of thinning", "learners.graph.coarse._MOST_NODES_PER_LABEL"),
-    "F": ("the most rows on which one task fits a fold", "validation.schedule._MOST_ROWS_IN_A_TASK"),
     "E": ("the events in a block of users", "recommender.jobs.EVENTS_PER_BLOCK"),
 }
 """Each with the places in `fewlabel` that hold its value."""
@@ -42,6 +44,8 @@ SIZES = {
     "R": ("M // (32*d + 64*k + 512)", "the rows that a task can join"),
     "X": ("min(p, max(n//1024, 1)) * ceil(n / R / min(p, max(n//1024, 1)))", "the groups of an exact join"),
     "G": ("2**floor(log2(max(n / min(64*sqrt(n), R/2), 1)))", "the groups of an approximate join"),
+    "S": ("sqrt(Q/250)", "the most rows that one job propagates over"),
+    "F": ("Q/500000", "the most rows on which one task fits a fold"),
     "Z": ("(80*n*k + 64*n*c) / M", "how many tasks the graph would fill"),
     "P": ("max(8, min(p, n//4096), floor(4*Z))", "the graph's parts"),
     "A": ("ceil(L / (W // (18*d + 32*c*(c > 1) + 64)))", "the shares on which trees are grown"),

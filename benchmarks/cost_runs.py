@@ -85,7 +85,7 @@ def run(case: Case, setup: Setup) -> Run:
     values |= {"I": _ITEMS, "u": setup.rows // _EVENTS_A_USER} | usual_limits()
     if setup.is_forced:
         values |= _lowered_limits(setup, has_all and case.command != "stream")
-    with tempfile.TemporaryDirectory() as name, _limited(values, setup.is_forced), _watching() as seen:
+    with tempfile.TemporaryDirectory() as name, _limited(values, setup.is_forced, case), _watching() as seen:
         folder, options = Path(name), _options(case, setup, is_quantity)
         inputs = [_written(folder / "in", case, setup, int(values["L"]), is_quantity)]
         if case.command == "predict":
@@ -133,14 +133,16 @@ def _written(folder: Path, case: Case, setup: Setup, labels: int, is_quantity: b
 
 def _lowered_limits(setup: Setup, has_many_labels: bool) -> dict[str, float]:
     n, d = setup.rows, setup.width
-    limits = {"M": 700 * n, "W": 6 * d * n, "Q": n * n * d // 4, "S": 0, "C": n // 6, "N": 1, "F": 0, "E": n // 4}
+    limits = {"M": 700 * n, "W": 6 * d * n, "Q": n * n * d // 4, "C": n // 6, "N": 1, "E": n // 4}
     return limits | ({"H": n // 8, "V": n} if has_many_labels else {})
 
 
 @contextmanager
-def _limited(values: dict[str, float], is_forced: bool) -> Iterator[None]:
+def _limited(values: dict[str, float], is_forced: bool, case: Case) -> Iterator[None]:
     places = {place: values[symbol] for symbol, (_, *places) in LIMITS.items() for place in places}
-    places["streaming.runner.DRIVER_BYTES"] = 0  # else a small batch runs no job
+    places["streaming.runner.DRIVER_BYTES"] = 0
+    if case.command == "stream":
+        places["blocks.small_work.DRIVER_BYTES"] = 0  # else a small batch runs no job
     places["tables.reading._MOST_FILES_IN_A_TASK"] = 1  # else these small files share a block
     if is_forced:
         # With so few rows, buckets would not repay their cost.

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from fewlabel.blocks import Blocks, grouped
+from fewlabel.blocks import TASK_BYTES, Blocks, Cost, grouped, in_one_task
 from fewlabel.errors import InputError
 from support.engines import ENGINES, start
 
@@ -45,6 +45,20 @@ def test_shuffle_delivers_by_sort_key_then_sender_and_merges_a_statistic(engine,
     assert (count, blocks.keys) == (100, (0, 7, 2**40, 2**41))
     assert blocks.collect("fetch", list) == [expected[0], [], *expected[1:]]
     assert engine.jobs[0].shuffled_bytes > 0
+
+
+@pytest.mark.parametrize("keys", [(3,), (0, 1, 4)])
+def test_small_work_runs_its_jobs_within_one_and_large_work_is_left_to_the_caller(engine, numbers, keys):
+    def work(some, offsets):
+        total = some.aggregate("sum", np.sum, operator.add) + offsets.open(0)
+        return some.map(lambda block: block - total), some.engine.partitions
+
+    inputs = numbers.only(keys), Blocks.of(engine, [7])
+    assert in_one_task("large", Cost(bytes=2 * TASK_BYTES), work, *inputs) is None
+    made, partitions = in_one_task("small", Cost(bytes=TASK_BYTES), work, *inputs)
+    given = np.concatenate(inputs[0].opened())
+    np.testing.assert_array_equal(np.concatenate(made.opened()), given - given.sum() - 7)
+    assert (made.keys, partitions, [job.name for job in engine.jobs]) == (keys, engine.partitions, ["small"])
 
 
 def test_a_shuffle_with_no_messages_makes_no_blocks(numbers):

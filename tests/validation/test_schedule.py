@@ -6,12 +6,12 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_predict
 
 from fewlabel import InputError
-from fewlabel.blocks import Blocks, Dataset, Rows
+from fewlabel.blocks import Blocks, Dataset, Rows, small_work
 from fewlabel.blocks.lockstep import in_lockstep
 from fewlabel.learners.graph import NearestClassifier, NearestRegressor, Propagation, coarse
 from fewlabel.learners.linear.least_squares import LeastSquares
 from fewlabel.learners.mixture import MixtureClassifier
-from fewlabel.validation import schedule, shared_graph
+from fewlabel.validation import shared_graph
 from fewlabel.validation.out_of_fold import out_of_fold
 from fewlabel.validation.questions import Problem
 from fewlabel.validation.resampling import KFold
@@ -20,7 +20,7 @@ from fewlabel.validation.tuning import Tuned
 
 @pytest.fixture
 def as_if_large(monkeypatch):
-    monkeypatch.setattr(schedule, "_MOST_ROWS_IN_A_TASK", 0)
+    monkeypatch.setattr(small_work, "TASK_OPERATIONS", 0)
 
 
 def groups(engine, repeated=False):

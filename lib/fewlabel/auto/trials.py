@@ -9,14 +9,13 @@ import numpy as np
 from fewlabel.auto.candidates import Candidate
 from fewlabel.auto.sample import Sample
 from fewlabel.auto.views import View
-from fewlabel.blocks import Array, Dataset, Engine, Shared
+from fewlabel.blocks import Array, Dataset, Engine, Shared, side_by_side
 from fewlabel.blocks.randomness import uniform
 from fewlabel.learners.base import RowModel
 from fewlabel.learners.graph import Propagation
 from fewlabel.validation.out_of_fold import out_of_fold
 from fewlabel.validation.questions import Problem
 from fewlabel.validation.resampling import Known
-from fewlabel.validation.schedule import side_by_side
 
 
 @dataclass(frozen=True)

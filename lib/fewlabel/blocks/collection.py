@@ -1,6 +1,6 @@
 """`Blocks`: the immutable keyed collection on which every algorithm is written."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -64,13 +64,13 @@ class Blocks(Generic[T]):
         self._unbuilt = [stored for stored in unbuilt if stored.build is not None]
 
     @staticmethod
-    def of(engine: Engine, values: Iterable[U]) -> "Blocks[U]":
-        """Blocks 0, 1, ... from values that the driver holds."""
-        group, keys = engine.new_group(), []
-        for key, value in enumerate(values):
+    def of(engine: Engine, values: Iterable[U], keys: Iterable[int] | None = None) -> "Blocks[U]":
+        """Blocks from values that the driver holds, by default under 0, 1, ..."""
+        group, used = engine.new_group(), []
+        for key, value in enumerate(values) if keys is None else zip(keys, values, strict=True):
             engine.scratch.put(group, key, value)
-            keys.append(key)
-        return Blocks.stored(engine, group, keys)
+            used.append(key)
+        return Blocks.stored(engine, group, used)
 
     @staticmethod
     def stored(engine: Engine, group: str, keys: Iterable[int]) -> "Blocks[Any]":
@@ -85,6 +85,10 @@ class Blocks(Generic[T]):
         if self._engine is None:
             raise RuntimeError("these blocks have no engine: a task cannot start a job, and stored blocks need `on`")
         return self._engine
+
+    def opened(self) -> list[T]:
+        """Every block, in key order, for a task that has gathered them."""
+        return [self.open(key) for key in self.keys]
 
     def on(self, engine: Engine) -> "Blocks[T]":
         """The same blocks for another engine's jobs, as those of a saved model need."""
@@ -169,6 +173,27 @@ class Blocks(Generic[T]):
         )
         self._forget_lineage()
         return Blocks(self.engine, made, stored), statistic
+
+    @staticmethod
+    def gather(name: str, inputs: Sequence["Blocks[Any]"], function: Callable[[Iterator[Any]], S]) -> S:
+        """One job, in which one task gets every block of each input in turn. `in_one_task` decides when."""
+        engine, places = inputs[0].engine, [(blocks.open, key) for blocks in inputs for key in blocks.keys]
+
+        def block(at: int) -> Any:
+            open, key = places[at]
+            return open(key)
+
+        every = range(len(places))
+        if len(places) <= len(inputs):
+            result = engine.aggregate(name, [0], lambda key: function(map(block, every)), lambda a, b: a)
+        else:
+            # Blocks are sent: to open them, the one task would have to compute each from its source.
+            _, result = engine.shuffle(
+                name, every, lambda at: [(0, 0, block(at))], lambda key, sent: function(sent), lambda a, b: a, ()
+            )
+        for blocks in inputs:
+            blocks._forget_lineage()
+        return result
 
     def _forget_lineage(self) -> None:
         for stored in self._unbuilt:

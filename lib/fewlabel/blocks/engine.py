@@ -59,6 +59,8 @@ class Engine(ABC):
         self.scratch = scratch
         self.partitions = partitions
         """How many tasks should run side by side."""
+        self.threads = 1
+        """How many the only task of a job may use."""
         self._resumable = False
         self._weighs = not isinstance(scratch, MemoryScratch)
         self.progress = Progress()

@@ -40,7 +40,7 @@ class LocalEngine(Engine):
         self, folder: Location | None = None, partitions: int | None = None, threads: int | None = None
     ) -> None:
         super().__init__(FolderScratch(folder) if folder else MemoryScratch(), partitions or cores())
-        self._threads = threads or min(self.partitions, cores())
+        self.threads = threads or min(self.partitions, cores())
 
     def run(self, job: AggregateJob | ShuffleJob, advance: Advance) -> Outcome:
         with single_threaded_blas():
@@ -94,18 +94,18 @@ class LocalEngine(Engine):
 
     def _each(self, task: Callable[[int], S], keys: Sequence[int], advance: Advance) -> Iterator[S]:
         """The tasks' results in key order, so that sums do not depend on timing."""
-        results = map(task, keys) if min(len(keys), self._threads) <= 1 else self._in_threads(task, keys)
+        results = map(task, keys) if min(len(keys), self.threads) <= 1 else self._in_threads(task, keys)
         for done, result in enumerate(results, 1):
             advance(done / len(keys))
             yield result
 
     def _in_threads(self, task: Callable[[int], S], keys: Sequence[int]) -> Iterator[S]:
-        pool = ThreadPoolExecutor(self._threads)
+        pool = ThreadPoolExecutor(self.threads)
         running: deque[Future[S]] = deque()
         try:
             for key in keys:
                 running.append(pool.submit(task, key))
-                if len(running) > _TASKS_AHEAD_PER_THREAD * self._threads:
+                if len(running) > _TASKS_AHEAD_PER_THREAD * self.threads:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from fewlabel.auto.blend import Blend, likely_power, tempered
-from fewlabel.blocks import Array, Dataset, Engine, Rows
+from fewlabel.blocks import Array, Dataset, Engine, Rows, side_by_side
 from fewlabel.ensembles.members import OfLearners, fitted_together
 from fewlabel.ensembles.model import ensemble_fit
 from fewlabel.ensembles.rules import Blended, Majority, Mean, Rule, Stacked
@@ -19,7 +19,6 @@ from fewlabel.options import option
 from fewlabel.validation.out_of_fold import out_of_fold
 from fewlabel.validation.questions import Problem
 from fewlabel.validation.resampling import KFold
-from fewlabel.validation.schedule import side_by_side
 
 _MEMBERS = "the methods that are combined, each perhaps with options as `svm:cost=10`"
 _CLASSIFIERS, _REGRESSORS = ("logistic", "knn", "propagation"), ("lsqr", "knn", "mlp")

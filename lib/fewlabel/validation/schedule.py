@@ -2,32 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from fewlabel.blocks import TASK_BYTES, Blocks, Engine, LocalEngine
+from fewlabel.blocks import Cost, Engine, side_by_side
 from fewlabel.blocks.lockstep import in_lockstep
 from fewlabel.learners.base import Learner
 from fewlabel.learners.graph import Propagation
+from fewlabel.learners.graph.edges import neighbor_graph_operations
 from fewlabel.validation.questions import Answer, Problem, Question
 from fewlabel.validation.shared_graph import SharedGraph, graph_of
 
-T = TypeVar("T")
 Request = tuple[Learner, Question]
 
-_TASKS_PER_CORE = 16
-_MOST_BYTES_IN_A_TASK = TASK_BYTES // 16
-_MOST_ROWS_IN_A_TASK = 200_000
-_MOST_NODES_IN_A_TASK = 20_000
-"""Beyond this, one task would take longer to find the neighbours than the further jobs cost."""
-
-
-def side_by_side(engine: Engine, name: str, works: Sequence[Callable[[Engine], T]]) -> list[T]:
-    """One job, whose tasks run the works, each on an engine of its own."""
-    count = min(len(works), _TASKS_PER_CORE * engine.partitions)
-    tasks = Blocks.of(engine, (works[first::count] for first in range(count)))
-    results = tasks.collect(name, lambda some: [work(LocalEngine(partitions=1)) for work in some])
-    tasks.release()
-    return [results[number % count][number // count] for number in range(len(works))]
+_COPIES_IN_A_FIT = 16
+_OPERATIONS_TO_FIT_A_ROW = 500_000
 
 
 class Schedule:
@@ -47,7 +35,8 @@ class Schedule:
 
     def answers(self, requests: Sequence[Request]) -> list[Answer]:
         problem, data = self.problem, self.problem.data
-        in_tasks = data.rows <= _MOST_ROWS_IN_A_TASK and data.rows * data.row_bytes <= _MOST_BYTES_IN_A_TASK
+        fit = Cost(bytes=_COPIES_IN_A_FIT * data.rows * data.row_bytes, operations=_OPERATIONS_TO_FIT_A_ROW * data.rows)
+        in_tasks = fit.is_small
         batches: dict[Any, list[int]] = {}
         for number, (learner, _) in enumerate(requests):
             on_graph = type(learner) is Propagation and len(problem.known) == data.labeled_rows
@@ -59,7 +48,7 @@ class Schedule:
             batch: dict[int, Any] = {number: requests[number] for number in numbers}
             if isinstance(key, int):
                 works.append(partial(_fitted, problem, key, *batch[key]))
-            elif in_tasks and data.rows <= _MOST_NODES_IN_A_TASK:
+            elif in_tasks and Cost(operations=neighbor_graph_operations(data.rows)).is_small:
                 works.insert(0, partial(_propagated, problem, batch))
             else:
                 graph = self._graph(key, [learner for learner, _ in batch.values()])

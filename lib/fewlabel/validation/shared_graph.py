@@ -121,7 +121,7 @@ class SharedGraph:
             return address[at], drawn[at], block[0].copies[at], block[1][at]
 
         parts = labels.zip(scores.blocks).collect("sample the scores", sample)
-        scores.stored.release()
+        scores.blocks.release()
         address, drawn, copies, found = map(np.concatenate, zip(*parts, strict=True))
         return _Scored(address, drawn, copies, found, scores.convergence)
 

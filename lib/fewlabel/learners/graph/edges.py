@@ -73,6 +73,11 @@ def closeness(distance: Array, metric: str) -> Array:
     return weight
 
 
+def neighbor_graph_operations(rows: int) -> float:
+    """An index spares most products of narrow rows, so a pair costs about the same at any width that a task holds."""
+    return 250.0 * rows * rows
+
+
 def neighbor_graph(features: Matrix, k: int, metric: str) -> Matrix:
     """The weights among distinct rows that one task holds."""
     address = np.arange(features.shape[0])

@@ -1,16 +1,15 @@
 """Label propagation: rows that are near each other share a class."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fewlabel.blocks import Array, Blocks, Dataset, Rows
+from fewlabel.blocks import Array, Blocks, Cost, Dataset, Rows, in_one_task
 from fewlabel.learners.base import Fit, Model, Prediction
 from fewlabel.learners.graph import coarse
 from fewlabel.learners.graph.correction import Correction
-from fewlabel.learners.graph.edges import Edges, neighbor_graph
+from fewlabel.learners.graph.edges import Edges, neighbor_graph, neighbor_graph_operations
 from fewlabel.learners.graph.nodes import Collapsed, Nodes, collapse
 from fewlabel.learners.graph.options import NeighborLearner
 from fewlabel.learners.graph.sample import Sample
@@ -20,8 +19,6 @@ from fewlabel.learners.graph.votes import GivenGraph, HeldVote, JoinedVote, Vote
 from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
 from fewlabel.options import option
 
-_ONE_JOB_ROWS = 20_000
-_ONE_JOB_BYTES = 8 << 20
 _ALPHAS = {"spreading": 0.99, "poisson": 0.999}
 
 
@@ -67,17 +64,15 @@ class Propagation(NeighborLearner):
 
     def fit(self, data: Dataset) -> Fit:
         stated_shares(self.class_shares, data.classes)
-        row_bytes = data.row_bytes + 8 * len(data.classes)
-        small = data.rows <= _ONE_JOB_ROWS and data.rows * row_bytes <= _ONE_JOB_BYTES
-        small &= self.keep_reference == "sample"
-        if small and self.solver in ("auto", "direct") and self.search in ("auto", "exact"):
-            return self._fit_in_one_job(data)
+        is_plain = self.solver in ("auto", "direct") and self.search in ("auto", "exact")
+        if is_plain and self.keep_reference == "sample" and (fit := self._fit_if_small(data)):
+            return fit
         collapsed = Collapsed.of(data)
         solved = self._solved(collapsed.nodes, min(data.labeled_rows, collapsed.nodes.data.rows))
         model = self._joined_model(solved) if self.keep_reference == "all" else None
         probabilities = collapsed.spread(solved.probabilities())
         if collapsed.twins is not None and model is None:
-            solved.scores.stored.release()
+            solved.scores.blocks.release()
             collapsed.twins.release()
         return _finished(model or self._held_model(solved.sample, solved.correction), probabilities, solved)
 
@@ -106,24 +101,28 @@ class Propagation(NeighborLearner):
         weight = sample.nodes_represented * (1 if stated is None else sample.labels.copies)
         return Correction.fitted(sample.scores, sample.labels.seeds, weight, stated, clamped=self.form == "harmonic")
 
-    def _fit_in_one_job(self, data: Dataset) -> Fit:
+    def _fit_if_small(self, data: Dataset) -> Fit | None:
         classes = data.classes
 
-        def receive(key: int, messages: Iterator[Rows]) -> tuple[Array, tuple[Model, Convergence, int, int]]:
-            features, labels, node = collapse(Rows.concatenate(messages), len(classes))
+        def fit(blocks: Blocks[Rows]) -> tuple[Blocks[Array], tuple[Model, Convergence, int, int]]:
+            features, labels, node = collapse(Rows.concatenate(blocks.opened()), len(classes))
             weights = neighbor_graph(features, self.k, self.metric)
             form = self.form_for(labels.labeled.mean())
             scores, convergence = solve(weights, labels.seeds, form, self.max_iter, self.tol)
             sample = Sample.whole(features, labels, scores)
             correction = self._correction(sample, classes)
             summary = self._held_model(sample, correction), convergence, len(scores), sample.unreached
-            return correction.probabilities(scores, labels.seeds)[node], summary
+            found = correction.probabilities(scores, labels.seeds)
+            return blocks.map(lambda rows: found[node[rows.address]]), summary
 
-        solved, (model, convergence, nodes, unreached) = data.blocks.shuffle_and_aggregate(
-            "build and solve the graph", lambda rows: [(0, 0, rows)], receive, lambda a, b: a
-        )
+        # The model holds every row, and the driver has it twice: as it is sent, and unpacked.
+        model_bytes = data.rows * (data.row_bytes + 8 * len(classes))
+        cost = Cost(operations=neighbor_graph_operations(data.rows), driver_bytes=2 * model_bytes)
+        if not (solved := in_one_task("build and solve the graph", cost, fit, data.blocks)):
+            return None
+        probabilities, (model, convergence, nodes, unreached) = solved
         details = {"nodes": nodes, "solver": "direct", "graph_blocks": 1, "search": "exact"}
-        return _fit(model, data.blocks.map(lambda rows: solved.open(0)[rows.address]), convergence, unreached, details)
+        return _fit(model, probabilities, convergence, unreached, details)
 
     def _solved(self, nodes: Nodes, labeled: int) -> _Solved:
         if not coarse.is_needed(nodes.data.rows, labeled):
@@ -133,7 +132,7 @@ class Propagation(NeighborLearner):
         thinned = coarse.Thinned.of(nodes)
         first = replace(self, solver="auto", k=coarse.neighbors(self.k))._solved(thinned.fewer, labeled)
         scores, details = self._scores(thinned.seeded(first.probabilities()), self._solver(coarse.REFINEMENT))
-        first.scores.stored.release()
+        first.scores.blocks.release()
         if not first.scores.convergence.converged:
             scores = replace(scores, convergence=replace(scores.convergence, converged=False))
         details["coarse_nodes"] = thinned.fewer.data.rows

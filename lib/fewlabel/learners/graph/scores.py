@@ -1,11 +1,10 @@
 """Scores for nodes in blocks: by one task if the graph fits it, else by rounds."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
 
-from fewlabel.blocks import TASK_BYTES, Array, Blocks
+import numpy as np
+
+from fewlabel.blocks import Array, Blocks, Cost, in_one_task
 from fewlabel.learners.graph.edges import Edges
 from fewlabel.learners.graph.nodes import Labels, Nodes
 from fewlabel.learners.graph.parts import sent_home, split
@@ -23,9 +22,7 @@ _NODES_WORTH_A_TASK = 4096
 @dataclass(frozen=True)
 class Scores:
     blocks: Blocks[Array]
-    """In the nodes' blocks and order."""
-    stored: Blocks[object]
-    """What to release when they are no longer needed."""
+    """In the nodes' blocks and order, and kept."""
     convergence: Convergence
     solver: str
     parts: int
@@ -41,12 +38,14 @@ class Solver:
     def scores(self, nodes: Nodes, edges: Blocks[Edges], edge_count: int) -> Scores:
         """Where the nodes have features, each edge must be in its source's block."""
         data = nodes.data
-        tasks = (_BYTES_PER_EDGE * edge_count + _BYTES_PER_SCORE * data.rows * len(data.classes)) / TASK_BYTES
-        if self.name == "direct" or (self.name == "auto" and tasks <= 1):
-            return self._in_one_task(nodes, edges)
+        cost = Cost(bytes=_BYTES_PER_EDGE * edge_count + _BYTES_PER_SCORE * data.rows * len(data.classes))
+        if self.name in ("auto", "direct"):
+            stated = Cost() if self.name == "direct" else cost
+            if solved := in_one_task("solve the graph", stated, self._directly, nodes.labels, edges):
+                return Scores(*solved, "direct", 1)
         # On a small graph, or with few cores, the parts are the same on every engine, and so is each round.
         side_by_side = min(data.engine.partitions, data.rows // _NODES_WORTH_A_TASK)
-        count = max(_LEAST_PARTS, side_by_side, int(_PARTS_PER_FULL_TASK * tasks))
+        count = max(_LEAST_PARTS, side_by_side, int(_PARTS_PER_FULL_TASK * cost.tasks))
         parts, floor = split(nodes, edges, self.form, count)
         rounds, steps = Rounds(parts, data.rows, floor, self.form), Steps(data.engine, self.max_iter, self.tol)
         name = "iterate" if self.name == "iterate" else "cg"
@@ -54,22 +53,12 @@ class Solver:
         found = sent_home(parts, reached.map(lambda reach: reach.scores), nodes)
         reached.release()
         parts.release()
-        return Scores(found, found, Convergence(steps.taken, steps.converged), name, len(parts.keys))
+        return Scores(found, Convergence(steps.taken, steps.converged), name, len(parts.keys))
 
-    def _in_one_task(self, nodes: Nodes, edges: Blocks[Edges]) -> Scores:
-        labels, bounds = nodes.labels, [*nodes.data.starts.tolist(), nodes.data.rows]
-
-        # Labels are sent too: opening them here would have this one task read every block of rows that they come from.
-        sources = [(labels, key) for key in labels.keys] + [(edges, key) for key in edges.keys]
-
-        def receive(key: int, messages: Iterator[Any]) -> tuple[Array, Convergence]:
-            known = Labels.concatenate(list(islice(messages, len(labels.keys))))
-            weights = Edges.concatenate(messages).adjacency(known.address)
-            return solve(weights, known.seeds, self.form, self.max_iter, self.tol)
-
-        parts = Blocks(edges.engine, range(len(sources)), lambda at: sources[at][0].open(sources[at][1]))
-        solved, convergence = parts.shuffle_and_aggregate(
-            "solve the graph", lambda part: [(0, 0, part)], receive, lambda a, b: a
-        )
-        found = Blocks(nodes.data.engine, labels.keys, lambda key: solved.open(0)[bounds[key] : bounds[key + 1]])
-        return Scores(found, solved, convergence, "direct", 1)
+    def _directly(self, labels: Blocks[Labels], edges: Blocks[Edges]) -> tuple[Blocks[Array], Convergence]:
+        known = Labels.concatenate(blocks := labels.opened())
+        weights = Edges.concatenate(edges.opened()).adjacency(known.address)
+        edges.release()
+        scores, convergence = solve(weights, known.seeds, self.form, self.max_iter, self.tol)
+        ends = np.cumsum([len(block.address) for block in blocks])
+        return Blocks.of(labels.engine, np.split(scores, ends[:-1])), convergence
