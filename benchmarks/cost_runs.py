@@ -146,7 +146,7 @@ def _limited(values: dict[str, float], is_forced: bool, case: Case) -> Iterator[
     places["tables.reading._MOST_FILES_IN_A_TASK"] = 1  # else these small files share a block
     if is_forced:
         # With so few rows, buckets would not repay their cost.
-        places |= {"knn_join.search._ROWS_THAT_REPAY_BUCKETS": 0, "knn_join.probing._WORTHWHILE_SHARE": np.inf}
+        places |= {"knn_join.search._ROWS_THAT_REPAY_BUCKETS": 0, "knn_join.search._WORTHWHILE_SHARE": np.inf}
     with ExitStack() as patches:
         for place, value in places.items():
             patches.enter_context(patch(f"fewlabel.{place}", value))

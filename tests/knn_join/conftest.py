@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from fewlabel.blocks import Dataset, LocalEngine
-from fewlabel.knn_join import Search, exact, regions
+from fewlabel.knn_join import Search, block_nested_loop, regions
 
 
 @dataclass
@@ -44,8 +44,8 @@ def form(request):
 @pytest.fixture
 def small_groups(monkeypatch):
     """Makes a few hundred rows take several groups, as millions do."""
-    monkeypatch.setattr(regions, "group_rows", lambda join: max(join.reference.rows / 4, 1))
-    monkeypatch.setattr(exact, "_LEAST_GROUP_ROWS", 1)
+    monkeypatch.setattr(regions, "rows_per_group", lambda join: max(join.reference.rows / 4, 1))
+    monkeypatch.setattr(block_nested_loop, "_LEAST_GROUP_ROWS", 1)
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ def test_two_far_groups_match_brute_force_in_float64(join, brute_force, method, 
     join(form(rows), method=method, recall=1).assert_equals(brute_force(rows))
 
 
-def test_twins_are_each_others_neighbours_and_ties_go_to_the_smaller_address(join, method, form, small_groups):
+def test_duplicates_are_each_others_neighbours_and_ties_go_to_the_smaller_address(join, method, form, small_groups):
     found = join(form(np.array([[1.0, 2], [1, 2], [1, 2], [4, 6]])), k=2, method=method, block_rows=2)
     assert found.neighbor.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1]]
     assert found.distance.tolist() == [[0, 0], [0, 0], [0, 0], [5, 5]]
@@ -63,8 +63,8 @@ def test_half_of_all_rows_being_identical_adds_no_work_and_no_large_task(join, m
     rows = normal(4000, 6)
     _, of_distinct = cost(rows)
     rows[::2] = rows[0]
-    found, of_twins = cost(rows)
-    assert (of_twins <= of_distinct).all()
+    found, of_duplicates = cost(rows)
+    assert (of_duplicates <= of_distinct).all()
     assert (found.neighbor[20::2] == np.arange(0, 20, 2)).all()
     assert found.neighbor[2].tolist() == [0, *range(4, 22, 2)]
     assert not found.distance[::2].any()

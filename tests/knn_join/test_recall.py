@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from fewlabel.knn_join import index
+from fewlabel.knn_join import lsh
 
 
 @pytest.fixture(params=["cells", "lsh"])
@@ -41,5 +41,5 @@ def test_the_recall_is_met_on_text(join, public_data, small_groups, approximate)
 
 def test_neighbours_of_neighbours_raise_the_recall_of_hashing(join, rows, monkeypatch):
     refined = join(rows, method="lsh", recall=0.01, block_rows=6000).recall
-    monkeypatch.setattr(index, "_NEIGHBORS_TO_REFINE", 0)
+    monkeypatch.setattr(lsh, "_NEIGHBORS_TO_REFINE", 0)
     assert refined > join(rows, method="lsh", recall=0.01, block_rows=6000).recall + 0.03

@@ -12,7 +12,7 @@ from fewlabel.knn_join import Search, groups, search
 
 
 def gappy(count, seed=0):
-    """Rows with zeros and with twins."""
+    """Rows with zeros and with duplicates."""
     random = np.random.default_rng(seed)
     rows = random.standard_normal((count, 7))
     rows[:, 2:] *= random.random((count, 5)) < 0.7
@@ -108,7 +108,7 @@ def test_a_join_frees_all_that_it_kept_but_its_result(engine, small_groups, meth
 def test_queries_that_crowd_one_place_are_shared_among_tasks(join, brute_force, small_groups, method, monkeypatch):
     make, sizes = groups.Group.of, []
     monkeypatch.setattr(
-        groups.Group, "of", lambda index, others, shared: sizes.append(len(others)) or make(index, others, shared)
+        groups.Group, "of", lambda index, others, scan: sizes.append(len(others)) or make(index, others, scan)
     )
     rows, queries = gappy(400), 3 + gappy(1500, seed=1) / 100
     join(rows, queries, method=method, recall=1).assert_equals(brute_force(rows, queries))
@@ -118,7 +118,7 @@ def test_queries_that_crowd_one_place_are_shared_among_tasks(join, brute_force, 
 def test_sparse_rows_that_share_no_column_are_still_spread_over_groups(join, small_groups, monkeypatch):
     make, sizes = groups.Group.of, []
     monkeypatch.setattr(
-        groups.Group, "of", lambda index, others, shared: sizes.append(len(index.rows)) or make(index, others, shared)
+        groups.Group, "of", lambda index, others, scan: sizes.append(len(index.rows)) or make(index, others, scan)
     )
     monkeypatch.setattr("fewlabel.knn_join.space._MOST_SPARSE_COLUMNS", 16)
     assert (join(sparse.eye_array(600, format="csr"), method="cells").distance == np.sqrt(2)).all()

@@ -1,76 +1,42 @@
-"""Buckets as the cells around k-means centres."""
+"""`cells`: an inverted file (Jégou, Douze and Schmid, 2011), whose lists are the rows of k-means cells.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+A query scans the cell of its nearest centre, and then probes the cells whose borders are close to it.
+"""
 
 import numpy as np
 from scipy import sparse
 
-from fewlabel.blocks import Array
-from fewlabel.knn_join.tree import OWN, Tree
+from fewlabel.knn_join.groups import Join
+from fewlabel.knn_join.index import BucketTable, Index
+from fewlabel.knn_join.neighbors import Joined
+from fewlabel.knn_join.probing import index_groups, merge, multi_probe
+from fewlabel.knn_join.regions import JoinSample, Regions
+from fewlabel.knn_join.scan import Scanner, Vectors
+from fewlabel.knn_join.space import EuclideanSpace, principal_projection
+from fewlabel.knn_join.voronoi import VoronoiCells
 
-_POINTS_PER_CENTRE = 32
-_LLOYD_STEPS = 3
-_ENTRIES_IN_CACHE = 1 << 16
-_PAIRS_IN_BATCH = 1 << 21
+
+def cells_join(join: Join, recall: float, most_rows_scanned: float) -> Joined | None:
+    """None, before any probing, if an average query would have to scan more than `most_rows_scanned`."""
+    sample = JoinSample.of(join)
+    regions = Regions.learn(join, sample, principal_projection)
+    groups = index_groups(join, regions, inverted_file, sample.test_queries)
+    reach = groups.reach_for(recall)
+    if reach.rows_scanned > most_rows_scanned:
+        groups.release()
+        return None
+    candidates = multi_probe(groups, reach)
+    return merge(join, candidates, "cells")
 
 
-@dataclass(frozen=True)
-class Cells:
-    origin: Array
-    centres: Array
-    """About the origin, so that a large offset costs no precision."""
+def inverted_file(scanner: Scanner, rows: Vectors, space: EuclideanSpace, random: np.random.Generator) -> Index:
+    """One group's rows, in cells large enough to repay the cost of a probe."""
+    cell_rows = 256 if sparse.issparse(rows.features) else 192
+    return Index.build(scanner, rows, [_inverted_lists], cell_rows, space, random)
 
-    @staticmethod
-    def learn(points: Array, depth: int, random: np.random.Generator) -> "Cells":
-        """Up to 2^depth cells. They start as a tree's leaves, so dense places get as many as their rows call for."""
-        sample = points[random.choice(len(points), min(len(points), _POINTS_PER_CENTRE << depth), replace=False)]
-        cell = Tree.learn(sample, depth, random).own(sample)
-        for _ in range(_LLOYD_STEPS):
-            cell = Cells._around_means(sample, cell).own(sample)
-        return Cells._around_means(sample, cell)
 
-    @staticmethod
-    def _around_means(points: Array, cell: Array) -> "Cells":
-        sizes = np.bincount(cell)
-        sums = sparse.csc_array((np.ones(len(cell)), cell, np.arange(len(cell) + 1))) @ points
-        # A cell of stragglers would give its rows too few neighbours to bound their search.
-        kept = sizes * 4 >= sizes.mean()
-        means = sums[kept] / sizes[kept, None]
-        return Cells(means[len(means) // 2], means - means[len(means) // 2])
-
-    def __len__(self) -> int:
-        return len(self.centres)
-
-    def own(self, points: Array) -> Array:
-        return np.concatenate([scores.argmax(axis=1) for _, scores in self._scores(points)])
-
-    def near(self, points: Array, radius: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """As `Tree.near`. The gap to a cell is that to the plane midway between its centre and the point's own."""
-        squares = np.square(self.centres).sum(axis=1)
-        apart = np.sqrt(np.maximum(squares[:, None] + squares - 2 * self.centres @ self.centres.T, 0))
-        closeness = 1 / np.where(apart > 0, apart, np.inf)
-        batch: list[tuple[Array, Array]] = []
-        count = 0
-        for start, gaps in self._scores(points):
-            rows, own = np.arange(len(gaps)), gaps.argmax(axis=1)
-            np.subtract(gaps[rows, own][:, None], gaps, out=gaps)
-            gaps *= closeness.take(own, axis=0)
-            gaps[rows, own] = OWN
-            within = np.flatnonzero(gaps <= radius[start : start + len(gaps), None])
-            batch.append((within + start * len(self), gaps.take(within)))
-            count += len(within)
-            if count > _PAIRS_IN_BATCH or start + len(gaps) == len(points):
-                pairs, found = map(np.concatenate, zip(*batch, strict=True))
-                yield pairs // len(self), pairs % len(self), found
-                batch, count = [], 0
-
-    def _scores(self, points: Array) -> Iterator[tuple[int, Array]]:
-        """Tiles of x·c - |c|² / 2, which is largest for the nearest centre."""
-        weights = np.vstack([self.centres.T, np.square(self.centres).sum(axis=1) / -2])
-        step = 64 + _ENTRIES_IN_CACHE // len(self)
-        tile = np.ones((step, len(weights)))
-        for start in range(0, max(len(points), 1), step):
-            some = points[start : start + step]
-            np.subtract(some, self.origin, out=tile[: len(some), :-1])
-            yield start, tile[: len(some)] @ weights
+def _inverted_lists(rows: Vectors, depth: int, space: EuclideanSpace, random: np.random.Generator) -> BucketTable:
+    axes = principal_projection(space, rows, 32 if rows.width <= 128 else 64, random)
+    points = axes.points(rows, as_queries=False)
+    coarse_quantizer = VoronoiCells.learn(points, depth, random)
+    return BucketTable.of(axes, coarse_quantizer, points)

@@ -1,4 +1,4 @@
-"""The first and the last job of every method: rows go to task-sized groups, and their lists come home."""
+"""The job with which every method partitions its rows into groups, each small enough for one task."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -7,36 +7,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from fewlabel.blocks import TASK_BYTES, Array, Blocks, Dataset, Rows, grouped, home_blocks
-from fewlabel.knn_join.found import Neighbors
+from fewlabel.blocks import TASK_BYTES, Array, Blocks, Dataset
+from fewlabel.knn_join.duplicates import representatives
 from fewlabel.knn_join.index import Index
-from fewlabel.knn_join.kernels import merge_lists
-from fewlabel.knn_join.scan import Scanner, Side, common_form
-from fewlabel.knn_join.twins import stand_ins
+from fewlabel.knn_join.neighbors import Neighbors
+from fewlabel.knn_join.scan import Scanner, Vectors, common_form
 
 G = TypeVar("G")
 S = TypeVar("S")
 
-Route = Callable[[Side, bool], Iterable[tuple[int, Array]]]
+Partitioner = Callable[[Vectors, bool], Iterable[tuple[int, Array]]]
 """Given rows, and whether they are queries: each group, with the positions of the rows that go to it."""
-
-
-@dataclass(frozen=True)
-class Group:
-    index: Index
-    queries: Side
-    """Where reference rows are queries too, they come first, in the index's order."""
-    found: Neighbors
-
-    @staticmethod
-    def of(index: Index, others: Side, shared: bool) -> "Group":
-        """With each query's own buckets scanned. With `shared`, the index's rows are queries beside the `others`."""
-        queries = Side.concatenate([index.rows, others]) if shared else others
-        found = Neighbors.blank(queries.address, index.scanner.k)
-        if shared:
-            index.scan_bucket_mates(found)
-        index.scan_own(others, found.part(slice(len(queries) - len(others), None)))
-        return Group(index, queries, found)
+ScanBucketMates = Callable[[Index, Neighbors], None]
+"""Fills the lists of an index's own rows with their first candidates."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +30,16 @@ class Join:
     queries: Dataset
     scanner: Scanner
 
+    @property
+    def is_self_join(self) -> bool:
+        return self.scanner.skip_self
+
     @cached_property
-    def no_rows(self) -> Side:
+    def no_rows(self) -> Vectors:
+        """In the form to which both sides are brought."""
         both = self.queries, self.reference
         like = common_form([d.width for d in both], [d.dtype for d in both], any(d.is_sparse for d in both))
-        return Side(np.empty(0, np.int64), like)
+        return Vectors(np.empty(0, np.int64), like)
 
     @property
     def rows_per_task(self) -> int:
@@ -59,87 +47,72 @@ class Join:
         row_bytes = max(self.reference.row_bytes, self.queries.row_bytes)
         return max(int(TASK_BYTES / (4 * row_bytes + 64 * self.scanner.k + 512)), 2 * self.scanner.k + 2)
 
-    def gather(
-        self,
-        count: int,
-        route: Route,
-        build: Callable[[int, Side, Side], tuple[G, S]],
-        merge: Callable[[S, S], S],
-        shared: bool,
-        watched: Array | None = None,
-    ) -> tuple[Blocks[G], S]:
-        """One job that calls `build(key, reference rows, other queries)` for each of `count` groups.
 
-        With `shared`, each row travels once, as a reference row that is also a query. Only the first k + 1 of a set of
-        twins can be anyone's neighbour, so a group drops the rest from its reference rows. A block does not even send
-        them, unless they are `watched`: at home they take the list of a twin.
-        """
-        reference, queries, no_rows, copies = (
-            self.reference.blocks,
-            self.queries.blocks,
-            self.no_rows,
-            self.scanner.k + 1,
-        )
-        sources = [(False, key) for key in reference.keys] + [(True, key) for key in queries.keys if not shared]
-        always = no_rows.address if watched is None else watched
+@dataclass(frozen=True)
+class Group:
+    """Some reference rows and some queries, with the candidates found so far."""
 
-        def send(source: tuple[bool, int]) -> Iterator[tuple[int, int, tuple[bool, Side]]]:
-            rows = (queries if source[0] else reference).open(source[1])
-            side = Side.checked(rows.address, rows.features, no_rows.features)
-            needed, spare = _without_spare_twins(side, copies)
-            parts = [(source[0], needed)]
-            if len(spare) and (shared or source[0]):
-                parts.append((True, spare.take(np.flatnonzero(np.isin(spare.address, always)))))
-            for as_queries, part in parts:
-                for key, positions in route(part, as_queries):
-                    yield key, 0, (as_queries, part.take(positions))
+    index: Index
+    queries: Vectors
+    """Where reference rows are queries too, they come first, in the index's order."""
+    found: Neighbors
 
-        def receive(key: int, messages: Iterator[tuple[bool, Side]]) -> tuple[G, S]:
-            sides = {False: [no_rows], True: [no_rows]}
-            for as_queries, side in messages:
-                sides[as_queries].append(side)
-            needed, spare = _without_spare_twins(Side.concatenate(sides.pop(False)), copies)
-            return build(key, needed, Side.concatenate([*sides.pop(True), spare if shared else no_rows]))
-
-        blocks = Blocks(reference.engine, range(len(sources)), sources.__getitem__)
-        return blocks.shuffle_and_aggregate("group rows", send, receive, merge, range(count))
-
-    def deliver(
-        self, name: str, lists: Blocks[Iterable[Neighbors]], truth: Neighbors | None = None
-    ) -> tuple[Blocks[Neighbors], int]:
-        """One job that merges each query's lists in its home block, and counts how many of the `truth` they hold."""
-        blocks, starts, k = self.queries.blocks, self.queries.starts, self.scanner.k
-
-        def send(parts: Iterable[Neighbors]) -> Iterator[tuple[int, int, Neighbors]]:
-            for part in parts:
-                for key, positions in grouped(home_blocks(starts, part.address)):
-                    # Whole lists go first, since copying them is quicker than merging.
-                    yield key, -part.neighbor.shape[1], part.take(positions)
-
-        def receive(key: int, parts: Iterator[Neighbors]) -> tuple[Neighbors, int]:
-            rows: Rows = blocks.open(key)
-            found = Neighbors.blank(np.array(rows.address), k)
-            for part in parts:
-                merge_lists(found.neighbor, found.distance, part.address - starts[key], part.neighbor, part.distance)
-            if k and len(unsent := np.flatnonzero(found.ceiling == np.inf)):
-                twin = stand_ins(rows.features, k + 1)[unsent]
-                found.neighbor[unsent], found.distance[unsent] = found.neighbor[twin], found.distance[twin]
-            if truth is None:
-                return found, 0
-            here = truth.take(np.flatnonzero(home_blocks(starts, truth.address) == key))
-            return found, int(listed_in(here.neighbor, found.neighbor[here.address - starts[key]]).sum())
-
-        return lists.shuffle_and_aggregate(name, send, receive, int.__add__, blocks.keys)
+    @staticmethod
+    def of(index: Index, others: Vectors, scan_bucket_mates: ScanBucketMates | None) -> "Group":
+        """Scans each query's own buckets. Given a scan for them, the index's rows are queries before `others`."""
+        queries = Vectors.concatenate([index.rows, others]) if scan_bucket_mates else others
+        found = Neighbors.blank(queries.address, index.scanner.k)
+        if scan_bucket_mates:
+            scan_bucket_mates(index, found)
+        index.scan_own_buckets(others, found.view(slice(len(queries) - len(others), None)))
+        return Group(index, queries, found)
 
 
-def listed_in(wanted: Array, lists: Array) -> Array:
-    """Which of the addresses in each row of `wanted` are in the same row of `lists`."""
-    listed = np.zeros(wanted.shape, bool)
-    for column in lists.T:
-        listed |= wanted == column[:, None]
-    return listed
+def group_rows(
+    join: Join,
+    count: int,
+    partition: Partitioner,
+    build: Callable[[int, Vectors, Vectors], tuple[G, S]],
+    merge: Callable[[S, S], S] = lambda one, other: one,
+    *,
+    rows_are_queries: bool,
+    always_sent: Array | None = None,
+) -> tuple[Blocks[G], S]:
+    """One job that calls `build(key, reference rows, other queries)` for each of `count` groups.
+
+    `build` returns the group and a statistic, which is None unless there is a `merge` for it.
+
+    With `rows_are_queries`, each row travels once, in both roles. Only the first k + 1 of a set of duplicates can be
+    anyone's neighbour, so a group drops the surplus from its reference rows. A block does not even send them, unless
+    their addresses are `always_sent`: the last job gives them the list of an equal row.
+    """
+    reference, queries, no_rows, copies = join.reference.blocks, join.queries.blocks, join.no_rows, join.scanner.k + 1
+    sources = [(False, key) for key in reference.keys] + [(True, key) for key in queries.keys if not rows_are_queries]
+    always = no_rows.address if always_sent is None else always_sent
+
+    def send(source: tuple[bool, int]) -> Iterator[tuple[int, int, tuple[bool, Vectors]]]:
+        of_queries, block = source
+        rows = (queries if of_queries else reference).open(block)
+        needed, surplus = _split_off_surplus(Vectors.checked(rows.address, rows.features, no_rows.features), copies)
+        parts = [(of_queries, needed)]
+        if len(surplus) and (rows_are_queries or of_queries):
+            parts.append((True, surplus.take(np.flatnonzero(np.isin(surplus.address, always)))))
+        for as_queries, part in parts:
+            for key, positions in partition(part, as_queries):
+                yield key, 0, (as_queries, part.take(positions))
+
+    def receive(key: int, messages: Iterator[tuple[bool, Vectors]]) -> tuple[G, S]:
+        parts = {False: [no_rows], True: [no_rows]}
+        for as_queries, part in messages:
+            parts[as_queries].append(part)
+        needed, surplus = _split_off_surplus(Vectors.concatenate(parts.pop(False)), copies)
+        return build(key, needed, Vectors.concatenate([*parts.pop(True), surplus if rows_are_queries else no_rows]))
+
+    blocks = Blocks(reference.engine, range(len(sources)), sources.__getitem__)
+    return blocks.shuffle_and_aggregate("group rows", send, receive, merge, range(count))
 
 
-def _without_spare_twins(rows: Side, copies: int) -> tuple[Side, Side]:
-    spare = stand_ins(rows.features, copies) != np.arange(len(rows))
-    return rows.take(np.flatnonzero(~spare)) if spare.any() else rows, rows.take(np.flatnonzero(spare))
+def _split_off_surplus(rows: Vectors, copies: int) -> tuple[Vectors, Vectors]:
+    """The rows with at most `copies` of each, and the rest."""
+    surplus = representatives(rows.features, copies) != np.arange(len(rows))
+    return rows.take(np.flatnonzero(~surplus)) if surplus.any() else rows, rows.take(np.flatnonzero(surplus))

@@ -5,11 +5,11 @@ from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix
 from fewlabel.blocks.randomness import generator
-from fewlabel.knn_join.found import Neighbors
-from fewlabel.knn_join.index import Index, Recipe
-from fewlabel.knn_join.scan import Scanner, Side, common_form
-from fewlabel.knn_join.space import Space
-from fewlabel.knn_join.twins import stand_ins
+from fewlabel.knn_join.duplicates import representatives
+from fewlabel.knn_join.neighbors import Neighbors
+from fewlabel.knn_join.scan import Scanner, Vectors, common_form
+from fewlabel.knn_join.space import EuclideanSpace
+from fewlabel.knn_join.spatial import kd_tree
 
 
 def nearest(queries: Matrix, reference: Matrix, k: int, metric: str = "euclidean") -> tuple[Array, Array]:
@@ -20,13 +20,13 @@ def nearest(queries: Matrix, reference: Matrix, k: int, metric: str = "euclidean
     """
     both = queries, reference
     like = common_form([part.shape[1] for part in both], [part.dtype for part in both], any(map(sparse.issparse, both)))
-    asking, rows = (Side.checked(np.arange(part.shape[0]), part, like) for part in both)
+    asking, rows = (Vectors.checked(np.arange(part.shape[0]), part, like) for part in both)
     scanner = Scanner(min(k, len(rows)), metric, skip_self=False)
     found = Neighbors.blank(asking.address, scanner.k)
     if scanner.k:
-        space = Space(metric, float(np.sqrt(rows.squares.max())) if metric == "dot" else 1.0)
-        rows = rows.take(np.unique(stand_ins(rows.features, scanner.k)))
-        index = Index.build(scanner, rows, Recipe.of("spatial", rows), space, generator(0, "buckets"))
-        index.scan_own(asking, found)
-        index.scan_near(asking, found, space.radius(asking, found.ceiling), own=False)
+        space = EuclideanSpace(metric, float(np.sqrt(rows.squares.max())) if metric == "dot" else 1.0)
+        rows = rows.take(np.unique(representatives(rows.features, scanner.k)))
+        index = kd_tree(scanner, rows, space, generator(0, "buckets"))
+        index.scan_own_buckets(asking, found)
+        index.probe(asking, found, space.radius(asking, found.kth_distance), own_too=False)
     return found.neighbor, found.distance

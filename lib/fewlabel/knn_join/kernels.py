@@ -103,7 +103,7 @@ def _offer(neighbor: Array, distance: Array, row: int, address: int, apart: floa
 
 @inlined
 def _cosine_distance(product: float, square: float, other: float) -> float:
-    """Exactly 0 between twins, and exactly 1 at right angles or to a row of zeros."""
+    """Exactly 0 between duplicates, and exactly 1 at right angles or to a row of zeros."""
     small, large = (square, other) if square < other else (other, square)
     apart: float = 1.0 - product / (large * np.sqrt(small / large)) if small > 0 else 1.0
     return apart if apart > 0 else 0.0
@@ -148,23 +148,23 @@ def _pack(rows: Array, row: int, metric: int, centre: Array, tile: Array, slot: 
 
 
 @inlined
-def _threshold(ceiling: float, metric: int, width: int) -> float:
+def _threshold(kth_distance: float, metric: int, width: int) -> float:
     """What the filter's value must reach, with room for underflow and for the rounding of a settled cosine."""
     room = (width + 8) * (2.0**-50 if metric == _COSINE else 1e-37)
-    return -(ceiling * ceiling / 2 if metric == _EUCLIDEAN else ceiling) - room
+    return -(kth_distance * kth_distance / 2 if metric == _EUCLIDEAN else kth_distance) - room
 
 
 @kernel(writes=(*_LISTS, "centre", "tile", "panels", "terms"), fastmath={"reassoc"}, _nrt=False)
 def scan_dense(
-    queries: Array, query_address: Array, probes: Array, probe_runs: Array, neighbor: Array, distance: Array,
-    rows: Array, address: Array, members: Array, member_runs: Array, back_neighbor: Array, back_distance: Array,
+    queries: Array, query_address: Array, probes: Array, probe_bounds: Array, neighbor: Array, distance: Array,
+    rows: Array, address: Array, members: Array, member_bounds: Array, back_neighbor: Array, back_distance: Array,
     metric: int, skip_self: bool, mutual: bool, centre: Array, tile: Array, panels: Array, terms: Array,
 ) -> None:  # fmt: skip
     """float32 only filters: every pair that might enter a list is settled in float64."""
     width = rows.shape[1]
-    for bucket in range(len(member_runs)):
-        begin, size = member_runs[bucket, 0], member_runs[bucket, 1] - member_runs[bucket, 0]
-        if not size or probe_runs[bucket, 0] == probe_runs[bucket, 1]:
+    for bucket in range(len(member_bounds)):
+        begin, size = member_bounds[bucket, 0], member_bounds[bucket, 1] - member_bounds[bucket, 0]
+        if not size or probe_bounds[bucket, 0] == probe_bounds[bucket, 1]:
             continue
         # Step -1 makes the bucket's middle row its centre: lengths about it are small, and so is their rounding.
         for column in range(width):
@@ -182,8 +182,8 @@ def scan_dense(
                     centre[column] = tile[0, column]
         for at in range(size, size + TILE_ROWS):
             terms[0, TILE_ROWS + at] = terms[1, TILE_ROWS + at] = np.inf
-        for asking in range(probe_runs[bucket, 0], probe_runs[bucket, 1], TILE_QUERIES):
-            count = probe_runs[bucket, 1] - asking
+        for asking in range(probe_bounds[bucket, 0], probe_bounds[bucket, 1], TILE_QUERIES):
+            count = probe_bounds[bucket, 1] - asking
             for slot in range(TILE_QUERIES):
                 terms[0, slot] = terms[1, slot] = np.inf
                 if slot < count:
@@ -231,20 +231,20 @@ def _sparse_square(queries: Any, query: int, rows: Any, row: int) -> float:
 
 @kernel(writes=(*_LISTS, "postings", "posted_row", "posted_value", "terms"), _nrt=False)
 def scan_sparse(
-    queries: Any, query_address: Array, probes: Array, probe_runs: Array, neighbor: Array, distance: Array,
-    rows: Any, address: Array, members: Array, member_runs: Array, back_neighbor: Array, back_distance: Array,
+    queries: Any, query_address: Array, probes: Array, probe_bounds: Array, neighbor: Array, distance: Array,
+    rows: Any, address: Array, members: Array, member_bounds: Array, back_neighbor: Array, back_distance: Array,
     metric: int, skip_self: bool, mutual: bool, postings: Array, posted_row: Array, posted_value: Array, terms: Array,
 ) -> None:  # fmt: skip
     """Each side is (row starts, columns, values, squared lengths). Products come from the bucket's inverted index.
 
     `postings` holds the start and the end of each column's entries, and is all zeros between buckets. For each row of
-    the bucket, `terms` holds its product with the query, its squared length, its own ceiling and 1 over its length.
+    the bucket, `terms` holds its product with the query, its squared length, its k-th distance and 1 over its length.
     """
     (query_starts, query_columns, query_values, query_squares), (starts, columns, values, squares) = queries, rows
     rounding = (len(postings) + 8) * 2.0**-50
-    for bucket in range(len(member_runs)):
-        begin, size = member_runs[bucket, 0], member_runs[bucket, 1] - member_runs[bucket, 0]
-        if probe_runs[bucket, 0] == probe_runs[bucket, 1]:
+    for bucket in range(len(member_bounds)):
+        begin, size = member_bounds[bucket, 0], member_bounds[bucket, 1] - member_bounds[bucket, 0]
+        if probe_bounds[bucket, 0] == probe_bounds[bucket, 1]:
             continue
         for at in range(size):
             row = members[begin + at]
@@ -260,17 +260,17 @@ def scan_sparse(
                     postings[column, 0], postings[column, 1], free = free, free, free + postings[column, 1]
                 posted_row[postings[column, 1]], posted_value[postings[column, 1]] = at, values[entry]
                 postings[column, 1] += 1
-        for asking in range(probe_runs[bucket, 0], probe_runs[bucket, 1]):
+        for asking in range(probe_bounds[bucket, 0], probe_bounds[bucket, 1]):
             query = probes[asking]
             for entry in range(query_starts[query], query_starts[query + 1]):
                 column, value = query_columns[entry], query_values[entry]
                 for posted in range(np.uint64(postings[column, 0]), np.uint64(postings[column, 1])):
                     terms[0, posted_row[posted]] += value * posted_value[posted]
-            square, ceiling = query_squares[query], distance[query, -1]
+            square, kth_distance = query_squares[query], distance[query, -1]
             scale = 1 / np.sqrt(square) if square > 0 else 0.0
             for at in range(size):
                 product, terms[0, at] = terms[0, at], 0.0
-                reach = ceiling if ceiling > terms[2, at] else terms[2, at]
+                reach = kth_distance if kth_distance > terms[2, at] else terms[2, at]
                 if metric == _EUCLIDEAN:
                     beyond = (square + terms[1, at]) * (1 - rounding) - 2 * product > reach * reach
                 else:
@@ -285,7 +285,7 @@ def scan_sparse(
                 else:
                     apart = 0.0 - product if metric == _DOT else _cosine_distance(product, square, terms[1, at])
                 _offer(neighbor, distance, query, address[row], apart)
-                ceiling = distance[query, -1]
+                kth_distance = distance[query, -1]
                 if mutual:
                     _offer(back_neighbor, back_distance, row, query_address[query], apart)
                     terms[2, at] = back_distance[row, -1]

@@ -1,125 +1,152 @@
-"""`spatial`, `cells` and `lsh`, in four jobs: sample, group close rows, visit other groups, and merge the lists."""
+"""The steps that `lsh`, `cells` and `spatial` share, one job each: index the groups, probe, and merge.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+A query's own buckets give it k candidates, and so a *radius* within which its true neighbours lie. It then probes the
+buckets, in its own region and in others, whose gap from it is within a share of that radius: the *reach*.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset
+from fewlabel.blocks import Array, Blocks, Shared
 from fewlabel.blocks.randomness import generator
 from fewlabel.blocks.threads import single_threaded_blas
-from fewlabel.knn_join.exact import exact_join
-from fewlabel.knn_join.found import Joined, Neighbors
-from fewlabel.knn_join.groups import Group, Join
-from fewlabel.knn_join.index import Index, Recipe
-from fewlabel.knn_join.recall import TRIAL_QUERIES, Reach, Trial
-from fewlabel.knn_join.regions import Regions, sample_rows
-from fewlabel.knn_join.scan import Side
-from fewlabel.knn_join.space import Space
+from fewlabel.knn_join.groups import Group, Join, ScanBucketMates, group_rows
+from fewlabel.knn_join.index import Index
+from fewlabel.knn_join.merge import merge_candidates
+from fewlabel.knn_join.neighbors import Joined, Neighbors
+from fewlabel.knn_join.recall import FULL_REACH, ProbeReach, RecallTest
+from fewlabel.knn_join.regions import Regions
+from fewlabel.knn_join.scan import Scanner, Vectors
+from fewlabel.knn_join.space import EuclideanSpace
 
-# A probe costs more for each pair than the nested loop does, and a self-join's loop takes each pair once.
-_WORTHWHILE_SHARE = 0.3
+BuildIndex = Callable[[Scanner, Vectors, EuclideanSpace, np.random.Generator], Index]
 
 
 @dataclass(frozen=True)
-class _Visitors:
-    """Queries from another group."""
+class IndexedGroups:
+    blocks: Blocks[Group]
+    regions: Regions
+    test_queries: Vectors
+    test: RecallTest | None
+    """None without test queries."""
+    side_data: Shared[tuple[Regions, Vectors]]
+    """The regions and the test queries, for tasks."""
 
-    queries: Side
-    ceiling: Array
+    def reach_for(self, recall: float) -> ProbeReach:
+        with single_threaded_blas():  # as in a task, so that no result depends on the driver's cores
+            return self.test.reach_for(recall, self.regions, self.test_queries) if self.test else FULL_REACH
+
+    def release(self) -> None:
+        self.blocks.release()
+        self.side_data.release()
+
+
+@dataclass(frozen=True)
+class CandidateLists:
+    local: Blocks[Neighbors]
+    """What each group found for its own queries."""
+    remote: Blocks[list[Neighbors]]
+    """What it found for those of other groups."""
+    truth: Neighbors | None
+    """The test queries' exact neighbours."""
+
+
+@dataclass(frozen=True)
+class _RemoteQueries:
+    """Queries that another group sends to be probed here."""
+
+    queries: Vectors
+    kth_distance: Array
     radius: Array
 
 
-def probing_join(join: Join, method: str, recall: float, *, only_if_quicker: bool) -> Joined:
-    """With `only_if_quicker`, rows that buckets turn out not to tell apart get the exact join instead."""
-    scanner, recipe, seed = join.scanner, Recipe.of(method, join.no_rows), join.reference.seed
-    # Under the dot product a row has one point as a query, and another as a reference row.
-    shared = scanner.skip_self and scanner.metric != "dot"
-    space = _space(join)
-    reference = _sample(join, join.reference, "sample rows")
-    queries = reference if scanner.skip_self else _sample(join, join.queries, "sample queries")
-    with single_threaded_blas():  # as in a task, so that no result depends on the driver's cores
-        regions = Regions.learn(join, space, reference, None if shared else queries, recipe.principal)
-    tried = queries.take(generator(seed, "trial").permutation(len(queries))[: TRIAL_QUERIES * (method != "spatial")])
-    side_data = join.reference.engine.share((regions, tried))
+def index_groups(
+    join: Join,
+    regions: Regions,
+    build_index: BuildIndex,
+    test_queries: Vectors,
+    scan_bucket_mates: ScanBucketMates = Index.scan_bucket_mates,
+) -> IndexedGroups:
+    """Rows go to their region's groups. Each puts its rows in buckets, and scans every query's own."""
+    scanner, seed, space, rows_are_queries = join.scanner, join.reference.seed, regions.space, regions.rows_are_queries
+    side_data = join.reference.engine.share((regions, test_queries))
 
-    def build(key: int, rows: Side, others: Side) -> tuple[Group, Trial | None]:
-        regions, tried = side_data.value
-        region = regions.region_of(key)
-        group = Group.of(Index.build(scanner, rows, recipe, space, generator(seed, "buckets", region)), others, shared)
-        return group, Trial.of(group, tried, space, region, key == regions.first_group[region]) if len(tried) else None
+    def partition(rows: Vectors, as_queries: bool) -> Iterator[tuple[int, Array]]:
+        return side_data.value[0].partition(rows, as_queries)
 
-    groups, trial = join.gather(
-        regions.first_group[-1],
-        lambda rows, as_queries: side_data.value[0].route(rows, as_queries),
+    def build(key: int, rows: Vectors, queries: Vectors) -> tuple[Group, RecallTest | None]:
+        regions, test_queries = side_data.value
+        index = build_index(scanner, rows, space, generator(seed, "buckets", regions.region_of(key)))
+        group = Group.of(index, queries, scan_bucket_mates if rows_are_queries else None)
+        return group, RecallTest.of(group, key, regions, test_queries) if len(test_queries) else None
+
+    groups, test = group_rows(
+        join,
+        regions.group_count,
+        partition,
         build,
-        lambda a, b: a.merge(b) if a and b else None,
-        shared,
-        tried.address,
+        lambda one, other: one.merge(other) if one and other else None,
+        rows_are_queries=rows_are_queries,
+        always_sent=test_queries.address,
     )
-    with single_threaded_blas():
-        reach = trial.reach(recall, regions, tried) if trial else Reach()
-    if only_if_quicker and reach.rows_scanned > _WORTHWHILE_SHARE * join.reference.rows:
-        groups.release()
-        side_data.release()
-        return exact_join(join)
+    return IndexedGroups(groups, regions, test_queries, test, side_data)
 
-    def probe_at_home(group: Group) -> Neighbors:
+
+def multi_probe(groups: IndexedGroups, reach: ProbeReach) -> CandidateLists:
+    """Each query probes the further buckets within reach, first in its own group. Releases the groups."""
+    blocks, side_data, space = groups.blocks, groups.side_data, groups.regions.space
+
+    def probe_own_group(group: Group) -> Neighbors:
         found = group.found.copy()
-        radius = reach.buckets * space.radius(group.queries, found.ceiling)
-        group.index.scan_near(group.queries, found, radius, own=False)
+        radius = reach.buckets * space.radius(group.queries, found.kth_distance)
+        group.index.probe(group.queries, found, radius, own_too=False)
         return found
 
-    def visit(block: tuple[int, tuple[Group, Neighbors]]) -> Iterator[tuple[int, int, _Visitors]]:
+    def send_to_other_regions(block: tuple[int, tuple[Group, Neighbors]]) -> Iterator[tuple[int, int, _RemoteQueries]]:
         key, (group, found) = block
-        first, now = space.radius(group.queries, np.stack([group.found.ceiling, found.ceiling]))
-        far, near = np.minimum(reach.regions * first, now), np.minimum(reach.buckets * first, now)
-        for host, rows in side_data.value[0].visits(key, group.queries, far):
-            yield host, 0, _Visitors(group.queries.take(rows), found.ceiling[rows], near[rows])
+        # The reach is a share of the first radius, but nothing beyond the present one can be a neighbour.
+        first, present = space.radius(group.queries, np.stack([group.found.kth_distance, found.kth_distance]))
+        to_regions, to_buckets = np.minimum(reach.regions * first, present), np.minimum(reach.buckets * first, present)
+        for other, rows in side_data.value[0].visits(key, group.queries, to_regions):
+            yield other, 0, _RemoteQueries(group.queries.take(rows), found.kth_distance[rows], to_buckets[rows])
 
-    probed = groups.map(probe_at_home).keep()
-    visited = (
-        groups.zip(probed)
-        .keyed()
-        .shuffle(
-            "probe buckets", visit, lambda key, parties: list(_hosted(groups.open(key).index, parties)), groups.keys
-        )
-    )
+    def probe_for_others(key: int, messages: Iterator[_RemoteQueries]) -> list[Neighbors]:
+        index = blocks.open(key).index
+        return [_probed(index, batch) for batch in _batches(messages, len(index.rows))]
+
+    local = blocks.map(probe_own_group).keep()
+    remote = blocks.zip(local).keyed().shuffle("probe buckets", send_to_other_regions, probe_for_others, blocks.keys)
     groups.release()
-    side_data.release()
-    lists: Blocks[list[Neighbors]] = probed.zip(visited).map(lambda both: [both[0], *both[1]])
-    blocks, hits = join.deliver("merge neighbours", lists, trial.truth if trial else None)
-    probed.release()
-    visited.release()
-    return Joined(blocks, method, hits / trial.truth.neighbor.size if trial else None)
+    return CandidateLists(local, remote, groups.test.truth if groups.test else None)
 
 
-def _hosted(index: Index, parties: Iterator[_Visitors]) -> Iterator[Neighbors]:
-    """Visitors are taken in batches the size of the group: that bounds memory, and packs each bucket seldom."""
-    while True:
-        batch, waiting = [], 0
-        for party in parties:
-            batch.append(party)
-            if (waiting := waiting + len(party.queries)) > len(index.rows):
-                break
-        if not batch:
-            return
-        queries = Side.concatenate([party.queries for party in batch])
-        found = Neighbors.blank(queries.address, index.scanner.k, np.concatenate([party.ceiling for party in batch]))
-        index.scan_near(queries, found, np.concatenate([party.radius for party in batch]), own=True)
-        yield found.entries()
+def merge(join: Join, candidates: CandidateLists, method: str) -> Joined:
+    """Each query keeps the k nearest of its candidates, which are then released."""
+    lists = candidates.local.zip(candidates.remote).map(lambda both: [both[0], *both[1]])
+    nearest, recall = merge_candidates(join, "merge neighbours", lists, candidates.truth)
+    candidates.local.release()
+    candidates.remote.release()
+    return Joined(nearest, method, recall)
 
 
-def _space(join: Join) -> Space:
-    if join.scanner.metric != "dot":
-        return Space(join.scanner.metric)
-    like = join.no_rows.features
-    squares = join.reference.blocks.map(lambda rows: Side.checked(rows.address, rows.features, like).squares)
-    return Space("dot", float(np.sqrt(squares.aggregate("find the longest row", lambda s: s.max(initial=0), max))))
+def _batches(messages: Iterator[_RemoteQueries], size: int) -> Iterator[list[_RemoteQueries]]:
+    """Batches the size of the group bound memory, and pack each bucket seldom."""
+    batch, waiting = [], 0
+    for message in messages:
+        batch.append(message)
+        waiting += len(message.queries)
+        if waiting > size:
+            yield batch
+            batch, waiting = [], 0
+    if batch:
+        yield batch
 
 
-def _sample(join: Join, data: Dataset, name: str) -> Side:
-    """Uniform over all rows, labelled or not."""
-    blocks = data.blocks.map(lambda rows: replace(rows, target=np.full(len(rows), UNLABELED, np.int32)))
-    rows = data.with_blocks(blocks, labeled_rows=0).sample(name, labeled=0, unlabeled=sample_rows(join))
-    return Side.checked(rows.address, rows.features, join.no_rows.features)
+def _probed(index: Index, batch: list[_RemoteQueries]) -> Neighbors:
+    queries = Vectors.concatenate([message.queries for message in batch])
+    kth_distance = np.concatenate([message.kth_distance for message in batch])
+    found = Neighbors.blank(queries.address, index.scanner.k, kth_distance)
+    index.probe(queries, found, np.concatenate([message.radius for message in batch]), own_too=True)
+    return found.entries()

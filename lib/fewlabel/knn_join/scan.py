@@ -10,22 +10,22 @@ from scipy import sparse
 from fewlabel.blocks import Array, Matrix, stacked
 from fewlabel.blocks.rows import LARGEST_VALUE
 from fewlabel.errors import InputError
-from fewlabel.knn_join.found import Neighbors
 from fewlabel.knn_join.kernels import METRICS, TILE_QUERIES, TILE_ROWS, scan_dense, scan_sparse
+from fewlabel.knn_join.neighbors import Neighbors
 
 
 @dataclass(frozen=True)
-class Side:
-    """Some of the queries, or of the reference rows."""
+class Vectors:
+    """Some of the queries, or of the reference rows, with their addresses."""
 
     address: Array
     features: Matrix
 
     @staticmethod
-    def checked(address: Array, features: Matrix, like: Matrix) -> "Side":
+    def checked(address: Array, features: Matrix, like: Matrix) -> "Vectors":
         """Rows in the form and the precision of `like`, whose squares cannot overflow."""
-        side = Side(address, sparse.csr_array(features) if sparse.issparse(like) else np.ascontiguousarray(features))
-        values = side.features.data if sparse.issparse(like) else side.features
+        rows = Vectors(address, sparse.csr_array(features) if sparse.issparse(like) else np.ascontiguousarray(features))
+        values = rows.features.data if sparse.issparse(like) else rows.features
         if not max(float(values.max(initial=0)), -float(values.min(initial=0))) <= LARGEST_VALUE:
             entries = sparse.coo_array(features)
             wrong = np.argmin(abs(entries.data.astype(np.float64)) <= LARGEST_VALUE)
@@ -33,20 +33,24 @@ class Side:
                 f"Row {address[entries.row[wrong]]} (counting from 0) holds {entries.data[wrong]}, and distances need"
                 f" values within ±{LARGEST_VALUE}. Correct that value, or rescale its column."
             )
-        return Side(address, side.features.astype(like.dtype, copy=False))
+        return Vectors(address, rows.features.astype(like.dtype, copy=False))
 
     @staticmethod
-    def concatenate(sides: Sequence["Side"]) -> "Side":
-        sides = [side for side in sides if len(side)] or sides[:1]
-        return Side(np.concatenate([side.address for side in sides]), stacked([side.features for side in sides]))
+    def concatenate(parts: Sequence["Vectors"]) -> "Vectors":
+        parts = [part for part in parts if len(part)] or parts[:1]
+        return Vectors(np.concatenate([part.address for part in parts]), stacked([part.features for part in parts]))
 
     def __len__(self) -> int:
         return len(self.address)
 
-    def take(self, which: Array | slice) -> "Side":
+    @property
+    def width(self) -> int:
+        return int(self.features.shape[1])
+
+    def take(self, which: Array | slice) -> "Vectors":
         if isinstance(which, slice) or sparse.issparse(self.features):
-            return Side(self.address[which], self.features[which])
-        return Side(self.address[which], self.features.take(which, axis=0))
+            return Vectors(self.address[which], self.features[which])
+        return Vectors(self.address[which], self.features.take(which, axis=0))
 
     def positions_of(self, address: Array) -> Array:
         """Where some of these rows' addresses are."""
@@ -57,7 +61,7 @@ class Side:
     def squares(self) -> Array:
         """Each row's squared length, in float64."""
         if sparse.issparse(self.features):
-            # Added in the order of the scan's own products, so that twins are at a cosine distance of exactly 0.
+            # Added in the order of the scan's own products, so that duplicates are at a cosine distance of exactly 0.
             owner = np.repeat(np.arange(len(self)), np.diff(self.features.indptr))
             return np.bincount(owner, np.square(self.features.data, dtype=np.float64), len(self)).astype(np.float64)
         squares: Array = np.einsum("ij,ij->i", self.features, self.features, dtype=np.float64)
@@ -75,27 +79,27 @@ def common_form(widths: Sequence[int], dtypes: Sequence[np.dtype[np.generic]], a
 
 
 @dataclass(frozen=True)
-class Runs:
+class RowsByBucket:
     """Row positions for each bucket: those of bucket b are `positions[bounds[b, 0] : bounds[b, 1]]`."""
 
     positions: Array
     bounds: Array
 
     @staticmethod
-    def of(bucket: Array, count: int) -> "Runs":
+    def of(bucket: Array, count: int) -> "RowsByBucket":
         """From the bucket of each row."""
         order = np.argsort(bucket.astype(np.min_scalar_type(count)), kind="stable")
-        return Runs.of_sizes(order, np.bincount(bucket, minlength=count))
+        return RowsByBucket.of_sizes(order, np.bincount(bucket, minlength=count))
 
     @staticmethod
-    def of_sizes(positions: Array, sizes: Array) -> "Runs":
+    def of_sizes(positions: Array, sizes: Array) -> "RowsByBucket":
         ends = np.cumsum(sizes, dtype=np.int64)
-        return Runs(positions.astype(np.int64, copy=False), np.column_stack([ends - sizes, ends]))
+        return RowsByBucket(positions.astype(np.int64, copy=False), np.column_stack([ends - sizes, ends]))
 
     @staticmethod
-    def ranges(starts: Array, ends: Array) -> "Runs":
+    def ranges(starts: Array, ends: Array) -> "RowsByBucket":
         """Consecutive rows for each bucket. They may overlap."""
-        return Runs(np.arange(ends.max()), np.column_stack([starts, ends]))
+        return RowsByBucket(np.arange(ends.max()), np.column_stack([starts, ends]))
 
     @property
     def sizes(self) -> Array:
@@ -110,12 +114,18 @@ class Scanner:
     """Whether a query and a reference row of the same address are the same row."""
 
     def scan(
-        self, queries: Side, probes: Runs, found: Neighbors, rows: Side, members: Runs, back: Neighbors | None = None
+        self,
+        queries: Vectors,
+        probes: RowsByBucket,
+        found: Neighbors,
+        rows: Vectors,
+        members: RowsByBucket,
+        back: Neighbors | None = None,
     ) -> None:
         """Improve the queries' lists in `found`, and with the same distances, the reference rows' own in `back`."""
         if not (len(queries) and len(rows)):
             return
-        theirs, width, largest = back or found, rows.features.shape[1], int(members.sizes.max())
+        theirs, width, largest = back or found, rows.width, int(members.sizes.max())
         asking = queries.address, probes.positions, probes.bounds, found.neighbor, found.distance
         asked = rows.address, members.positions, members.bounds, theirs.neighbor, theirs.distance
         rules = METRICS.index(self.metric), self.skip_self, back is not None
@@ -131,11 +141,11 @@ class Scanner:
             scan_dense(queries.features, *asking, rows.features, *asked, *rules, np.empty(width), *tiles, terms)
 
 
-def _csr_parts(side: Side) -> tuple[Array, ...]:
+def _csr_parts(rows: Vectors) -> tuple[Array, ...]:
     """Copies, all of one type whatever the input's, so that the scan is compiled once."""
-    matrix = side.features
+    matrix = rows.features
     structure = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
-    return *structure, matrix.data.astype(np.float64), side.squares.copy()
+    return *structure, matrix.data.astype(np.float64), rows.squares.copy()
 
 
 def _aligned(*shape: int) -> Array:

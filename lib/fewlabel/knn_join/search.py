@@ -1,21 +1,27 @@
 """The join's options, and the choice of a method."""
 
+import math
 from dataclasses import dataclass
 
 from fewlabel.blocks import Blocks, Dataset, LocalEngine
 from fewlabel.errors import InputError
-from fewlabel.knn_join.exact import exact_join
-from fewlabel.knn_join.found import Joined
+from fewlabel.knn_join.block_nested_loop import block_nested_loop, symmetric_block_nested_loop
+from fewlabel.knn_join.cells import cells_join
 from fewlabel.knn_join.groups import Join
 from fewlabel.knn_join.kernels import METRICS
-from fewlabel.knn_join.probing import probing_join
+from fewlabel.knn_join.lsh import lsh_join
+from fewlabel.knn_join.merge import merge_candidates
+from fewlabel.knn_join.neighbors import Joined
 from fewlabel.knn_join.scan import Scanner
+from fewlabel.knn_join.spatial import spatial_join
 from fewlabel.options import Options, option
 
 _QUICK_OPERATIONS = 1e11
 """What the nested loop does in a fraction of a second, at about width + 16 operations for each pair of rows."""
 _ROWS_THAT_REPAY_BUCKETS = 4096
 _WIDEST_FOR_SPATIAL = 8
+_WORTHWHILE_SHARE = 0.3
+"""How many of the rows `auto` lets a query scan. The nested loop takes a pair for less, and in a self-join once."""
 _MOST_NEIGHBORS = 2048
 
 
@@ -43,13 +49,23 @@ class Search(Options):
         join = Join(reference, queries or reference, Scanner(k, self.metric, skip_self=queries is None))
         method = self._automatic(join) if self.method == "auto" else self.method
         if not (k and join.queries.rows):
-            return Joined(join.deliver("list no neighbours", join.queries.blocks.map(lambda rows: ()))[0], method)
+            empty, _ = merge_candidates(join, "list no neighbours", join.queries.blocks.map(lambda rows: ()))
+            return Joined(empty, method)
         is_small = len(reference.starts) == len(join.queries.starts) == 1 and _operations(join) <= _QUICK_OPERATIONS
         if is_small and not isinstance(reference.engine, LocalEngine):
             return self._in_one_task(reference, queries)
-        if method == "exact":
-            return exact_join(join)
-        return probing_join(join, method, self.recall, only_if_quicker=self.method == "auto")
+        return self._run(method, join)
+
+    def _run(self, method: str, join: Join) -> Joined:
+        if method == "lsh":
+            return lsh_join(join, self.recall)
+        if method == "spatial":
+            return spatial_join(join)
+        if method == "cells":
+            most_rows_scanned = _WORTHWHILE_SHARE * join.reference.rows if self.method == "auto" else math.inf
+            if joined := cells_join(join, self.recall, most_rows_scanned):
+                return joined
+        return symmetric_block_nested_loop(join) if join.is_self_join else block_nested_loop(join)
 
     def _in_one_task(self, reference: Dataset, queries: Dataset | None) -> Joined:
         """The same jobs inside one task: on a cluster, starting each would take longer than all of their work."""

@@ -37,22 +37,22 @@ def distinct_rows(features: Matrix) -> tuple[Array, Array]:
     [[0, 1], [0, 1, 0, 1]]
     """
     keys = row_hashes(features)
-    first_twin = np.arange(len(keys))
+    first_equal = np.arange(len(keys))
     unsure = np.arange(len(keys))
     # Rows that merely share a hash with an earlier row go round again, among themselves.
     while len(unsure):
         _, first, same_key = np.unique(keys[unsure], return_index=True, return_inverse=True)
-        first_twin[unsure] = unsure[first][same_key]
-        unsure = unsure[first_twin[unsure] != unsure]
-        unsure = unsure[(features[unsure] != features[first_twin[unsure]]).sum(axis=1) > 0]
-    is_first = first_twin == np.arange(len(keys))
-    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first_twin]
+        first_equal[unsure] = unsure[first][same_key]
+        unsure = unsure[first_equal[unsure] != unsure]
+        unsure = unsure[(features[unsure] != features[first_equal[unsure]]).sum(axis=1) > 0]
+    is_first = first_equal == np.arange(len(keys))
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first_equal]
 
 
-def stand_ins(features: Matrix, copies: int) -> Array:
-    """Each row's own position, except that twins beyond the first `copies` get that of the last of those.
+def representatives(features: Matrix, copies: int) -> Array:
+    """Each row's own position, except that duplicates beyond the first `copies` get that of the last of those.
 
-    >>> stand_ins(np.array([[1.0], [1.0], [5.0], [1.0], [1.0]]), 2).tolist()
+    >>> representatives(np.array([[1.0], [1.0], [5.0], [1.0], [1.0]]), 2).tolist()
     [0, 1, 2, 1, 1]
     """
     positions, keys = np.arange(features.shape[0]), np.sort(row_hashes(features))
@@ -61,5 +61,5 @@ def stand_ins(features: Matrix, copies: int) -> Array:
     kind = distinct_rows(features)[1]
     order, sizes = np.argsort(kind, kind="stable"), np.bincount(kind)
     last_needed = order[np.cumsum(sizes) - sizes + np.minimum(sizes, copies) - 1]
-    stand_in: Array = np.minimum(positions, last_needed[kind])
-    return stand_in
+    representative: Array = np.minimum(positions, last_needed[kind])
+    return representative

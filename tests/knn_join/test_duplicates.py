@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fewlabel.knn_join import distinct_rows, row_hashes, twins
+from fewlabel.knn_join import distinct_rows, duplicates, row_hashes
 
 ROWS = np.random.default_rng(0).integers(-1, 2, (500, 5)) * np.random.default_rng(1).choice([-1.0, 1.0], (500, 5))
 
@@ -22,7 +22,7 @@ def test_the_hash_ignores_precision_sparsity_and_stored_zeros():
 
 @pytest.mark.parametrize("buckets", [2**63, 20])
 def test_distinct_rows_are_right_even_if_hashes_collide(form, monkeypatch, buckets):
-    monkeypatch.setattr(twins, "row_hashes", lambda rows: row_hashes(rows) % np.uint64(buckets))
+    monkeypatch.setattr(duplicates, "row_hashes", lambda rows: row_hashes(rows) % np.uint64(buckets))
     first, inverse = distinct_rows(form(ROWS))
     assert first.tolist() == sorted(np.unique(ROWS + 0.0, axis=0, return_index=True)[1])
     np.testing.assert_array_equal(ROWS[first][inverse], ROWS)

@@ -1,4 +1,4 @@
-"""Buckets as boxes: a balanced tree that halves its points at the median of their widest axis."""
+"""Buckets as boxes: a balanced k-d tree that halves its points at the median of their widest axis."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from fewlabel.blocks import Array
 from fewlabel.blocks.compiled import kernel
 
-OWN = -1.0
+INSIDE = -1.0
 """The gap to the bucket in which a point lies."""
 
 _ROWS_FOR_SPREAD = 16
@@ -21,7 +21,7 @@ def depth_for(rows: int, least_rows: float) -> int:
 
 
 @dataclass(frozen=True)
-class Tree:
+class KdTree:
     """Node i has the children 2 i + 1 and 2 i + 2. The leaves, in order, follow a space-filling curve."""
 
     axis: Array
@@ -29,7 +29,7 @@ class Tree:
     """For each node, on its axis: where its box starts, where it is cut, and where it ends."""
 
     @staticmethod
-    def learn(points: Array, depth: int, random: np.random.Generator) -> "Tree":
+    def learn(points: Array, depth: int, random: np.random.Generator) -> "KdTree":
         width = points.shape[1]
         # A whole number of points for each leaf makes every level one rectangular array.
         rows = np.sort(random.permutation(len(points))[: len(points) >> depth << depth])[None, :]
@@ -46,19 +46,19 @@ class Tree:
             cuts.append(boxes[nodes, axis])
             rows, boxes = rows.take(order).reshape(-1, half), boxes.repeat(2, axis=0)
             boxes[2 * nodes, axis, 2] = boxes[2 * nodes + 1, axis, 0] = cut
-        return Tree(np.concatenate(axes), np.concatenate(cuts))
+        return KdTree(np.concatenate(axes), np.concatenate(cuts))
 
     def __len__(self) -> int:
         return len(self.axis) + 1
 
-    def own(self, points: Array) -> Array:
+    def bucket_of(self, points: Array) -> Array:
         """The bucket of each point."""
         node = np.zeros(len(points), np.int64)
         _descend(points, self.axis, self.cuts, len(self).bit_length() - 1, node)
         return node - len(self.axis)
 
-    def near(self, points: Array, radius: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Batches of (point, bucket, gap) for the buckets within each point's radius. No row is nearer than its gap."""
+    def buckets_within(self, points: Array, radius: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Batches of (point, bucket, gap) for the boxes within each point's radius."""
         done, size = 0, min(len(points) * len(self), _MOST_PAIRS + len(self))
         while done < len(points):
             pairs, gaps = np.empty((2, size), np.int64), np.empty(size)
@@ -95,7 +95,7 @@ def _boxes_within(
                 waiting += later_squares[waiting] <= radius[row] * radius[row]
                 node = 2 * node + 1 + (step > 0)
             pairs[0, count], pairs[1, count] = row, node - len(axis)
-            gaps[count] = np.sqrt(square) if count > first else OWN
+            gaps[count] = np.sqrt(square) if count > first else INSIDE
             count += 1
         row += 1
     return row, count

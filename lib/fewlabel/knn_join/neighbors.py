@@ -6,7 +6,7 @@ import numpy as np
 
 from fewlabel.blocks import Array, Blocks
 
-NOBODY = np.iinfo(np.int64).max
+NO_NEIGHBOR = np.iinfo(np.int64).max
 """Holds a place in a list that is not yet full. It loses every tie."""
 
 
@@ -22,17 +22,17 @@ class Neighbors:
     """The same shape, float64: Euclidean, 1 - cosine, or minus the dot product."""
 
     @staticmethod
-    def blank(address: Array, k: int, ceiling: Array | float = np.inf) -> "Neighbors":
-        """Empty lists for a scan to fill, which admit no row beyond each query's `ceiling`."""
+    def blank(address: Array, k: int, kth_distance: Array | float = np.inf) -> "Neighbors":
+        """Empty lists for a scan to fill, which admit no row beyond each query's `kth_distance`."""
         shape = len(address), k
-        return Neighbors(address, np.full(shape, NOBODY), np.full(shape, np.reshape(ceiling, (-1, 1))))
+        return Neighbors(address, np.full(shape, NO_NEIGHBOR), np.full(shape, np.reshape(kth_distance, (-1, 1))))
 
     @property
-    def ceiling(self) -> Array:
+    def kth_distance(self) -> Array:
         """The distance that a row must match to enter each list."""
         return self.distance[:, -1]
 
-    def part(self, rows: slice) -> "Neighbors":
+    def view(self, rows: slice) -> "Neighbors":
         """A view, through which a scan fills some of the lists."""
         return Neighbors(self.address[rows], self.neighbor[rows], self.distance[rows])
 
@@ -44,7 +44,7 @@ class Neighbors:
 
     def entries(self) -> "Neighbors":
         """Each neighbour as a list of its own: the short way to send lists that are mostly empty."""
-        filled = np.flatnonzero(self.neighbor != NOBODY)[:, None]
+        filled = np.flatnonzero(self.neighbor != NO_NEIGHBOR)[:, None]
         owner = self.address[filled[:, 0] // self.neighbor.shape[1]]
         return Neighbors(owner, self.neighbor.take(filled), self.distance.take(filled))
 
@@ -57,3 +57,11 @@ class Joined:
     """The method that ran, which is never `auto`."""
     recall: float | None = None
     """The share of true neighbours that a sample of queries got; None when the answer is exact."""
+
+
+def listed_in(wanted: Array, lists: Array) -> Array:
+    """Which of the addresses in each row of `wanted` are in the same row of `lists`."""
+    listed = np.zeros(wanted.shape, bool)
+    for column in lists.T:
+        listed |= wanted == column[:, None]
+    return listed
