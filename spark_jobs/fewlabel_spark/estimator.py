@@ -1,18 +1,18 @@
 """The base of every Estimator: a subclass names its task and method, and gets the learner's options as Params."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pyspark import ml
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
-from fewlabel.features.examples import Examples
 from fewlabel.features.options import FeatureOptions
 from fewlabel.features.targets import TARGET_OPTIONS, LabelOptions
 from fewlabel.learners.base import RowModel, Task
 from fewlabel.methods import learner_named
 from fewlabel.options import Options, option
+from fewlabel.pipeline.fitting import Fitting
 from fewlabel.pipeline.trained import TrainedModel
 from fewlabel_spark.frames import column, column_name, engine_for, table_of
 from fewlabel_spark.model import ColumnParams, FewlabelModel
@@ -50,32 +50,30 @@ class Estimator(ml.Estimator[FewlabelModel], DeclaredParams, DefaultParamsReadab
 
     def _fit(self, dataset: DataFrame) -> FewlabelModel:
         given = self.option_values()
-        columns, fitting = ColumnParams.pop_from(given), _FitParams.pop_from(given)
+        columns, params = ColumnParams.pop_from(given), _FitParams.pop_from(given)
         learner = learner_named(self._task, self._method).pop_from(given)
         roles: dict[str, dict[str, str | None]] = {
-            "label": {"label": fitting.label_col},
-            "regress": {"target": fitting.label_col, "weight": fitting.weight_col},
+            "label": {"label": params.label_col},
+            "regress": {"target": params.label_col, "weight": params.weight_col},
         }
         named = roles.get(self._task, {})
         taught = TARGET_OPTIONS[self._task].pop_from(given | named)
         features = FeatureOptions(features=(column_name(dataset, columns.features_col),), scale=given["scale"])
+        fitting = Fitting(TrainedModel, self._task, self._method, learner, taught, params.min_confidence)
         needed = dict.fromkeys(filter(None, (columns.features_col, *named.values())))
 
         with engine_for(dataset.sparkSession) as engine:
             try:
                 table = table_of(engine, dataset.select([column(dataset, name) for name in needed]))
-                tfidf = learner.text_weights == "tfidf"
-                examples = Examples.fitted(table, features, taught.targets(table), learner.auto_scale, tfidf)
-                fit = learner.fit(examples.dataset(fitting.seed))
+                examples = fitting.survey(table, features, taught.targets(table))
+                fit = fitting.fit(examples.dataset(params.seed))
             except BaseException:
                 engine.folder.remove()
                 raise
             # Other models go on reading their blocks from scratch.
             if isinstance(fit.model, RowModel):
                 engine.folder.remove()
-        trained = TrainedModel.of(self._task, self._method, learner, taught, examples, fit.model)
-        trained = replace(trained, min_confidence=fitting.min_confidence)
         report = {"method": self._method, "rows": table.rows, "iterations": fit.iterations, "converged": fit.converged}
         report |= {**fit.details, "notes": list(fit.notes), "jobs": [vars(job) for job in engine.jobs]}
-        model = FewlabelModel(trained, report)
+        model = FewlabelModel(fitting.model(examples, fit), report)
         return self._copyValues(model)

@@ -3,11 +3,11 @@
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DoubleType, IntegerType, StructField, StructType
 
-from fewlabel.commands.neighbors import neighbor_rows
 from fewlabel.features.examples import Examples
 from fewlabel.features.options import FeatureOptions
 from fewlabel.features.targets import Targets
 from fewlabel.knn_join import Search
+from fewlabel.pipeline.neighbor_rows import neighbor_rows
 from fewlabel.tables.table import Table
 from fewlabel_spark.frames import column, column_name, engine_for, frame_of, table_of
 from fewlabel_spark.submit import submit

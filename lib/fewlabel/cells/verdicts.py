@@ -17,7 +17,7 @@ _BANDED_SHARE = 0.02
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Ambiguity:
     """Why a column cannot be computed with until an option settles it."""
 
     cell: Sighting
@@ -97,7 +97,7 @@ def exact_reading(seen: Evidence) -> Reading | None:
 
 def verdict(
     seen: Evidence, conventions: Mapping[str, str], given: Collection[str], expects_comma: bool
-) -> Reading | Doubt | None:
+) -> Reading | Ambiguity | None:
     """`given` names the conventions that options set. With `expects_comma`, the file's kind casts doubt on points."""
     counts, kind = seen.counts, kind_of(seen)
     if kind is None:
@@ -117,7 +117,7 @@ def verdict(
     if cell and option not in given and (len(shown) > 1 or convention is None):
         # A program that writes 661 for 661.000 would write 1.45 for 1.450.
         if shown or kind == "time" or "," in cell.text or expects_comma or counts["hundreds"]:
-            return Doubt(cell, f"can be read in two ways. Say which with {_REMEDIES[kind]}")
+            return Ambiguity(cell, f"can be read in two ways. Say which with {_REMEDIES[kind]}")
         convention = "point"
     is_mixed = all(counts[name] for name in _RIVALS[kind][1:])
     reading = replace(reading, convention=convention, retypes=reading.retypes and not is_mixed and not _codes(seen))

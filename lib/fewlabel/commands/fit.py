@@ -1,6 +1,6 @@
 """`label`, `cluster` and `regress`: fit a learner, and answer for every row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from fewlabel.methods import methods_of
 from fewlabel.options import Options, option, refuse_unknown
 from fewlabel.pipeline.answers import OutputOptions
 from fewlabel.pipeline.finishing import finish_fit
-from fewlabel.pipeline.held_out_errors import on_folds
+from fewlabel.pipeline.fitting import Fitting
 from fewlabel.pipeline.result import Result
 from fewlabel.pipeline.run import Run, RunOptions, running
 from fewlabel.pipeline.taught_tables import read_for_fit, take_label_files
@@ -27,7 +27,6 @@ from fewlabel.tables.edges import addressed_edges
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.trust.label_next import picked_as_uncertain
-from fewlabel.validation.tuning import Tuned
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +53,7 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
         raise InputError("regress gives no confidence, so it has no option --min-confidence.")
     if has_edges and not isinstance(learner, Propagation):
         raise InputError("--edges needs --method propagation, without --tune.")
+    fitting = Fitting(TrainedModel, task, method, learner, taught, output.min_confidence or 0.0)
 
     with running(task, options, reading, inputs, (taught, columns, output, learner)) as run:
         run.notes += notes
@@ -61,17 +61,11 @@ def _fit(task: Task, data: Any, given: dict[str, Any]) -> Result:
         if has_edges:
             examples = Examples.encoded(table, NO_FEATURES, targets, continuing=False)
         else:
-            examples = Examples.fitted(table, columns, targets, learner.auto_scale, learner.text_weights == "tfidf")
+            examples = fitting.survey(table, columns, targets)
         dataset = examples.dataset(options.seed)
-        if isinstance(learner, HoldsLabelsOut):
-            fit = learner.fit(dataset, picked_as_uncertain(table, label_files, targets))
-        else:
-            fit = _fit_edges(run, learner, examples, dataset) if has_edges else learner.fit_for_scoring(dataset)
-        if task == "regress" and fit.held_out is None:
-            fit = replace(fit, held_out=on_folds(learner, dataset))
-        if isinstance(learner, Tuned):
-            learner = replace(learner.learner, **fit.details["tuned"])
-        model = TrainedModel.of(task, method, learner, taught, examples, fit.model)
+        unscored = picked_as_uncertain(table, label_files, targets) if isinstance(learner, HoldsLabelsOut) else None
+        fit = _fit_edges(run, learner, examples, dataset) if has_edges else fitting.fit(dataset, unscored, scored=True)
+        model = fitting.model(examples, fit)
         return finish_fit(run, examples, dataset, fit, model, output, _headline(task, method, dataset))
 
 

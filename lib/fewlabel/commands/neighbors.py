@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Blocks, Dataset
@@ -12,17 +11,15 @@ from fewlabel.features.encoding import Encoding
 from fewlabel.features.examples import Examples, reads_text
 from fewlabel.features.options import FeatureOptions
 from fewlabel.features.targets import Count, Targets
-from fewlabel.knn_join import Joined, Neighbors, Search
+from fewlabel.knn_join import Search
 from fewlabel.knn_join.dominance import RowSample, dominant_columns, samples_under
 from fewlabel.options import Options, option, refuse_unknown
+from fewlabel.pipeline.neighbor_rows import neighbor_rows
 from fewlabel.pipeline.result import Result
 from fewlabel.pipeline.run import Run, RunOptions, running
 from fewlabel.report.summary import counted
-from fewlabel.tables.ids import ids_at
 from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.part import Part
 from fewlabel.tables.reading import Typing
-from fewlabel.tables.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,41 +30,12 @@ class QueriesOption(Options):
 
 
 @dataclass(frozen=True)
-class Searched:
-    reference: Dataset
-    joined: Joined
-
-
-@dataclass(frozen=True)
-class _Written:
+class _PairCounts:
     pairs: Count
     sample: RowSample
 
-    def merge(self, other: "_Written") -> "_Written":
-        return _Written(self.pairs.merge(other.pairs), self.sample.merge(other.sample))
-
-
-def neighbor_rows(
-    search: Search, reference: Examples, queries: Table | None, seed: int
-) -> tuple[Blocks[pa.Table], Searched]:
-    """`id`, `neighbor`, `rank` and `distance`."""
-    # With addresses in id order, the join's ties go to the smaller id.
-    reference, ordered = reference.by_id()
-    asked = None
-    if queries is not None:
-        asked = Examples.encoded(queries, reference.encoding, Targets())
-    data = reference.dataset(seed)
-    joined = search.join(data, asked.dataset(seed) if asked else None)
-    with data.engine.during("write"):
-        neighbor_ids = ids_at(ordered, joined.blocks.map(lambda found: found.neighbor.ravel()))
-
-    def rows_of(triple: tuple[tuple[Part, Neighbors], pa.Array]) -> pa.Table:
-        (part, found), neighbor = triple
-        rows, k = found.neighbor.shape
-        id, rank = part.ids.take(np.repeat(np.arange(rows), k)), np.tile(np.arange(1, k + 1, dtype=np.int32), rows)
-        return pa.table({"id": id, "neighbor": neighbor, "rank": rank, "distance": found.distance.ravel()})
-
-    return (asked or reference).table.parts.zip(joined.blocks).zip(neighbor_ids).map(rows_of), Searched(data, joined)
+    def merge(self, other: "_PairCounts") -> "_PairCounts":
+        return _PairCounts(self.pairs.merge(other.pairs), self.sample.merge(other.sample))
 
 
 def _write_and_weigh(
@@ -75,7 +43,7 @@ def _write_and_weigh(
 ) -> tuple[int, dict[str, float]]:
     """One job: how many pairs were written, and the shares of any columns that swamp the others."""
     sampled = rows.zip(samples_under(rows.keys, reference))
-    written = run.write_rows(sampled.map(lambda pair: (pair[0], _Written(Count(len(pair[0])), pair[1]))))
+    written = run.write_rows(sampled.map(lambda pair: (pair[0], _PairCounts(Count(len(pair[0])), pair[1]))))
     shares = dominant_columns(written.sample, [encoder.width for encoder in encoding.encoders], of_lengths)
     return written.pairs.count, {encoding.encoders[at].column: share for at, share in shares.items()}
 

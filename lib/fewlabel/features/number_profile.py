@@ -73,7 +73,7 @@ class NumberProfile:
                     figures[at],
                     bulks[at],
                     outer[at],
-                    _luckiest(tame[at][~np.isnan(tame[at])] + 0.0) if scaling == "range" else None,
+                    _distinct_sample(tame[at][~np.isnan(tame[at])] + 0.0) if scaling == "range" else None,
                     _commonest(words, _WORDS_COUNTED),
                     sum(words.values()),
                     presences[at],
@@ -92,7 +92,7 @@ class NumberProfile:
             figures=_figures(self.moments.merge(other.moments))[0],
             bulk=(min(self.bulk[0], other.bulk[0]), max(self.bulk[1], other.bulk[1])),
             outer=dict(outer),
-            distinct=_luckiest(np.concatenate(samples)) if samples else None,
+            distinct=_distinct_sample(np.concatenate(samples)) if samples else None,
             words=_commonest(Counter(self.words) + Counter(other.words), _WORDS_COUNTED),
             word_count=self.word_count + other.word_count,
             presence=self.presence.merge(other.presence),
@@ -208,9 +208,9 @@ def _commonest(words: Mapping[str, int], most: int) -> dict[str, int]:
     return dict(sorted(words.items(), key=lambda pair: (-pair[1], pair[0]))[:most]) if words else {}
 
 
-def _luckiest(values: Array) -> Array:
+def _distinct_sample(values: Array) -> Array:
     distinct = np.unique(values)
     if len(distinct) > _DISTINCT_SAMPLE:
-        luck = scrambled(distinct.view(np.uint64))
-        distinct = np.sort(distinct[np.argpartition(luck, _DISTINCT_SAMPLE)[:_DISTINCT_SAMPLE]])
+        draws = scrambled(distinct.view(np.uint64))
+        distinct = np.sort(distinct[np.argpartition(draws, _DISTINCT_SAMPLE)[:_DISTINCT_SAMPLE]])
     return distinct

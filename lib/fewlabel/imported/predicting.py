@@ -30,13 +30,13 @@ from fewlabel.tables.table import Table, find_column
 
 
 @dataclass(frozen=True)
-class _Written:
+class _AnswerFacts:
     unanswered: int
     unseen: int
     renamed: tuple[str, ...]
 
-    def merge(self, other: "_Written") -> "_Written":
-        return _Written(self.unanswered + other.unanswered, self.unseen + other.unseen, self.renamed)
+    def merge(self, other: "_AnswerFacts") -> "_AnswerFacts":
+        return _AnswerFacts(self.unanswered + other.unanswered, self.unseen + other.unseen, self.renamed)
 
 
 def imported_path(model: Any) -> Location | None:
@@ -71,10 +71,10 @@ def predict_imported(
         kept = output.kept(table)
         columns, outputs = model.applied(run, table)
 
-        def answered(pair: tuple[Part, Outputs]) -> tuple[pa.Table, _Written]:
+        def answered(pair: tuple[Part, Outputs]) -> tuple[pa.Table, _AnswerFacts]:
             answers = answer_columns(*pair, importing, output.probabilities, output.min_confidence)
             rows, renamed = beside_input(pair[0], kept, answers)
-            return rows, _Written(answers["prediction"].null_count, pair[1].unseen, renamed)
+            return rows, _AnswerFacts(answers["prediction"].null_count, pair[1].unseen, renamed)
 
         written = run.write_rows(outputs.map(answered), table, kept)
         run.notes.append(f"The model read {some_of(columns)}.")

@@ -48,7 +48,7 @@ class OutputOptions(Options):
 
 
 @dataclass(frozen=True)
-class Tally:
+class AnswerCounts:
     """Over the rows whose answer was not given."""
 
     chosen: Array
@@ -61,12 +61,12 @@ class Tally:
     excerpt: Excerpt | None = None
     on_map: MapSample | None = None
 
-    def merge(self, other: "Tally") -> "Tally":
+    def merge(self, other: "AnswerCounts") -> "AnswerCounts":
         residuals = self.residuals.merge(other.residuals) if self.residuals and other.residuals else None
         excerpt = self.excerpt.merge(other.excerpt) if self.excerpt and other.excerpt else None
         on_map = self.on_map.merge(other.on_map) if self.on_map and other.on_map else None
         sums = self.chosen + other.chosen, self.confidence + other.confidence
-        return Tally(*sums, residuals, self.unsure + other.unsure, self.renamed, excerpt, on_map)
+        return AnswerCounts(*sums, residuals, self.unsure + other.unsure, self.renamed, excerpt, on_map)
 
 
 def answer_columns(
@@ -76,13 +76,13 @@ def answer_columns(
     given: Array | None = None,
     probabilities: bool = False,
     min_confidence: float = 0.0,
-) -> tuple[dict[str, pa.Array], Tally]:
+) -> tuple[dict[str, pa.Array], AnswerCounts]:
     """`given` holds the rows' own targets, where the command honours them."""
     values = prediction.values.astype(np.float64, copy=False)
     extras = {name: pa.array(extra) for name, extra in prediction.extras.items()}
     if task == "regress":
         residuals = None if given is None else Residuals.of(given, values)
-        return {"prediction": pa.array(values), **extras}, Tally(np.zeros(1, int), 0.0, residuals)
+        return {"prediction": pa.array(values), **extras}, AnswerCounts(np.zeros(1, int), 0.0, residuals)
     known = np.zeros(len(values), bool) if given is None else given != UNLABELED
     if given is not None and known.any():
         values = np.where(known[:, None], np.arange(values.shape[1]) == given[:, None], values)
@@ -101,7 +101,7 @@ def answer_columns(
         columns |= {f"probability_{name}": pa.array(column) for name, column in zip(names, values.T, strict=True)}
     chosen = np.bincount(np.where(is_sure, best + 1, 0)[~known], minlength=values.shape[1] + 1)
     unsure = int(np.count_nonzero(confidence[~is_sure]))
-    return columns, Tally(chosen, float(confidence[is_sure & ~known].sum()), None, unsure)
+    return columns, AnswerCounts(chosen, float(confidence[is_sure & ~known].sum()), None, unsure)
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:
@@ -145,35 +145,35 @@ def write_answers(
 
     sampling = mapped and MapSampling.of(mapped)
 
-    def answered(block: tuple[tuple[Part, Prediction], Rows | None]) -> tuple[pa.Table, Tally]:
+    def answered(block: tuple[tuple[Part, Prediction], Rows | None]) -> tuple[pa.Table, AnswerCounts]:
         (part, prediction), features = block
         given = targets.values(part) if targets else None
-        columns, tally = answer_columns(task, classes, prediction, given, probabilities, least)
+        columns, counts = answer_columns(task, classes, prediction, given, probabilities, least)
         rows, renamed = beside_input(part, kept, columns)
         excerpt = None if wanted is None else Excerpt.of(part, wanted)
         on_map = sampling.sample(features, choices(prediction.values)) if sampling and features else None
-        return rows, replace(tally, renamed=renamed, excerpt=excerpt, on_map=on_map)
+        return rows, replace(counts, renamed=renamed, excerpt=excerpt, on_map=on_map)
 
     features = mapped.blocks if mapped else Blocks(None, table.parts.keys, lambda key: None)
-    tally = run.write_rows(table.parts.zip(predictions).zip(features).map(answered), table, kept)
+    counts = run.write_rows(table.parts.zip(predictions).zip(features).map(answered), table, kept)
     facts = (
-        in_sample_facts(tally.residuals, run.notes) if task == "regress" else _class_facts(tally, classes, run.notes)
+        in_sample_facts(counts.residuals, run.notes) if task == "regress" else _class_facts(counts, classes, run.notes)
     )
-    if tally.on_map:
-        facts["map"] = tally.on_map.drawn(list(facts["predicted"]))
-    if tally.unsure:
-        run.notes.append(f"The prediction is null for {counted(tally.unsure, 'row')} with confidence below {least:g}.")
-    run.notes += renamed_notes(tally.renamed)
-    return facts, tally.excerpt
+    if counts.on_map:
+        facts["map"] = counts.on_map.drawn(list(facts["predicted"]))
+    if counts.unsure:
+        run.notes.append(f"The prediction is null for {counted(counts.unsure, 'row')} with confidence below {least:g}.")
+    run.notes += renamed_notes(counts.renamed)
+    return facts, counts.excerpt
 
 
-def _class_facts(tally: Tally, classes: Classes | None, notes: list[str]) -> dict[str, Any]:
-    abstained, *counts = tally.chosen.tolist()
-    chosen = dict(zip(classes.names if classes else map(str, range(len(counts))), counts, strict=True))
-    confidence = tally.confidence / sum(counts) if sum(counts) else None
+def _class_facts(counts: AnswerCounts, classes: Classes | None, notes: list[str]) -> dict[str, Any]:
+    abstained, *sizes = counts.chosen.tolist()
+    chosen = dict(zip(classes.names if classes else map(str, range(len(sizes))), sizes, strict=True))
+    confidence = counts.confidence / sum(sizes) if sum(sizes) else None
     if confidence is not None:
         listing = some_of(f"{name} ({count:,})" for name, count in chosen.items())
         notes.append(f"{'Predicted' if classes else 'Clusters'}: {listing}. Mean confidence {confidence:.2f}.")
-    if unreached := abstained - tally.unsure:
+    if unreached := abstained - counts.unsure:
         notes.append(f"No evidence reaches {counted(unreached, 'row')}, whose prediction is null.")
     return {"predicted": chosen, "abstained": abstained, "mean_confidence": confidence}

@@ -12,6 +12,7 @@ from fewlabel.options import Options, option, refuse_unknown
 from fewlabel.pipeline.answers import OutputOptions, write_answers
 from fewlabel.pipeline.finishing import finish_fit
 from fewlabel.pipeline.fitted import FittedModel
+from fewlabel.pipeline.fitting import Fitting
 from fewlabel.pipeline.result import Result
 from fewlabel.pipeline.run import RunOptions, running
 from fewlabel.pipeline.taught_tables import read_taught, take_label_files
@@ -79,11 +80,11 @@ def update(model: FittedModel, data: Any, given: dict[str, Any], folder: Locatio
             fit = learner.update(model.parameters, dataset, picked_as_uncertain(table, label_files, examples.targets))
         else:
             fit = learner.update(model.parameters, dataset)
+        least = model.min_confidence if output.min_confidence is None else output.min_confidence
         # A stream's model is of a class of its own, which knows the stream's methods.
         updated = replace(
-            type(model).of(model.task, model.method, learner, taught, examples, fit.model),
+            Fitting(type(model), model.task, model.method, learner, taught, least).model(examples, fit),
             encoding=model.encoding,
-            min_confidence=model.min_confidence,
             conventions=model.conventions | table.conventions,
             rows_seen=model.rows_seen + table.rows,
         )

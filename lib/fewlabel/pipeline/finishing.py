@@ -1,7 +1,5 @@
 """After a fit: answers for every row, the report and the saved model."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fewlabel.auto import AdvisedFit
@@ -26,8 +24,6 @@ def finish_fit(
     if model.task == "label":
         facts["labels"] = dict(zip(data.classes, data.class_counts, strict=True))
     facts |= {"options": model.options, "iterations": fit.iterations, "converged": fit.converged, **fit.details}
-    if output.min_confidence is not None:
-        model = replace(model, min_confidence=output.min_confidence)
     advice = fit.advice if isinstance(fit, AdvisedFit) else None
     wanted = np.concatenate([advice.address, advice.suspects.address]) if advice else None
     mapped = data if run.folder is not None and model.task != "regress" and data.width > 0 else None

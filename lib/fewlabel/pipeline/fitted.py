@@ -2,11 +2,10 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 from fewlabel.features.encoding import Encoding
-from fewlabel.features.examples import Examples, reads_text
-from fewlabel.features.targets import TargetOptions
+from fewlabel.features.examples import reads_text
 from fewlabel.learners.base import Learner, Model, Task
 from fewlabel.methods import learner_named
 from fewlabel.store.written import json_text
@@ -29,23 +28,6 @@ class FittedModel:
     """Below this, a prediction is null."""
     conventions: dict[str, str] = field(default_factory=dict, repr=False)
     """How the fitted table wrote its numbers and dates."""
-
-    @classmethod
-    def of(
-        cls, task: Task, method: str, learner: Learner, taught: TargetOptions, examples: Examples, parameters: Model
-    ) -> Self:
-        return cls(
-            task=task,
-            method=method,
-            options=learner.values(),
-            target_options={name: value for name, value in taught.values().items() if name != "labels"},
-            id_column=examples.table.id_column,
-            encoding=examples.encoding,
-            classes=examples.targets.classes,
-            rows_seen=examples.table.rows,
-            parameters=parameters,
-            conventions=examples.table.conventions,
-        )
 
     @property
     def learner(self) -> type[Learner]:

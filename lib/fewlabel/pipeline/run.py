@@ -120,13 +120,13 @@ class Run:
         digits = max(5, len(str(max(blocks.keys))))
 
         def save(pair: tuple[int, tuple[pa.Table, T]]) -> tuple[dict[int, Any], T]:
-            key, (rows, tally) = pair
+            key, (rows, statistic) = pair
             name = f"rows/part-{key:0{digits}}.{format}"
             if staging is None:
-                return {key: (rows, None)}, tally
-            return {key: (rows.schema, write(staging, name, file_content(rows, format, readings)))}, tally
+                return {key: (rows, None)}, statistic
+            return {key: (rows.schema, write(staging, name, file_content(rows, format, readings)))}, statistic
 
-        saved, tally = blocks.keyed().aggregate(
+        saved, statistic = blocks.keyed().aggregate(
             "write the rows", save, lambda a, b: (a[0] | b[0], a[1].merge(b[1])), touches="result"
         )
         if self.folder:
@@ -134,7 +134,7 @@ class Run:
             self._schema = written_schema(saved[blocks.keys[0]][0], format, readings)
         else:
             self._rows = pa.concat_tables(saved[key][0] for key in blocks.keys)
-        return tally
+        return statistic
 
     def attach(self, name: str, content: bytes) -> str:
         """Add a file to the result. An earlier one that the user has edited stays, so the name used is returned."""

@@ -24,7 +24,7 @@ from fewlabel.streaming.plan import Plan
 from fewlabel.streaming.prequential import Sight, Track, for_classes
 from fewlabel.streaming.report import facts_of, progress_of
 from fewlabel.streaming.survey import Columns, Surveyed, days_in, surveyed
-from fewlabel.streaming.warm_up import WarmUp
+from fewlabel.streaming.warm_up import WarmUp, fitting_of
 from fewlabel.tables.part import Part
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.schemas import in_schema, packed, stable_schema, unpacked
@@ -120,20 +120,8 @@ class Learning:
         return TimedDataset(**vars(data), times=seen.table.parts.map(lambda part: days_in(part, time)))
 
     def _model(self, seen: Surveyed, encoding: Encoding, parameters: Model, rows_seen: int) -> TrainedModel:
-        plan = self.plan
-        return plan.model_type(
-            task=plan.task,
-            method=plan.method,
-            options=plan.trainer.learner.values(),
-            target_options={name: value for name, value in plan.taught.values().items() if name != "labels"},
-            id_column=seen.table.id_column,
-            encoding=encoding,
-            classes=seen.columns.classes,
-            rows_seen=rows_seen,
-            parameters=parameters,
-            min_confidence=plan.output.min_confidence or 0.0,
-            conventions=seen.columns.conventions,
-        )
+        model = fitting_of(self.plan).model_of(parameters, seen.table, encoding, seen.columns.classes)
+        return replace(model, rows_seen=rows_seen, conventions=seen.columns.conventions)
 
     def _answer(
         self, batch: Batch, seen: Surveyed, data: Dataset, found: Blocks[Prediction], track: Track, is_scored: bool

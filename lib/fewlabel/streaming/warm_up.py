@@ -13,11 +13,14 @@ from fewlabel.cells.verdicts import verdict
 from fewlabel.errors import InputError
 from fewlabel.features.categories import CategoryEncoder
 from fewlabel.features.encoding import Encoding
-from fewlabel.features.examples import NO_FEATURES, AllLeftOut, Examples
+from fewlabel.features.examples import NO_FEATURES, AllLeftOut
 from fewlabel.features.meanings import Meaning
+from fewlabel.features.options import FeatureOptions
 from fewlabel.features.targets import Labels
 from fewlabel.learners.base import Model
 from fewlabel.learners.online import OpenCategories
+from fewlabel.pipeline.fitting import Fitting
+from fewlabel.pipeline.trained import TrainedModel
 from fewlabel.storable import storable
 from fewlabel.streaming.late_columns import with_reserves
 from fewlabel.streaming.plan import Plan
@@ -25,7 +28,7 @@ from fewlabel.streaming.survey import Surveyed
 from fewlabel.tables.part import Part
 from fewlabel.tables.plain_columns import conformed
 from fewlabel.tables.schemas import packed, unpacked, widened
-from fewlabel.tables.table import find_column
+from fewlabel.tables.table import Table, find_column
 
 _ENOUGH_ROWS, _ENOUGH_LABELS = 500, 30
 _MOST_ROWS = 5000
@@ -40,7 +43,25 @@ class WarmUp:
 
     def including(self, plan: Plan, seen: Surveyed) -> tuple[Surveyed, Encoding, dict[str, Meaning], "WarmUp"]:
         """The held rows with the new ones; their encoding, and what their columns mean; and the rows to hold."""
-        held, table, learner = unpacked(self.rows), seen.table, plan.trainer.learner
+        whole, to_hold = self._joined(plan, seen)
+        targets = seen.targets
+        if self.rows is not None:
+            counts = whole.survey("count targets", lambda part: {0: seen.targets.profile(part)})[0]
+            targets = targets.settled(counts, whole, continuing=True)
+        try:
+            examples = fitting_of(plan).survey(whole.numbered(), _features(plan, seen, whole), targets, continuing=True)
+            meanings = examples.meanings
+            encoding = with_reserves(_open_ended(examples.encoding), meanings, whole.omits_gaps)
+        except AllLeftOut:
+            # In a few rows, every column may happen to be empty or to count the rows.
+            if whole.rows >= _ENOUGH_ROWS:
+                raise
+            encoding, meanings = NO_FEATURES, {}
+        return replace(seen, table=whole, targets=targets), encoding, meanings, WarmUp(packed(to_hold))
+
+    def _joined(self, plan: Plan, seen: Surveyed) -> tuple[Table, pa.Table]:
+        """The held rows and the batch's as one table, and the latest of them."""
+        held, table = unpacked(self.rows), seen.table
         before, first, open_part, id_column = len(held), int(len(held) > 0), table.parts.open, table.id_column
         kept_from = max(table.rows - _MOST_ROWS, 0)
         latest = table.parts.collect("hold the first rows", lambda p: _portable(p).slice(max(kept_from - p.start, 0)))
@@ -48,51 +69,26 @@ class WarmUp:
         schema = pa.schema([])
         for rows in (held, *latest):
             schema = widened(schema, rows.schema.with_metadata(table.schema.metadata or {}), filled)
-        to_hold = pa.concat_tables(conformed(rows, schema) for rows in (held, *latest) if rows.num_columns)[
-            -_MOST_ROWS:
-        ]
+        joined = pa.concat_tables(conformed(rows, schema) for rows in (held, *latest) if rows.num_columns)
         # What one small batch took for text or for numbers, all the rows so far may show to be the other.
         as_spelled = {id_column, *(seen.targets.columns if isinstance(seen.targets, Labels) else ())}
         as_spelled |= {find_column(schema.names, name) for name in (*plan.columns.text, *plan.columns.categories)}
-        readings = _readings(to_hold.select([name for name in schema.names if name not in as_spelled]))
-        values = pa.schema(
-            [f.with_type(readings[f.name].type) if f.name in readings else f for f in schema], schema.metadata
-        )
+        readings = _readings(joined.select([name for name in schema.names if name not in as_spelled]))
+        fields = [field.with_type(readings[field.name].type) if field.name in readings else field for field in schema]
 
         def part_at(key: int) -> Part:
             part = open_part(key - first) if key >= first else Part(held, -before, "the first rows", None, id_column)
             return replace(part, table=conformed(_portable(part), schema), start=part.start + before, readings=readings)
 
-        parts = Blocks(table.parts.engine, range(len(table.parts.keys) + first), part_at)
-        starts = np.array([0] * first + [start + before for start in table.starts])
-        whole = replace(table, parts=parts, schema=values, starts=starts, rows=table.rows + before, readings=readings)
-        targets = seen.targets
-        if before:
-            targets = targets.settled(
-                whole.survey("count targets", lambda p: {0: seen.targets.profile(p)})[0], whole, True
-            )
-
-        # Ids may repeat or be missing in a stream, so they are no concern of the encoding.
-        roles = [id_column, seen.time]
-        ignored = (*plan.columns.ignore, *(name for name in roles if name and name not in plan.columns.features))
-        features, _ = plan.columns.plan(replace(table, doubts={}), targets.columns, "none")
-        declared = sorted(
-            name for name in features.declared if name not in roles and values.field(name).type != pa.string()
+        whole = replace(
+            table,
+            parts=Blocks(table.parts.engine, range(len(table.parts.keys) + first), part_at),
+            schema=pa.schema(fields, schema.metadata),
+            starts=np.array([0] * first + [start + before for start in table.starts]),
+            rows=table.rows + before,
+            readings=readings,
         )
-        scaling = learner.auto_scale, learner.text_weights == "tfidf"
-        try:
-            columns = replace(plan.columns, ignore=ignored, categories=(*plan.columns.categories, *declared))
-            examples = Examples.fitted(whole.numbered(), columns, targets, *scaling, continuing=True)
-            encoding, meanings = (
-                with_reserves(_open_ended(examples.encoding), examples.meanings, table.omits_gaps),
-                examples.meanings,
-            )
-        except AllLeftOut:
-            # In a few rows, every column may happen to be empty or to count the rows.
-            if whole.rows >= _ENOUGH_ROWS:
-                raise
-            encoding, meanings = NO_FEATURES, {}
-        return replace(seen, table=whole, targets=targets), encoding, meanings, WarmUp(packed(to_hold))
+        return whole, joined[-_MOST_ROWS:]
 
     @staticmethod
     def suffices(plan: Plan, data: Dataset) -> bool:
@@ -108,11 +104,25 @@ class WarmUp:
         if len(data.classes) == 1 and "window" in learner.declarations():
             return None
         try:
-            return learner.fit(data).model
+            return fitting_of(plan).fit(data).model
         except InputError:
             if plan.task == "cluster" and data.rows < _ENOUGH_ROWS:
                 return None
             raise
+
+
+def fitting_of(plan: Plan) -> Fitting[TrainedModel]:
+    least = plan.output.min_confidence or 0.0
+    return Fitting(plan.model_type, plan.task, plan.method, plan.trainer.learner, plan.taught, least)
+
+
+def _features(plan: Plan, seen: Surveyed, whole: Table) -> FeatureOptions:
+    """Without the ids, which in a stream may repeat; and with declared categories, whose type held rows lose."""
+    columns, roles = plan.columns, [name for name in (seen.table.id_column, seen.time) if name]
+    declared = columns.plan(replace(seen.table, doubts={}), seen.targets.columns, "none")[0].declared.difference(roles)
+    numbers = sorted(name for name in declared if whole.schema.field(name).type != pa.string())
+    ignored = [name for name in roles if name not in columns.features]
+    return replace(columns, ignore=(*columns.ignore, *ignored), categories=(*columns.categories, *numbers))
 
 
 def _portable(part: Part) -> pa.Table:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from fewlabel.blocks import Array, Blocks, Engine, home_blocks
 from fewlabel.cells.evidence import Evidence
 from fewlabel.cells.reading import Reading
-from fewlabel.cells.verdicts import Doubt, conventions_of, exact_reading, verdict
+from fewlabel.cells.verdicts import Ambiguity, conventions_of, exact_reading, verdict
 from fewlabel.errors import InputError, NoRows
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.part import Part, plain_type
@@ -39,7 +39,7 @@ def assemble(engine: Engine, name: str, blocks: Sequence[StoredBlock], options: 
         (places, outlines), (cells, readings) = layout.value, columns.value
         return replace(outlines[key], table=conformed(scratch.get(*places[key]), cells), readings=readings)
 
-    def refusal(column: str, doubt: Doubt) -> str:
+    def refusal(column: str, doubt: Ambiguity) -> str:
         part = outlines[home_blocks(starts, np.array(doubt.cell.row))]
         return str(part.error(doubt.cell.row - part.start, column, f"{doubt.cell.text!r} {doubt.problem}."))
 
@@ -74,7 +74,7 @@ def _outlines(blocks: Sequence[StoredBlock]) -> list[Part]:
 
 def _verdicts(
     blocks: Sequence[StoredBlock], starts: Array, options: ReadOptions, typing: Typing
-) -> tuple[dict[str, Reading], dict[str, Doubt], dict[str, str]]:
+) -> tuple[dict[str, Reading], dict[str, Ambiguity], dict[str, str]]:
     evidence: dict[str, Evidence] = {}
     declared, unexamined = set(), set()
     for block, start in zip(blocks, starts.tolist(), strict=False):
@@ -94,7 +94,7 @@ def _verdicts(
         if column in unexamined:
             continue
         found = exact_reading(seen) if column in exact else verdicts[id(seen)]
-        if isinstance(found, Doubt):
+        if isinstance(found, Ambiguity):
             doubts[column] = found
         elif found:
             readings[column] = replace(found, retypes=False) if column in declared else found

@@ -11,7 +11,7 @@ from fewlabel.blocks import Array
 from fewlabel.blocks.rows import LARGEST_VALUE
 from fewlabel.cells.evidence import examined
 from fewlabel.cells.reading import ANY_UNIT, Reading, words_among
-from fewlabel.cells.verdicts import Doubt, verdict
+from fewlabel.cells.verdicts import Ambiguity, verdict
 from fewlabel.tables.part import Part
 
 _TICKS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
@@ -80,7 +80,7 @@ def _reading(part: Part, name: str, fitted: Reading | None) -> Reading:
         found = verdict(
             examined(part.cells(name))[0], {option: usual.convention} if usual.convention else {}, (), False
         )
-        if isinstance(found, Doubt):
+        if isinstance(found, Ambiguity):
             raise part.error(found.cell.row, name, f"{found.cell.text!r} {found.problem}.")
         reading = found or usual
     if reading.is_plain or fitted is None:
