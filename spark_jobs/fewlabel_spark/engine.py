@@ -18,6 +18,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from fewlabel.blocks import Engine
+from fewlabel.blocks.capabilities import JointTraining, TrainsXGBoost
 from fewlabel.blocks.failures import run_guarded
 from fewlabel.blocks.scratch import FolderScratch
 from fewlabel.blocks.serialization import dumps, loads
@@ -26,6 +27,7 @@ from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import JobFailed
 from fewlabel.progress import Advance, Progress
 from fewlabel.storage import Location
+from fewlabel_spark.boosters import train_together, workers_for
 from fewlabel_spark.session import session_for_command, ship_code
 
 _SECONDS_BETWEEN_POLLS = 0.25
@@ -92,7 +94,7 @@ def _cause(error: Exception) -> str:
     return "Spark was stopped."
 
 
-class SparkEngine(Engine):
+class SparkEngine(Engine, TrainsXGBoost):
     """`folder` must be on a file system that every executor reaches."""
 
     def __init__(
@@ -125,6 +127,12 @@ class SparkEngine(Engine):
                 return reduce(job.merge, map(loads, outcomes.collect()), Outcome())
             merged: Outcome = loads(outcomes.treeReduce(partial(_merge, shipped), depth=3))
             return merged
+
+    def xgboost_workers(self, shares: int) -> int:
+        return workers_for(self.spark, shares)
+
+    def train_xgboost(self, training: JointTraining) -> str:
+        return train_together(self.spark, training)
 
     def close(self) -> None:
         with suppress(*_JVM_ERRORS):  # A JVM that has ended holds nothing.

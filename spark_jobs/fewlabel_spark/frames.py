@@ -1,4 +1,4 @@
-"""Between DataFrames and blocks."""
+"""A DataFrame's columns, its engine, and its rows as blocks."""
 
 import atexit
 import uuid
@@ -9,10 +9,8 @@ from functools import cache
 import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, SparkSession, functions
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
-from fewlabel.blocks import Blocks
 from fewlabel.blocks.serialization import dumps, loads
 from fewlabel.errors import InputError, suggestion
 from fewlabel.pipeline.run import temporary_folder
@@ -116,26 +114,3 @@ def table_of(engine: SparkEngine, frame: DataFrame) -> Table:
         )
     table = assemble(engine, FRAME, stored, ReadOptions(), Typing())
     return replace(table, schema=table.schema.remove_metadata())
-
-
-def batches_of(rows: pa.Table, schema: pa.Schema) -> list[pa.RecordBatch]:
-    """Rows in exactly the types that Spark expects."""
-    columns = [
-        values if values.type == kind else values.cast(kind)
-        for values, kind in zip(rows.columns, schema.types, strict=True)
-    ]
-    return list(pa.Table.from_arrays(columns, schema=schema).to_batches())
-
-
-def frame_of(engine: SparkEngine, blocks: Blocks[pa.Table], schema: StructType) -> DataFrame:
-    """A lazy DataFrame, whose tasks open the blocks."""
-    shipped, arrow_schema = dumps(blocks), to_arrow_schema(schema)
-
-    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        blocks = loads(shipped)
-        for batch in batches:
-            for position in batch.column(0).to_pylist():
-                yield from batches_of(blocks.open(blocks.keys[position]), arrow_schema)
-
-    positions = engine.spark.range(0, len(blocks.keys), 1, engine.task_count(len(blocks.keys)))
-    return positions.mapInArrow(read, schema)

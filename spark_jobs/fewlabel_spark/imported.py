@@ -27,7 +27,8 @@ from fewlabel.storage import Location
 from fewlabel.tables.part import Part, plain_type
 from fewlabel.tables.table import Table, find_column
 from fewlabel_spark.engine import SparkEngine
-from fewlabel_spark.frames import column, frame_of, table_of
+from fewlabel_spark.frames import column, table_of
+from fewlabel_spark.from_blocks import frame_of
 from fewlabel_spark.vectors import spark_vectors
 
 _ADDRESS = "fewlabel_address"
@@ -106,7 +107,7 @@ class SavedModel:
         # A fault in a row is reported from this job with its place, which Spark's own errors would lose.
         blocks.aggregate("arrange the columns for Spark ML", len, int.__add__)
         columns = (*plain, *(name for binding in vectors.values() for name in binding.columns))
-        return columns, frame_of(self._engine, blocks, schema)
+        return columns, frame_of(self._engine.spark, blocks, schema)
 
     def _answers(self, transformed: DataFrame) -> DataFrame:
         (predicted,) = _named(self._predictor, "predictionCol")

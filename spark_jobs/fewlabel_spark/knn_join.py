@@ -9,7 +9,8 @@ from fewlabel.features.targets import Targets
 from fewlabel.knn_join import Search
 from fewlabel.pipeline.neighbor_rows import neighbor_rows
 from fewlabel.tables.table import Table
-from fewlabel_spark.frames import column, column_name, engine_for, frame_of, table_of
+from fewlabel_spark.frames import column, column_name, engine_for, table_of
+from fewlabel_spark.from_blocks import frame_of
 from fewlabel_spark.submit import submit
 
 
@@ -45,7 +46,7 @@ def knn_join(
         "rank": IntegerType(),
         "distance": DoubleType(),
     }
-    return frame_of(engine, found, StructType([StructField(name, kind) for name, kind in kinds.items()]))
+    return frame_of(engine.spark, found, StructType([StructField(name, kind) for name, kind in kinds.items()]))
 
 
 if __name__ == "__main__":

@@ -28,17 +28,8 @@ from fewlabel.saved_models import opened
 from fewlabel.store.models import write_model
 from fewlabel.tables.labels import Classes
 from fewlabel.tables.part import Part
-from fewlabel_spark.frames import (
-    FRAME,
-    batches_of,
-    column_name,
-    engine_for,
-    frame_of,
-    is_connect,
-    map_tables,
-    qualified,
-    table_of,
-)
+from fewlabel_spark.frames import FRAME, column_name, engine_for, is_connect, map_tables, qualified, table_of
+from fewlabel_spark.from_blocks import batches_of, frame_of
 from fewlabel_spark.params import DeclaredParams
 from fewlabel_spark.session import ship_code
 from fewlabel_spark.vectors import spark_vectors
@@ -92,7 +83,7 @@ class FewlabelModel(ml.Model, DeclaredParams, MLReadable["FewlabelModel"], MLWri
             answered = table.parts.zip(predictions).map(
                 lambda pair: _with_answers(pair[0].table, task, classes, pair[1], least)
             )
-            return frame_of(engine, answered, schema)
+            return frame_of(engine.spark, answered, schema)
 
         if not is_connect(dataset.sparkSession):
             ship_code(dataset.sparkSession)

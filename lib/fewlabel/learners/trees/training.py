@@ -1,13 +1,13 @@
-"""Where trees are trained: in one task, on Spark's workers together, or in a task for each random share of the rows."""
+"""Where trees are trained: in one task, on several workers together, or in a task for each random share of the rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from fewlabel.blocks import TASK_BYTES, Array, Blocks, Dataset, LocalEngine, Rows, grouped, stacked
+from fewlabel.blocks.capabilities import JointTraining, TrainsXGBoost
 from fewlabel.blocks.randomness import generator, uniform
 from fewlabel.blocks.threads import cores
 from fewlabel.learners.base import Fit
@@ -52,12 +52,11 @@ def train(recipe: Recipe, data: Dataset, task_rows: int | None) -> Fit:
     shares = -(-data.labeled_rows // (task_rows or _rows_that_fit(recipe, data)))
     if shares <= 1:
         return Fit(Trees(_in_tasks(recipe, data, 1), recipe.classes), recipe.rounds, details={"training": "one task"})
-    if hasattr(data.engine, "spark") and not recipe.fits_indicators:
-        on_spark = import_module("fewlabel_spark.trees")
-        if workers := on_spark.workers_for(data.engine, shares):
-            model = Trees((_on_spark(on_spark.train_together, recipe, data, workers),), recipe.classes)
-            note = f"The labelled rows are too many for one task, so xgboost.spark trained on {workers:,} workers."
-            return Fit(model, recipe.rounds, details={"training": "xgboost.spark", "workers": workers}, notes=(note,))
+    engine = data.engine
+    if isinstance(engine, TrainsXGBoost) and not recipe.fits_indicators and (workers := engine.xgboost_workers(shares)):
+        model = Trees((_jointly(engine, recipe, data, workers),), recipe.classes)
+        note = f"The labelled rows are too many for one task, so xgboost.spark trained on {workers:,} workers."
+        return Fit(model, recipe.rounds, details={"training": "xgboost.spark", "workers": workers}, notes=(note,))
     boosters = _in_tasks(recipe, data, shares)
     note = (
         f"The labelled rows are too many for one task, so the model is bagged: the mean of {len(boosters):,} models, "
@@ -145,7 +144,7 @@ def _seed(seed: int, share: int) -> int:
     return int(generator(seed, "trees", share).integers(2**31))
 
 
-def _on_spark(train_together: Callable[..., str], recipe: Recipe, data: Dataset, workers: int) -> Booster:
+def _jointly(engine: TrainsXGBoost, recipe: Recipe, data: Dataset, workers: int) -> Booster:
     sample = data.sample("sample the labelled rows", labeled=_sample_size(data.width), unlabeled=0)
     blocks, usual = data.blocks.map(_labeled), sample.weight
     columns = blocks.aggregate("list the features in use", stored_columns, np.union1d) if data.is_sparse else None
@@ -159,7 +158,14 @@ def _on_spark(train_together: Callable[..., str], recipe: Recipe, data: Dataset,
             rows, features=narrowing.features(rows.features), target=narrowing.target(rows.target), weight=weight
         )
 
-    parameters = recipe.for_width(data.width if columns is None else len(columns)) | {"seed": _seed(data.seed, 0)}
-    json = train_together(blocks.map(narrowed), parameters, recipe.rounds, workers, data.is_sparse, usual is not None)
+    training = JointTraining(
+        blocks=blocks.map(narrowed),
+        parameters=recipe.for_width(data.width if columns is None else len(columns)) | {"seed": _seed(data.seed, 0)},
+        rounds=recipe.rounds,
+        workers=workers,
+        is_sparse=data.is_sparse,
+        is_weighted=usual is not None,
+    )
+    json = engine.train_xgboost(training)
     shared.release()
     return Booster(json, narrowing)
