@@ -25,11 +25,7 @@ LIMITS = {
     "W": ("the same, for growing trees", "learners.trees.training.TASK_BYTES"),
     "H": ("the most labelled rows that the driver fits", "learners.margin.examples.MOST_GATHERED_ROWS"),
     "V": ("the most bytes of labelled rows that a `knn` model holds", "learners.graph.knn._MOST_HELD_BYTES"),
-    "Q": (
-        "the most operations of small work, and for which a join is exact",
-        "blocks.small_work.TASK_OPERATIONS",
-        "knn_join.search._QUICK_OPERATIONS",
-    ),
+    "Q": ("the most operations of small work, and for which a join is exact", "blocks.small_work.TASK_OPERATIONS"),
     "C": ("the nodes of a thinned graph", "learners.graph.coarse._COARSE_NODES"),
     "N": ("the most nodes for each label, short of thinning", "learners.graph.coarse._MOST_NODES_PER_LABEL"),
     "E": ("the events in a block of users", "recommender.jobs.EVENTS_PER_BLOCK"),

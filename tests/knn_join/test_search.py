@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fewlabel.blocks import Blocks, Dataset, LocalEngine, Rows
 from fewlabel.errors import InputError
-from fewlabel.knn_join import Search, groups, search
+from fewlabel.knn_join import Search, groups
 
 
 def gappy(count, seed=0):
@@ -133,7 +133,7 @@ def test_auto_uses_buckets_only_where_they_rule_rows_out(join, monkeypatch, late
     random = np.random.default_rng(0)
     rows = random.standard_normal((5000, latent)) @ np.eye(latent, width)
     assert join(rows[:500]).method == "exact"
-    monkeypatch.setattr(search, "_QUICK_OPERATIONS", 0)
+    monkeypatch.setattr("fewlabel.blocks.small_work.TASK_OPERATIONS", 0)
     assert join(rows, recall=recall, block_rows=5000).method == chosen
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from fewlabel.blocks import Blocks, Dataset, LocalEngine
+from fewlabel.blocks import Blocks, Cost, Dataset, LocalEngine, Rows, in_one_task
 from fewlabel.errors import InputError
 from fewlabel.knn_join.block_nested_loop import block_nested_loop, symmetric_block_nested_loop
 from fewlabel.knn_join.cells import cells_join
@@ -11,13 +11,11 @@ from fewlabel.knn_join.groups import Join
 from fewlabel.knn_join.kernels import METRICS
 from fewlabel.knn_join.lsh import lsh_join
 from fewlabel.knn_join.merge import merge_candidates
-from fewlabel.knn_join.neighbors import Joined
+from fewlabel.knn_join.neighbors import Joined, Neighbors
 from fewlabel.knn_join.scan import Scanner
 from fewlabel.knn_join.spatial import spatial_join
 from fewlabel.options import Options, option
 
-_QUICK_OPERATIONS = 1e11
-"""What the nested loop does in a fraction of a second, at about width + 16 operations for each pair of rows."""
 _ROWS_THAT_REPAY_BUCKETS = 4096
 _WIDEST_FOR_SPATIAL = 8
 _WORTHWHILE_SHARE = 0.3
@@ -51,10 +49,7 @@ class Search(Options):
         if not (k and join.queries.rows):
             empty, _ = merge_candidates(join, "list no neighbours", join.queries.blocks.map(lambda rows: ()))
             return Joined(empty, method)
-        is_small = len(reference.starts) == len(join.queries.starts) == 1 and _operations(join) <= _QUICK_OPERATIONS
-        if is_small and not isinstance(reference.engine, LocalEngine):
-            return self._in_one_task(reference, queries)
-        return self._run(method, join)
+        return self._in_one_task(join) or self._run(method, join)
 
     def _run(self, method: str, join: Join) -> Joined:
         if method == "lsh":
@@ -67,28 +62,29 @@ class Search(Options):
                 return joined
         return symmetric_block_nested_loop(join) if join.is_self_join else block_nested_loop(join)
 
-    def _in_one_task(self, reference: Dataset, queries: Dataset | None) -> Joined:
-        """The same jobs inside one task: on a cluster, starting each would take longer than all of their work."""
-        partitions, scratch, group = reference.engine.partitions, reference.engine.scratch, reference.engine.new_group()
+    def _in_one_task(self, join: Join) -> Joined | None:
+        """A small join's jobs inside one task, or None. In process they start at once, and keep all cores busy."""
+        sides = [join.reference] if join.is_self_join else [join.reference, join.queries]
+        if isinstance(join.reference.engine, LocalEngine) or any(len(side.starts) > 1 for side in sides):
+            return None
 
-        def joined(key: int) -> tuple[str, float | None]:
-            engine = LocalEngine(partitions=partitions, threads=1)
-            found = self.join(reference.on(engine), queries and queries.on(engine))
-            scratch.put(group, key, found.blocks.open(key))
-            return found.method, found.recall
+        def work(*gathered: Blocks[Rows]) -> tuple[Blocks[Neighbors], tuple[str, float | None]]:
+            joined = self.join(*map(Dataset.with_blocks, sides, gathered))
+            return joined.blocks, (joined.method, joined.recall)
 
-        ((method, recall),) = Blocks(reference.engine, [0], int).collect("join in one task", joined)
-        return Joined(Blocks.stored(reference.engine, group, [0]), method, recall)
+        done = in_one_task("join in one task", _nested_loop_cost(join), work, *(side.blocks for side in sides))
+        return Joined(done[0], *done[1]) if done else None
 
     def _automatic(self, join: Join) -> str:
         reference, queries = join.reference, join.queries
-        if _operations(join) <= _QUICK_OPERATIONS or min(reference.rows, queries.rows) < _ROWS_THAT_REPAY_BUCKETS:
+        if _nested_loop_cost(join).is_small or min(reference.rows, queries.rows) < _ROWS_THAT_REPAY_BUCKETS:
             return "exact"
         if reference.width <= _WIDEST_FOR_SPATIAL:
             return "spatial"
         return "cells" if self.recall < 1 else "exact"
 
 
-def _operations(join: Join) -> int:
+def _nested_loop_cost(join: Join) -> Cost:
     # An inverted index skips most products of sparse rows, but each pair still costs what a wide dense one does.
-    return join.reference.rows * join.queries.rows * (256 if join.reference.is_sparse else join.reference.width + 16)
+    for_each_pair = 256 if join.reference.is_sparse else join.reference.width + 16
+    return Cost(operations=join.reference.rows * join.queries.rows * for_each_pair)
