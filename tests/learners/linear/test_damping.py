@@ -9,7 +9,8 @@ from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from fewlabel.blocks import Dataset, LocalEngine
 from fewlabel.learners.linear import LeastSquares, damping, least_squares
 from fewlabel.learners.linear.recurrence import damped_iterates
-from fewlabel.learners.margin import Huber, Lasso, MLPRegressor, SGDRegressor
+from fewlabel.learners.margin import Huber, Lasso, SGDRegressor
+from fewlabel.learners.mlp import MLPRegressor
 from support.least_squares import fitted, noisy, parameters, reference
 
 DAMPED = [LeastSquares(), LeastSquares(precondition=False), SGDRegressor(), Huber()]

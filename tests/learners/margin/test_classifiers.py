@@ -8,7 +8,8 @@ from sklearn.svm import SVC, LinearSVC
 
 from fewlabel.blocks import Units
 from fewlabel.errors import InputError
-from fewlabel.learners.margin import S3VM, SVM, Logistic, MLPClassifier
+from fewlabel.learners.margin import S3VM, SVM, Logistic
+from fewlabel.learners.mlp import MLPClassifier
 
 LEARNERS = [Logistic(), SVM(), S3VM(runs=1), MLPClassifier(hidden=16)]
 every_learner = pytest.mark.parametrize("learner", LEARNERS, ids=lambda learner: type(learner).__name__)

@@ -6,11 +6,11 @@ from scipy import sparse
 
 from fewlabel.blocks import Rows
 from fewlabel.learners.margin.losses import Hinge, HuberLoss, LogLoss, SquaredLoss
-from fewlabel.learners.margin.network import Network
 from fewlabel.learners.margin.objective import Objective, add
-from fewlabel.learners.margin.quadratic import Brake, Quadratic
+from fewlabel.learners.margin.quadratic import Quadratic, QuarticCorrection
 from fewlabel.learners.margin.sgd import hinge_steps
 from fewlabel.learners.margin.spread import Spread
+from fewlabel.learners.mlp.network import Network
 
 layouts = pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
 SMOOTH = [
@@ -43,7 +43,7 @@ def test_linear_gradients_match_finite_differences(layout, loss, outputs, target
         center=random.normal(size=4),
         ridge=random.random(5),
         memory=memory,
-        brake=Brake(point + slope, slope / 5, 3.0),
+        correction=QuarticCorrection(point + slope, slope / 5, 3.0),
     )
 
     def evaluate(at):
@@ -93,7 +93,7 @@ def test_compiled_steps_follow_the_exact_hinge_downhill(layout, outputs, targets
         # A decay this strong also drives the kernel's running scale below its limit.
         expected = 0.6 * expected - 0.3 * differences(loss, 0.6 * expected).reshape(outputs, 4)
     schedule = np.tile([0.6, 0.3, 0], (150, 1))
-    found = hinge_steps(start[:, :-1], start[:, -1].copy(), center, rows.features, rows.target, visits, schedule)
+    found = hinge_steps(start[:, :-1], start[:, -1].copy(), center, rows, visits, schedule)
     assert found == pytest.approx(expected, abs=1e-6)
 
 

@@ -6,7 +6,8 @@ from scipy import optimize, sparse, special
 from sklearn import linear_model
 
 from fewlabel.blocks import Units
-from fewlabel.learners.margin import Huber, Lasso, MLPRegressor, SGDRegressor
+from fewlabel.learners.margin import Huber, Lasso, SGDRegressor
+from fewlabel.learners.mlp import MLPRegressor
 
 LEARNERS = [SGDRegressor(), Lasso(), Huber(), MLPRegressor(hidden=16)]
 every_learner = pytest.mark.parametrize("learner", LEARNERS, ids=lambda learner: type(learner).__name__)
@@ -62,10 +63,10 @@ def test_huber_minimises_its_loss_and_shrugs_off_wild_targets(rows, layout, data
     features, target, weight = problem(rows)
     target[::10] += 1e4
     fit = Huber().fit(dataset(layout(features), target, weight, engine=hostile, block_rows=500))
-    found, design = np.append(*line(fit.model)), np.column_stack([features, np.ones(rows)])
+    found, centered = np.append(*line(fit.model)), np.column_stack([features, np.ones(rows)])
 
     def loss(parameters):
-        return special.huber(fit.details["threshold"], design @ parameters - target) @ weight
+        return special.huber(fit.details["threshold"], centered @ parameters - target) @ weight
 
     assert loss(found) == pytest.approx(optimize.minimize(loss, found).fun, rel=1e-7)
     assert found[:3] == pytest.approx(TRUE[:3], rel=0.1)

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from fewlabel.blocks import LocalEngine
 from fewlabel.learners.margin import S3VM, SVM, runs
-from fewlabel.learners.margin.runs import Dealer, Runs
+from fewlabel.learners.margin.runs import Dealer, Restarts
 
 
 def few_labels(truth, each=10):
@@ -21,7 +21,7 @@ def accuracy(fit, features, truth):
 
 def orders(data, dealer):
     def receive(run, messages):
-        return [lot.address for _, lot in dealer.lots(run, messages)]
+        return [lot.address for _, lot in dealer.receive(run, messages)]
 
     return data.blocks.map(dealer.wanted).shuffle("deal", dealer.send, receive).collect("read", lambda lots: lots)
 
@@ -52,8 +52,8 @@ def test_what_is_shuffled_and_what_a_reducer_holds_are_bounded(dataset):
 @pytest.mark.usefixtures("by_jobs")
 def test_the_kept_run_has_the_lowest_objective_over_all_rows(groups, dataset, monkeypatch):
     features, truth = groups(1500, width=20, apart=2)
-    target, found, run = few_labels(truth), [], Runs.parameters
-    monkeypatch.setattr(Runs, "parameters", lambda *arguments: found.append(run(*arguments)) or found[0])
+    target, found, run = few_labels(truth), [], Restarts.parameters
+    monkeypatch.setattr(Restarts, "parameters", lambda *arguments: found.append(run(*arguments)) or found[0])
     fit = S3VM(runs=5, cost=0.1, unlabeled_cost=0.3, standardize="none").fit(dataset(features, target, block_rows=400))
 
     def objective(parameters):

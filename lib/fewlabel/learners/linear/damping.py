@@ -70,7 +70,7 @@ def is_plainly_narrow(data: Dataset, intercept: bool) -> bool:
 
 
 @dataclass(frozen=True)
-class Choice:
+class DampingChoice:
     shrinkage: float
     held_out: HeldOut | None = None
 
@@ -81,13 +81,13 @@ def shrinkage_note(shrinkage: float) -> str:
 
 def chosen_on_rows(
     equations: Equations, units: Units, intercept: bool, least_sizes: Array | float, seed: int
-) -> Choice:
+) -> DampingChoice:
     """By leaving out each row where one decomposition allows that, and else on one held-out fold."""
     if len(equations) < 3:
-        return Choice(1.0)
+        return DampingChoice(1.0)
     used = np.flatnonzero(Columns.of(Digest.of(equations, ColumnMoments), units, intercept).informative)
     if not len(used):
-        return Choice(1.0)
+        return DampingChoice(1.0)
     least_sizes = np.broadcast_to(least_sizes, len(units.scale))[used]
     equations, units = (
         replace(equations, features=equations.features[:, used]),
@@ -108,19 +108,19 @@ def can_leave_one_out(rows: int, width: int) -> bool:
     return rows <= _LARGEST_DECOMPOSITION or (width <= rows and rows * width**2 <= _MOST_OPERATIONS)
 
 
-def chosen_from_triangle(triangle: Triangle, columns: Columns, intercept: bool) -> Choice:
+def chosen_from_triangle(triangle: Triangle, columns: Columns, intercept: bool) -> DampingChoice:
     """By generalised cross-validation (Golub, Heath and Wahba, 1979): leaving one out, at the rows' mean leverage."""
     kept, rows = columns.informative, triangle.rows_about(columns.centre)
     if not kept.any():
-        return Choice(1.0)
+        return DampingChoice(1.0)
     axes, squares = _decomposed(rows[:, :-1][:, kept] / columns.unit_damping[kept])
     along = axes.T @ rows[:, -1]
     left = _SHRINKAGES[:, None] / (_SHRINKAGES[:, None] + squares)
     residual = np.square(left * along).sum(axis=1) + linalg.norm(rows[:, -1] - axes @ along) ** 2
     spare = columns.rows - intercept - len(squares) + left.sum(axis=1)
     if not (possible := spare > 0).any():
-        return Choice(1.0)
-    return Choice(_likeliest(_SHRINKAGES[possible], residual[possible] / spare[possible] ** 2, columns.rows))
+        return DampingChoice(1.0)
+    return DampingChoice(_likeliest(_SHRINKAGES[possible], residual[possible] / spare[possible] ** 2, columns.rows))
 
 
 def _likeliest(shrinkages: Array, errors: Array, rows: float) -> float:
@@ -155,7 +155,7 @@ def _axes_of(equations: Equations, columns: Columns) -> tuple[Array, Array]:
     return axes[:, kept], squares[kept]
 
 
-def _by_leaving_one_out(equations: Equations, columns: Columns, intercept: bool) -> Choice:
+def _by_leaving_one_out(equations: Equations, columns: Columns, intercept: bool) -> DampingChoice:
     """A row's error when it is left out is its residual over 1 less its leverage."""
     weight = equations.weight
     axes, squares = _axes_of(equations, columns)
@@ -172,10 +172,10 @@ def _by_leaving_one_out(equations: Equations, columns: Columns, intercept: bool)
 
     shrinkage = _likeliest(_SHRINKAGES, np.square(errors(_SHRINKAGES[:, None])).sum(axis=1), columns.rows)
     predicted = equations.target - errors(shrinkage) / np.sqrt(weight)
-    return Choice(shrinkage, HeldOut("leave-one-out", equations.target, predicted, weight, len(equations) - 1))
+    return DampingChoice(shrinkage, HeldOut("leave-one-out", equations.target, predicted, weight, len(equations) - 1))
 
 
-def _on_one_fold(train: Equations, test: Equations, columns: Columns) -> Choice:
+def _on_one_fold(train: Equations, test: Equations, columns: Columns) -> DampingChoice:
     """All dampings share the passes of one bidiagonalisation, in which the strongest settle first."""
     basis, blocks = sparse.diags_array(columns.per_unit_damping), Blocks.of(LocalEngine(partitions=1), [train])
     products = DistributedProducts(blocks, columns, Penalty.damping(columns, 0), basis, np.zeros(basis.shape[0]), True)
@@ -192,4 +192,4 @@ def _on_one_fold(train: Equations, test: Equations, columns: Columns) -> Choice:
             break
     shrinkage = _likeliest(_SHRINKAGES[: len(errors)], errors, len(test))
     predicted = columns.centre[-1] + found[np.argmin(abs(np.log(_SHRINKAGES / shrinkage)))]
-    return Choice(shrinkage, HeldOut("folds", test.target, predicted, test.weight, len(train)))
+    return DampingChoice(shrinkage, HeldOut("folds", test.target, predicted, test.weight, len(train)))

@@ -19,7 +19,7 @@ Scatter = TypeVar("Scatter", Triangle, ColumnMoments)
 
 RANGING_ROWS = 2000
 """Enough rows without a target to show how far the features range."""
-_TELLING_ROWS = 64
+_INSPECTED_ROWS = 64
 _ROWS_PER_TRIANGLE_COLUMN = 4
 """A mapper takes enough blocks that merging its triangle costs little beside making it."""
 
@@ -70,7 +70,7 @@ class Digest(Generic[Scatter]):
         """As if every weight had been multiplied by `share`."""
         return replace(self, scatter=self.scatter.decayed(share), presence=self.presence * share)
 
-    def beside(self, rows: Rows) -> "Digest[Scatter]":
+    def including_untargeted(self, rows: Rows) -> "Digest[Scatter]":
         """With those of `rows` that have no target, or evenly spaced ones if they are many."""
         if not len(at := np.flatnonzero(~rows.labeled)):
             return self
@@ -85,14 +85,14 @@ def _presence(equations: Equations) -> Array:
     if freshness is not None:
         return np.append(freshness @ (features != 0), freshness.sum())
     # Only a feature that is mostly zero needs its count, and a few rows show whether there is one.
-    if not sparse.issparse(features) and features[:: 1 + rows // _TELLING_ROWS].all():
+    if not sparse.issparse(features) and features[:: 1 + rows // _INSPECTED_ROWS].all():
         return np.full(features.shape[1] + 1, rows)
     return np.append((features != 0).sum(axis=0), rows)
 
 
 def _looks_float32(equations: Equations, units: Units) -> Array:
     """Beside a float64 column a float32 one is widened, but most of its fractions still end at the 24th bit."""
-    features = equations.features[:_TELLING_ROWS]
+    features = equations.features[:_INSPECTED_ROWS]
     values = (features.toarray() if sparse.issparse(features) else features) * units.scale + units.shift
     digits = np.ldexp(np.frexp(values)[0], 24)
     whole = np.rint(digits)
@@ -116,7 +116,7 @@ def digest_of(
         digest, drawn = Digest.empty(width, kind), []
         for rows in blocks:
             equations = Equations.of(rows, newest, half_life)
-            digest = digest.including(equations).beside(rows)
+            digest = digest.including(equations).including_untargeted(rows)
             if units is not None:
                 digest = replace(digest, is_float32=digest.is_float32 | _looks_float32(equations, units))
             if chance:

@@ -16,7 +16,7 @@ from fewlabel.learners.linear.damping import (
     DAMP_HELP,
     LEAST_UPDATE_SHRINKAGE,
     WIDEST_NARROW,
-    Choice,
+    DampingChoice,
     can_leave_one_out,
     chosen_from_triangle,
     chosen_on_rows,
@@ -110,7 +110,7 @@ class LeastSquares(Learner):
 
     def _fit_without_r(self, data: Dataset, start: Array) -> Fit:
         digest, columns, sample = self._first_job(data, ColumnMoments, self._rows_to_gather(data))
-        choice = self._choice(data, digest, sample) if self._needs_choice(digest, columns) else Choice(0.0)
+        choice = self._choice(data, digest, sample) if self._needs_choice(digest, columns) else DampingChoice(0.0)
         columns, damp = self._damped(columns, choice.shrinkage)
         solution = self._matrix_free(self._gathered(data, sample), columns, damp, Penalty.damping(columns, damp), start)
         return replace(self._fitted(solution, columns, digest, choice.shrinkage), held_out=choice.held_out)
@@ -191,9 +191,9 @@ class LeastSquares(Learner):
         unknowns = int(columns.informative.sum()) + self.intercept
         return self.damp is None and not (is_plain and is_narrow(columns.rows, unknowns, unexplained=0))
 
-    def _choice(self, data: Dataset, digest: Digest[Any], sample: Rows | None) -> Choice:
+    def _choice(self, data: Dataset, digest: Digest[Any], sample: Rows | None) -> DampingChoice:
         if sample is None or not len(rows := Equations.of(sample, data.rows - 1, self.half_life)):
-            return Choice(1.0)
+            return DampingChoice(1.0)
         return chosen_on_rows(rows, data.units, self.intercept, untargeted_sizes(digest), data.seed)
 
     def _damped(self, columns: Columns, shrinkage: float) -> tuple[Columns, float]:

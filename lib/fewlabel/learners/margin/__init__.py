@@ -1,10 +1,9 @@
-"""Learners that descend a loss: the SVMs, logistic regression, robust regressions and the MLP."""
+"""Linear models that descend a loss: the SVMs, logistic regression, and the gradient regressions."""
 
 from fewlabel.learners.base import Learner, Task
 from fewlabel.learners.margin.classifiers import SVM, Logistic
 from fewlabel.learners.margin.huber import Huber
 from fewlabel.learners.margin.lasso import Lasso
-from fewlabel.learners.margin.mlp import MLPClassifier, MLPRegressor
 from fewlabel.learners.margin.regressions import SGDRegressor
 from fewlabel.learners.margin.s3vm import S3VM
 
@@ -12,11 +11,9 @@ METHODS: dict[tuple[Task, str], type[Learner]] = {
     ("label", "s3vm"): S3VM,
     ("label", "logistic"): Logistic,
     ("label", "svm"): SVM,
-    ("label", "mlp"): MLPClassifier,
     ("regress", "sgd"): SGDRegressor,
     ("regress", "lasso"): Lasso,
     ("regress", "huber"): Huber,
-    ("regress", "mlp"): MLPRegressor,
 }
 
-__all__ = ["METHODS", "S3VM", "SVM", "Huber", "Lasso", "Logistic", "MLPClassifier", "MLPRegressor", "SGDRegressor"]
+__all__ = ["METHODS", "S3VM", "SVM", "Huber", "Lasso", "Logistic", "SGDRegressor"]

@@ -35,15 +35,15 @@ class Calibration:
         weight = weight / weight.mean()
         scores = _by_class(scores)
         # Platt's soft targets: n rows without an error do not show an error rate below about 1 / n.
-        doubt = 1 / (seen + 1)
-        aims = (1 - doubt) * _truth(rows, len(scores)) + doubt / len(scores)
+        smoothing = 1 / (seen + 1)
+        soft_targets = (1 - smoothing) * _truth(rows, len(scores)) + smoothing / len(scores)
         earlier, first = max(kept * self.evidence, _PRIOR_EVIDENCE), np.log(self.sharpness)
         level, low, high = first, -7.0, 7.0
         for _ in range(30):  # Gauss-Newton on log(sharpness), within a bracket
             sharpened = np.exp(level) * scores
             chances = softmax(sharpened)
             rates = chances * (sharpened - (chances * sharpened).sum(axis=0))
-            slope = (rates * (chances - aims)).sum(axis=0) @ weight + earlier * (level - first)
+            slope = (rates * (chances - soft_targets)).sum(axis=0) @ weight + earlier * (level - first)
             evidence = (rates**2).sum(axis=0) @ weight + earlier
             low, high = (low, level) if slope > 0 else (level, high)
             last, level = level, level - np.clip(slope / evidence, -1, 1)

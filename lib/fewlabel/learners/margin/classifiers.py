@@ -10,16 +10,16 @@ from fewlabel.blocks.randomness import hashes
 from fewlabel.learners.base import Fit, kept_share
 from fewlabel.learners.folds import NEVER_HELD_OUT, stratified_folds
 from fewlabel.learners.margin.calibration import Calibration
+from fewlabel.learners.margin.centered import CenteredFeatures
 from fewlabel.learners.margin.classmeans import ClassMeans
-from fewlabel.learners.margin.design import Design
-from fewlabel.learners.margin.examples import Examples
+from fewlabel.learners.margin.examples import TrainingSet
 from fewlabel.learners.margin.fourier import Fourier
+from fewlabel.learners.margin.lbfgs import Minimum
 from fewlabel.learners.margin.learner import STANDARDIZE, STANDARDIZE_HELP, GradientLearner
 from fewlabel.learners.margin.losses import Hinge, LogLoss, Loss, outputs_for
 from fewlabel.learners.margin.models import LinearClassifier
 from fewlabel.learners.margin.objective import Objective
-from fewlabel.learners.margin.quadratic import Brake
-from fewlabel.learners.margin.search import Descent
+from fewlabel.learners.margin.quadratic import QuarticCorrection
 from fewlabel.learners.margin.spread import Spread
 from fewlabel.options import option
 
@@ -44,7 +44,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
     scores_are_log_odds: ClassVar[bool]
 
     def _fit(self, data: Dataset) -> Fit:
-        examples = Examples.labeled(data, self.fourier_features)
+        examples = TrainingSet.labeled(data, self.fourier_features)
         fourier = self._fourier(examples.sample, data.seed)
         return self._fit_examples(examples.map(fourier.rows) if fourier else examples, fourier, data)
 
@@ -53,7 +53,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
             return None
         return Fourier.drawn(Spread.of(rows), self.standardize, self.fourier_features, self.gamma, seed)
 
-    def _fit_examples(self, examples: Examples, fourier: Fourier | None, data: Dataset) -> Fit:
+    def _fit_examples(self, examples: TrainingSet, fourier: Fourier | None, data: Dataset) -> Fit:
         rows, spread, classes = examples.sample, examples.spread(), len(data.classes)
         start = np.zeros((outputs_for(classes), len(spread.mean) + 1))
         is_ample = len(rows) >= _AMPLE_ROWS_PER_FEATURE * len(spread.mean) and len(rows) > _MOST_TUNING_ROWS
@@ -64,18 +64,18 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         found = self._minimize(objective, examples, start)
         if not self.scores_are_log_odds:
             # Ample rows are not overfitted, so their own scores are honest.
-            design = Design(rows.features, spread.center)
-            scores = design.scores(found.parameters)
+            centered = CenteredFeatures(rows.features, spread.center)
+            scores = centered.scores(found.parameters)
             calibration = (
-                calibration.refined(scores, rows) if is_ample else calibration.carried(design.scores(start), scores)
+                calibration.refined(scores, rows) if is_ample else calibration.carried(centered.scores(start), scores)
             )
         model = LinearClassifier(
             center=spread.center,
-            memory=objective.remembering(found, examples.standing_for_all),
+            memory=objective.remembering(found, examples.weighted_sample),
             spread=spread,
             cost=cost,
             calibration=calibration,
-            class_means=ClassMeans.of(examples.standing_for_all, classes),
+            class_means=ClassMeans.of(examples.weighted_sample, classes),
             fourier=fourier,
         )
         details = {"cost": cost, "objective": found.value / (spread.weight or 1)}
@@ -88,7 +88,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         ridge = np.append(scales**2 / cost, 1e-4 * min(1 / cost, _mean_weight(spread)))
         return Objective(loss=self.loss, center=center, ridge=ridge)
 
-    def _minimize(self, objective: Objective, examples: Examples, start: Array) -> Descent:
+    def _minimize(self, objective: Objective, examples: TrainingSet, start: Array) -> Minimum:
         found = examples.minimize_sample(objective, start, self.max_iter, self.tol)
         return examples.finish(objective, found, self.max_iter, self.tol)
 
@@ -99,8 +99,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         costs = np.divide(self.costs, _mean_weight(spread)).tolist()
 
         def roughly(rows: Rows, cost: float, start: Array) -> Array:
-            objective = self._objective(spread, spread.center, cost)
-            return objective.minimize_here(rows, start, 60, 3e-3, rough=True).parameters
+            return self._objective(spread, spread.center, cost).minimize_roughly(rows, start)
 
         if (folds == NEVER_HELD_OUT).all() or len(np.unique(rows.target)) < 2:
             return self.cost or costs[2], Calibration(), roughly(rows, self.cost or costs[2], start)
@@ -109,7 +108,7 @@ class LinearClassification(GradientLearner[LinearClassifier]):
         best, least = (costs[0], Calibration(), start), np.inf
         for cost in [self.cost] if self.cost else costs:
             solutions = [roughly(train, cost, at) for (train, _), at in zip(splits, solutions, strict=True)]
-            tests = (Design(test.features, spread.center) for _, test in splits)
+            tests = (CenteredFeatures(test.features, spread.center) for _, test in splits)
             scores = np.hstack([test.scores(at) for test, at in zip(tests, solutions, strict=True)])
             calibration = Calibration() if self.scores_are_log_odds else Calibration().refined(scores, held_out)
             error = calibration.brier_score(scores, held_out)
@@ -122,33 +121,37 @@ class LinearClassification(GradientLearner[LinearClassifier]):
     def _update(self, model: LinearClassifier, data: Dataset) -> Fit:
         if not model.spread.rows:
             return self._fit(data)
-        examples = Examples.labeled(data, self.fourier_features)
+        examples = TrainingSet.labeled(data, self.fourier_features)
         return self._update_examples(model, examples.map(model.fourier.rows) if model.fourier else examples, data)
 
-    def _update_examples(self, model: LinearClassifier, examples: Examples, data: Dataset) -> Fit:
+    def _update_examples(self, model: LinearClassifier, examples: TrainingSet, data: Dataset) -> Fit:
         rows, classes, kept = examples.sample, len(data.classes), kept_share(self.half_life, data.labeled_rows)
         memory, calibration = model.memory.decayed(kept), model.calibration
         if outputs_for(classes) > len(memory.point):
             memory = memory.widened(classes)
             unknown = np.arange(classes) >= max(model.classes, 2)
             memory.point[unknown, -1] = -10.0 if self.scores_are_log_odds else -2.0
-        class_means = ClassMeans.of(examples.standing_for_all, classes).after(model.class_means, kept)
+        class_means = model.class_means.decayed(kept).merge(ClassMeans.of(examples.weighted_sample, classes))
         if not len(rows):
             return Fit(replace(model, memory=memory, class_means=class_means))
         spread = model.spread.decayed(kept).merge(examples.spread())
         if model.class_means.lacks_a_class_of(rows):
             # The memory does not know that earlier rows are not of the new class.
             known = np.flatnonzero(model.class_means.weights)
-            examples = examples.joined_by(model.class_means.stand_ins(known, model.spread, examples.standing_for_all))
+            examples = examples.joined_by(model.class_means.stand_ins(known, model.spread, examples.weighted_sample))
         elif not self.scores_are_log_odds:
-            calibration = calibration.refined(Design(rows.features, model.center).scores(memory.point), rows, kept)
+            calibration = calibration.refined(
+                CenteredFeatures(rows.features, model.center).scores(memory.point), rows, kept
+            )
         cost = self.cost or model.cost
         loss_at_zero = kept * model.spread.weight * (np.log(max(model.classes, 2)) if self.scores_are_log_odds else 1)
         objective = replace(
-            self._objective(spread, model.center, cost), memory=memory, brake=Brake.of(memory, loss_at_zero)
+            self._objective(spread, model.center, cost),
+            memory=memory,
+            correction=QuarticCorrection.of(memory, loss_at_zero),
         )
         found = LinearClassification._minimize(self, objective, examples, memory.point)
-        memory = objective.remembering(found, examples.standing_for_all)
+        memory = objective.remembering(found, examples.weighted_sample)
         model = replace(
             model, memory=memory, spread=spread, cost=cost, calibration=calibration, class_means=class_means
         )
@@ -182,16 +185,16 @@ class SVM(LinearClassification):
     costs = (1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
     scores_are_log_odds = False
 
-    def _minimize(self, objective: Objective, examples: Examples, start: Array) -> Descent:
+    def _minimize(self, objective: Objective, examples: TrainingSet, start: Array) -> Minimum:
         """Sharpen the hinge's rounded corner until the solution is provably close to that of the exact hinge."""
-        rows, passes = examples.standing_for_all, 0
-        design = Design(rows.features, objective.center)
+        rows, passes = examples.weighted_sample, 0
+        centered = CenteredFeatures(rows.features, objective.center)
         for rounding in 0.25 ** np.arange(7):
             hinge = Hinge(rounding)
             objective = replace(objective, loss=hinge)
             found = examples.minimize_sample(objective, start, self.max_iter and self.max_iter - passes, self.tol)
             start, passes = found.parameters, passes + (found.passes if examples.blocks is None else 0)
-            gap = hinge.duality_gap(design.scores(start), rows.target) @ rows.weights
+            gap = hinge.duality_gap(centered.scores(start), rows.target) @ rows.weights
             if gap <= _HINGE_GAP * found.value:
                 break
             if passes == self.max_iter:

@@ -24,12 +24,15 @@ class ClassMeans:
         members = (rows.target == np.arange(classes)[:, None]) * rows.weights
         return ClassMeans(members.sum(axis=1), members @ rows.features)
 
-    def after(self, earlier: "ClassMeans", kept: float) -> "ClassMeans":
-        """With the share `kept` of earlier rows, which may have had fewer classes."""
-        weights, sums = self.weights.copy(), self.sums.copy()
-        weights[: len(earlier.weights)] += kept * earlier.weights
-        sums[: len(earlier.weights)] += kept * earlier.sums
+    def merge(self, later: "ClassMeans") -> "ClassMeans":
+        """`later` may have more classes."""
+        weights, sums = later.weights.copy(), later.sums.copy()
+        weights[: len(self.weights)] += self.weights
+        sums[: len(self.weights)] += self.sums
         return ClassMeans(weights, sums)
+
+    def decayed(self, factor: float) -> "ClassMeans":
+        return ClassMeans(factor * self.weights, factor * self.sums)
 
     def lacks_a_class_of(self, rows: Rows) -> bool:
         return not set(rows.target.tolist()) <= set(np.flatnonzero(self.weights).tolist())

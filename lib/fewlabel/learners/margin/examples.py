@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from fewlabel.blocks import Array, Blocks, Dataset, Rows
+from fewlabel.learners.margin.lbfgs import Minimum
 from fewlabel.learners.margin.objective import Objective
-from fewlabel.learners.margin.search import Descent
 from fewlabel.learners.margin.spread import Spread
 
 S = TypeVar("S")
@@ -16,7 +16,7 @@ S = TypeVar("S")
 MOST_GATHERED_ROWS = 100_000
 SAMPLE_ROWS = 20_000
 _GATHERED_BYTES = 128 << 20
-_PASSES_HERE = 3000
+_PASSES_IN_MEMORY = 3000
 _PASSES_AS_JOBS = 100
 
 
@@ -36,7 +36,7 @@ def _with_target(rows: Rows) -> Rows:
 
 
 @dataclass(frozen=True)
-class Examples:
+class TrainingSet:
     sample: Rows
     blocks: Blocks[Rows] | None = None
     """All of the rows, unless the sample is all of them."""
@@ -46,7 +46,7 @@ class Examples:
     """A sample of the other rows, if one was asked for."""
 
     @staticmethod
-    def labeled(data: Dataset, added_width: int = 0, unlabeled: int = 0) -> "Examples":
+    def labeled(data: Dataset, added_width: int = 0, unlabeled: int = 0) -> "TrainingSet":
         """One job."""
         most = affordable_rows(data, MOST_GATHERED_ROWS, added_width)
         is_whole = data.labeled_rows <= most
@@ -57,12 +57,12 @@ class Examples:
         sample = data.sample("gather labelled rows", labeled=labeled, unlabeled=unlabeled)
         others = sample.take(~sample.labeled) if unlabeled else None
         if is_whole:
-            return Examples(_with_target(sample), unlabeled=others)
+            return TrainingSet(_with_target(sample), unlabeled=others)
         multiple = data.labeled_rows / np.count_nonzero(sample.labeled)
-        return Examples(_with_target(sample), data.blocks.map(_with_target), multiple, others)
+        return TrainingSet(_with_target(sample), data.blocks.map(_with_target), multiple, others)
 
-    def map(self, function: Callable[[Rows], Rows]) -> "Examples":
-        return Examples(function(self.sample), self.blocks and self.blocks.map(function), self.multiple)
+    def map(self, function: Callable[[Rows], Rows]) -> "TrainingSet":
+        return TrainingSet(function(self.sample), self.blocks and self.blocks.map(function), self.multiple)
 
     def total(self, name: str, statistic: Callable[[Rows], S], merge: Callable[[S, S], S]) -> S:
         """A statistic of all rows: one job, unless the sample is all of them."""
@@ -73,31 +73,31 @@ class Examples:
         shared.release()
         return total
 
-    def joined_by(self, more: Rows) -> "Examples":
+    def joined_by(self, more: Rows) -> "TrainingSet":
         def join(rows: Rows, factor: float) -> Rows:
             return Rows.concatenate([reweighted(rows, 1), reweighted(more, factor)])
 
         blocks = self.blocks and self.blocks.keyed().map(lambda pair: join(pair[1], 1) if pair[0] == 0 else pair[1])
-        return Examples(join(self.sample, 1 / self.multiple), blocks, self.multiple)
+        return TrainingSet(join(self.sample, 1 / self.multiple), blocks, self.multiple)
 
     @property
-    def standing_for_all(self) -> Rows:
+    def weighted_sample(self) -> Rows:
         return self.sample if self.blocks is None else reweighted(self.sample, self.multiple)
 
     def spread(self) -> Spread:
         return Spread.of(self.sample).decayed(self.multiple)
 
-    def minimize_sample(self, objective: Objective, start: Array, max_iter: int | None, tol: float) -> Descent:
+    def minimize_sample(self, objective: Objective, start: Array, max_iter: int | None, tol: float) -> Minimum:
         """No job. If the sample is all of the rows, this is the answer; if not, it is where `finish` starts."""
         if self.blocks is None:
-            return objective.minimize_here(self.sample, start, max_iter or _PASSES_HERE, tol)
+            return objective.minimize_in_memory(self.sample, start, max_iter or _PASSES_IN_MEMORY, tol)
         # A sample weighted up to all rows would be fitted far too closely, unless its ridge grows with it.
         cautious = replace(objective, ridge=objective.ridge * np.sqrt(self.multiple))
-        return cautious.minimize_here(self.standing_for_all, start, _PASSES_HERE // 10, max(tol, 1e-5))
+        return cautious.minimize_in_memory(self.weighted_sample, start, _PASSES_IN_MEMORY // 10, max(tol, 1e-5))
 
-    def finish(self, objective: Objective, found: Descent, max_iter: int | None, tol: float) -> Descent:
+    def finish(self, objective: Objective, found: Minimum, max_iter: int | None, tol: float) -> Minimum:
         """Go on from the sample's solution to that of all rows, one job a pass."""
         if self.blocks is None:
             return found
-        sample = self.standing_for_all
+        sample = self.weighted_sample
         return objective.minimize_by_jobs(self.blocks, sample, found.parameters, max_iter or _PASSES_AS_JOBS, tol)

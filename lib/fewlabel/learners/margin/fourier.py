@@ -7,7 +7,7 @@ import numpy as np
 from fewlabel.blocks import Array, Matrix, Rows
 from fewlabel.blocks.randomness import generator
 from fewlabel.errors import InputError
-from fewlabel.learners.margin.design import Design
+from fewlabel.learners.margin.centered import CenteredFeatures
 from fewlabel.learners.margin.spread import Spread
 from fewlabel.storable import storable
 
@@ -35,7 +35,7 @@ class Fourier:
         return Fourier(spread.center, np.column_stack([frequencies, random.uniform(0, 2 * np.pi, count)]))
 
     def features(self, features: Matrix) -> Array:
-        angles = Design(features, self.center).scores(self.waves).T.astype(np.float32, order="C")
+        angles = CenteredFeatures(features, self.center).scores(self.waves).T.astype(np.float32, order="C")
         lifted: Array = np.cos(angles, out=angles) * np.float32(np.sqrt(2 / len(self.waves)))
         return lifted
 

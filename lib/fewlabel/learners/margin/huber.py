@@ -6,12 +6,12 @@ import numpy as np
 
 from fewlabel.blocks import Array
 from fewlabel.blocks.randomness import uniform
-from fewlabel.learners.margin.examples import Examples, reweighted
+from fewlabel.learners.margin.examples import TrainingSet, reweighted
 from fewlabel.learners.margin.losses import HuberLoss
 from fewlabel.learners.margin.models import LinearRegression
 from fewlabel.learners.margin.objective import Objective
 from fewlabel.learners.margin.quadratic import Quadratic
-from fewlabel.learners.margin.regressions import Setting, SGDRegressor, weighted_median
+from fewlabel.learners.margin.regressions import RegressionProblem, SGDRegressor, weighted_median
 from fewlabel.options import option
 
 _NOISE_ROUNDS = 30
@@ -29,55 +29,64 @@ class Huber(SGDRegressor):
 
     epsilon: float = option(1.345, "errors beyond this many robust standard deviations count linearly", above=0)
 
-    def _objective(self, setting: Setting) -> Objective:
-        objective = super()._objective(setting)
-        return replace(objective, loss=HuberLoss(self.epsilon * setting.noise)) if setting.noise else objective
+    def _objective(self, problem: RegressionProblem) -> Objective:
+        objective = super()._objective(problem)
+        return replace(objective, loss=HuberLoss(self.epsilon * problem.noise)) if problem.noise else objective
 
-    def _tuned(self, setting: Setting, examples: Examples) -> tuple[Setting, Array]:
-        rows, start = examples.sample, self._flat(examples.sample)
-        setting = replace(setting, noise=_noise(rows.target - start[0, -1], rows.weights))
-        settled = self._with_damping if self._chooses_damping(setting) else self._with_noise
-        return settled(setting, examples, start)
+    def _tuned(self, problem: RegressionProblem, examples: TrainingSet) -> tuple[RegressionProblem, Array]:
+        rows, start = examples.sample, self._intercept_only(examples.sample)
+        problem = replace(problem, noise=_noise(rows.target - start[0, -1], rows.weights))
+        settled = self._with_damping if self._chooses_damping(problem) else self._with_noise
+        return settled(problem, examples, start)
 
-    def _with_noise(self, setting: Setting, examples: Examples, start: Array) -> tuple[Setting, Array]:
+    def _with_noise(
+        self, problem: RegressionProblem, examples: TrainingSet, start: Array
+    ) -> tuple[RegressionProblem, Array]:
         """The noise sets the objective, whose solution shows the noise: go round until they agree."""
-        rows, least = examples.sample, _LEAST_NOISE * setting.noise
+        rows, least = examples.sample, _LEAST_NOISE * problem.noise
         if examples.blocks is not None:
             # A sample may be fitted far more closely than all rows can be, so half of it is kept to show the noise.
-            is_kept = uniform(rows.address, setting.data.seed, "noise") < 0.5
-            examples, rows = Examples(rows.take(~is_kept), examples.blocks, 2 * examples.multiple), rows.take(is_kept)
+            is_kept = uniform(rows.address, problem.data.seed, "noise") < 0.5
+            examples, rows = (
+                TrainingSet(rows.take(~is_kept), examples.blocks, 2 * examples.multiple),
+                rows.take(is_kept),
+            )
         for _ in range(_NOISE_ROUNDS):
-            start, last = self._roughly(self._objective(setting), examples, start), setting.noise
-            setting = replace(setting, noise=max(_noise(setting.residuals(rows, start), rows.weights), least))
-            if abs(setting.noise - last) <= 0.01 * last:
+            start, last = self._roughly(self._objective(problem), examples, start), problem.noise
+            problem = replace(problem, noise=max(_noise(problem.residuals(rows, start), rows.weights), least))
+            if abs(problem.noise - last) <= 0.01 * last:
                 break
-        return setting, start
+        return problem, start
 
-    def _with_damping(self, setting: Setting, examples: Examples, start: Array) -> tuple[Setting, Array]:
+    def _with_damping(
+        self, problem: RegressionProblem, examples: TrainingSet, start: Array
+    ) -> tuple[RegressionProblem, Array]:
         """Held-out errors give both the damping and the noise, which a close fit's own residuals would hide."""
-        rows, least = setting.tuning_rows(examples.sample), _LEAST_NOISE * setting.noise
+        rows, least = problem.tuning_rows(examples.sample), _LEAST_NOISE * problem.noise
         for _ in range(_DAMPING_ROUNDS):
-            sizes, limit = abs(setting.residuals(rows, start)), _WILD * setting.noise
+            sizes, limit = abs(problem.residuals(rows, start)), _WILD * problem.noise
             tamed = np.divide(limit, sizes, out=np.ones(len(rows)), where=sizes > limit) ** 2
-            choice = self._choice(setting, reweighted(rows, tamed))
-            setting = replace(setting, shrinkage=choice.shrinkage)
+            choice = self._choice(problem, reweighted(rows, tamed))
+            problem = replace(problem, shrinkage=choice.shrinkage)
             if (held_out := choice.held_out) is not None:
                 noise = _noise(held_out.target - held_out.predicted, np.ones(len(held_out.target)))
-                setting = replace(setting, noise=max(noise, least))
-            start = self._roughly(self._objective(setting), Examples(rows), start)
-        return setting, start
+                problem = replace(problem, noise=max(noise, least))
+            start = self._roughly(self._objective(problem), TrainingSet(rows), start)
+        return problem, start
 
-    def _followed(self, setting: Setting, examples: Examples, memory: Quadratic, share: float) -> tuple[Setting, Array]:
+    def _tuned_for_update(
+        self, problem: RegressionProblem, examples: TrainingSet, memory: Quadratic, share: float
+    ) -> tuple[RegressionProblem, Array]:
         rows, start = examples.sample, memory.point
-        before = _noise(setting.residuals(rows, start), rows.weights)
-        setting, seen = replace(setting, noise=setting.noise or before), before
-        if not setting.shrinkage:
+        before = _noise(problem.residuals(rows, start), rows.weights)
+        problem, seen = replace(problem, noise=problem.noise or before), before
+        if not problem.shrinkage:
             # Residuals before learning would count the old model's ignorance as noise, so take a first step.
-            start = self._roughly(replace(self._objective(setting), memory=memory), examples, start)
-            seen = _noise(setting.residuals(rows, start), rows.weights)
-        return replace(setting, noise=setting.noise + share * (seen - setting.noise)), start
+            start = self._roughly(replace(self._objective(problem), memory=memory), examples, start)
+            seen = _noise(problem.residuals(rows, start), rows.weights)
+        return replace(problem, noise=problem.noise + share * (seen - problem.noise)), start
 
-    def _roughly(self, objective: Objective, examples: Examples, start: Array) -> Array:
+    def _roughly(self, objective: Objective, examples: TrainingSet, start: Array) -> Array:
         return examples.minimize_sample(objective, start, None, max(self.tol, 1e-5)).parameters
 
     def _details(self, model: LinearRegression) -> dict[str, float]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabel.blocks import Array, Rows
-from fewlabel.learners.margin.examples import Examples
+from fewlabel.learners.margin.examples import TrainingSet
 from fewlabel.learners.margin.models import LinearRegression
 from fewlabel.learners.margin.objective import Objective
-from fewlabel.learners.margin.regressions import Setting, SGDRegressor
+from fewlabel.learners.margin.regressions import RegressionProblem, SGDRegressor
 from fewlabel.learners.margin.spread import Spread
 from fewlabel.options import option
 
@@ -30,10 +30,10 @@ class Lasso(SGDRegressor):
         at_least=0,
     )
 
-    def _objective(self, setting: Setting) -> Objective:
-        objective, spread = super()._objective(setting), setting.spread
-        deviations = np.maximum(spread.deviations(), setting.least_sizes * self._is_tuned)
-        lasso = self._penalty(spread, setting.noise) * spread.weight * deviations
+    def _objective(self, problem: RegressionProblem) -> Objective:
+        objective, spread = super()._objective(problem), problem.spread
+        deviations = np.maximum(spread.deviations(), problem.least_sizes * self._is_tuned)
+        lasso = self._penalty(spread, problem.noise) * spread.weight * deviations
         return replace(objective, lasso=np.append(lasso, 0)) if lasso.any() else objective
 
     @property
@@ -44,7 +44,7 @@ class Lasso(SGDRegressor):
         deviations: Array = np.sqrt(spread.variance)
         return deviations
 
-    def _spread(self, examples: Examples) -> Spread:
+    def _spread(self, examples: TrainingSet) -> Spread:
         # It sets each feature's penalty, so a sample's estimate will not do.
         return examples.total("measure features", Spread.of, Spread.merge)
 
@@ -54,20 +54,22 @@ class Lasso(SGDRegressor):
             return self.penalty
         return noise * float(np.sqrt(2 * np.log(len(spread.mean) + 1) / max(spread.rows, 1)))
 
-    def _tuned(self, setting: Setting, examples: Examples) -> tuple[Setting, Array]:
-        rows, start = setting.tuning_rows(examples.sample), self._flat(examples.sample)
+    def _tuned(self, problem: RegressionProblem, examples: TrainingSet) -> tuple[RegressionProblem, Array]:
+        rows, start = problem.tuning_rows(examples.sample), self._intercept_only(examples.sample)
         if self.penalty is not None or not len(rows):
-            return setting, start
+            return problem, start
         start[0, -1] = np.average(rows.target, weights=rows.weights) * self.intercept
-        unit = self._objective(replace(_scaled_to(setting, rows), noise=1.0))
+        unit = self._objective(replace(_scaled_to(problem, rows), noise=1.0))
         assert unit.lasso is not None
         strongest = float(np.max(abs(unit.losses(rows)(start)[1][0, :-1]) / unit.lasso[:-1]))
         if len(rows) < 3 or not strongest:
-            return replace(setting, noise=strongest / 2), start
-        noise, start = self._cross_validated(setting, rows, strongest * _PATH, start)
-        return replace(setting, noise=noise), start
+            return replace(problem, noise=strongest / 2), start
+        noise, start = self._cross_validated(problem, rows, strongest * _PATH, start)
+        return replace(problem, noise=noise), start
 
-    def _cross_validated(self, setting: Setting, rows: Rows, path: Array, start: Array) -> tuple[float, Array]:
+    def _cross_validated(
+        self, problem: RegressionProblem, rows: Rows, path: Array, start: Array
+    ) -> tuple[float, Array]:
         """Down the path, each fit starting from the last, until the held-out error has stopped falling."""
         fold = np.arange(len(rows)) % _FOLDS
         tried = range(min(_FOLDS, len(rows), -(-_FOLDS * _ENOUGH_HELD_OUT // len(rows))))
@@ -76,9 +78,9 @@ class Lasso(SGDRegressor):
         for noise in path:
             squares = []
             for number, (train, test) in enumerate(splits):
-                objective = self._objective(replace(_scaled_to(setting, train), noise=noise))
-                solutions[number] = objective.minimize_here(train, solutions[number], 100, 1e-3).parameters
-                squares.append(test.weights * setting.residuals(test, solutions[number]) ** 2)
+                objective = self._objective(replace(_scaled_to(problem, train), noise=noise))
+                solutions[number] = objective.minimize_in_memory(train, solutions[number], 100, 1e-3).parameters
+                squares.append(test.weights * problem.residuals(test, solutions[number]) ** 2)
             means.append(np.mean(solutions, axis=0))
             losses.append(np.concatenate(squares))
             errors = np.sum(losses, axis=1)
@@ -94,5 +96,5 @@ class Lasso(SGDRegressor):
         return {"penalty": self._penalty(model.spread, model.noise), "nonzero_coefficients": kept}
 
 
-def _scaled_to(setting: Setting, rows: Rows) -> Setting:
-    return replace(setting, spread=replace(setting.spread, rows=len(rows), weight=float(rows.weights.sum())))
+def _scaled_to(problem: RegressionProblem, rows: Rows) -> RegressionProblem:
+    return replace(problem, spread=replace(problem.spread, rows=len(rows), weight=float(rows.weights.sum())))

@@ -7,8 +7,8 @@ from typing import Any
 from fewlabel.blocks import Array, Matrix, Units
 from fewlabel.learners.base import Prediction, RowModel
 from fewlabel.learners.margin.calibration import Calibration
+from fewlabel.learners.margin.centered import CenteredFeatures
 from fewlabel.learners.margin.classmeans import ClassMeans
-from fewlabel.learners.margin.design import Design
 from fewlabel.learners.margin.fourier import Fourier
 from fewlabel.learners.margin.quadratic import Quadratic
 from fewlabel.learners.margin.spread import Spread
@@ -28,7 +28,7 @@ class LinearModel(RowModel):
 
     def scores(self, features: Matrix) -> Array:
         """Decision values, outputs by rows."""
-        return Design(features, self.center).scores(self.parameters)
+        return CenteredFeatures(features, self.center).scores(self.parameters)
 
     def describe(self, names: Sequence[str], units: Units) -> dict[str, Any]:
         slopes = self.parameters[:, :-1]

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Blocks, Rows
-from fewlabel.learners.margin.design import Design
+from fewlabel.learners.margin.centered import CenteredFeatures
+from fewlabel.learners.margin.lbfgs import LBFGS, Evaluate, Minimum
 from fewlabel.learners.margin.losses import Loss
-from fewlabel.learners.margin.quadratic import MOST_COUPLED_PARAMETERS, Brake, Metric, Quadratic
-from fewlabel.learners.margin.search import Descent, Evaluate, Search
+from fewlabel.learners.margin.quadratic import MOST_COUPLED_PARAMETERS, Preconditioner, Quadratic, QuarticCorrection
 
-_PASSES_PER_METRIC = 30
+_PASSES_PER_HESSIAN = 30
 
 
 def add(a: tuple[float, Array], b: tuple[float, Array]) -> tuple[float, Array]:
@@ -29,7 +29,7 @@ class Objective:
     """For each feature, then for the intercept; so is `lasso`."""
     lasso: Array | None = None
     memory: Quadratic | None = None
-    brake: Brake | None = None
+    correction: QuarticCorrection | None = None
     free_intercept: bool = True
     negligible: float = 0.0
     """A gain that is mere rounding: without one, a search for a perfect fit would not know that it is done."""
@@ -37,12 +37,12 @@ class Objective:
     def penalty(self, parameters: Array) -> tuple[float, Array]:
         """The smooth terms that no row contributes to."""
         pull = self.ridge * parameters
-        terms = (term(parameters) for term in (self.memory, self.brake) if term is not None)
+        terms = (term(parameters) for term in (self.memory, self.correction) if term is not None)
         return reduce(add, terms, (float(np.vdot(pull, parameters)) / 2, pull))
 
-    def losses(self, rows: Rows, design: Design | None = None) -> Evaluate:
+    def losses(self, rows: Rows, centered: CenteredFeatures | None = None) -> Evaluate:
         """The rows' term as a function of the parameters."""
-        seen, weight = design or Design(rows.features, self.center), rows.weights
+        seen, weight = centered or CenteredFeatures(rows.features, self.center), rows.weights
 
         def evaluate(parameters: Array) -> tuple[float, Array]:
             values, slopes = self.loss(seen.scores(parameters), rows.target)
@@ -50,19 +50,23 @@ class Objective:
 
         return evaluate
 
-    def hessian(self, rows: Rows, parameters: Array, whole: bool | None = None, design: Design | None = None) -> Array:
+    def hessian(
+        self, rows: Rows, parameters: Array, whole: bool | None = None, centered: CenteredFeatures | None = None
+    ) -> Array:
         """Of the rows' term. By default it is whole where that is affordable."""
-        design, weight = design or Design(rows.features, self.center), rows.weights
-        curvature, coupling = self.loss.curvature(design.scores(parameters), rows.target)
+        centered, weight = centered or CenteredFeatures(rows.features, self.center), rows.weights
+        curvature, coupling = self.loss.curvature(centered.scores(parameters), rows.target)
         if self.is_narrow(parameters) if whole is None else whole:
-            return design.hessian(curvature * weight, None if coupling is None else coupling * np.sqrt(weight))
-        return design.hessian_diagonal(weight * (curvature if coupling is None else curvature - coupling**2)).ravel()
+            return centered.hessian(curvature * weight, None if coupling is None else coupling * np.sqrt(weight))
+        return centered.hessian_diagonal(weight * (curvature if coupling is None else curvature - coupling**2)).ravel()
 
     @staticmethod
     def is_narrow(parameters: Array) -> bool:
         return parameters.size <= MOST_COUPLED_PARAMETERS
 
-    def minimize_here(self, rows: Rows, start: Array, max_passes: int, tol: float, *, rough: bool = False) -> Descent:
+    def minimize_in_memory(
+        self, rows: Rows, start: Array, max_passes: int, tol: float, *, rough: bool = False
+    ) -> Minimum:
         """Over rows in memory. `rough` saves the cost of a large Hessian, for fits that need not be precise."""
         if sparse.issparse(rows.features) and not self.is_narrow(start):
             used = (np.bincount(rows.features.indices, minlength=len(self.center)) > 0) | (self.center != 0)
@@ -70,33 +74,39 @@ class Objective:
                 used |= start[:, :-1].any(axis=0)
             if not used.all():
                 return self._minimize_over(np.flatnonzero(used), rows, start, max_passes, tol, rough)
-        design = Design(rows.features, self.center)
-        losses, passes = self.losses(rows, design), 0
+        centered = CenteredFeatures(rows.features, self.center)
+        losses, passes = self.losses(rows, centered), 0
         whole = self.lasso is None and self.is_narrow(start) and not (rough and start.size > 128)
         whole = whole and (self.memory is None or self.memory.is_whole)
         while True:
             # Curvature changes on the way. Measuring it again loses L-BFGS's history, so that is done ever less often.
-            budget = min(max_passes - passes, max(_PASSES_PER_METRIC, passes))
-            found = self._search(losses, self.hessian(rows, start, whole, design), 0.0, start, budget, tol)
+            budget = min(max_passes - passes, max(_PASSES_PER_HESSIAN, passes))
+            found = self._search(losses, self.hessian(rows, start, whole, centered), 0.0, start, budget, tol)
             start, passes = found.parameters, passes + found.passes
             if found.converged or passes >= max_passes:
                 return replace(found, passes=passes)
 
+    def minimize_roughly(self, rows: Rows, start: Array) -> Array:
+        """Parameters that are good enough to score held-out rows with."""
+        return self.minimize_in_memory(rows, start, 60, 3e-3, rough=True).parameters
+
     def _minimize_over(
         self, columns: Array, rows: Rows, start: Array, max_passes: int, tol: float, rough: bool
-    ) -> Descent:
+    ) -> Minimum:
         """Columns that no row uses are left as they are, and cost the search nothing."""
         kept, memory = np.append(columns, len(self.center)), self.memory
         if memory is not None:
             diagonal = memory.diagonal.reshape(start.shape)[:, kept].ravel()
             memory = Quadratic(memory.point[:, kept], memory.value, memory.gradient[:, kept], diagonal)
-        brake = self.brake and Brake(self.brake.point[:, kept], self.brake.direction[:, kept], self.brake.excess)
+        correction = self.correction and QuarticCorrection(
+            self.correction.point[:, kept], self.correction.direction[:, kept], self.correction.excess
+        )
         lasso = None if self.lasso is None else self.lasso[kept]
         smaller = replace(
-            self, center=self.center[columns], ridge=self.ridge[kept], lasso=lasso, memory=memory, brake=brake
+            self, center=self.center[columns], ridge=self.ridge[kept], lasso=lasso, memory=memory, correction=correction
         )
         rows = replace(rows, features=rows.features[:, columns])
-        found = smaller.minimize_here(rows, start[:, kept], max_passes, tol, rough=rough)
+        found = smaller.minimize_in_memory(rows, start[:, kept], max_passes, tol, rough=rough)
         parameters = start.copy()
         parameters[:, kept] = found.parameters
         gradient = self.penalty(parameters)[1]
@@ -105,9 +115,9 @@ class Objective:
 
     def minimize_by_jobs(
         self, blocks: Blocks[Rows], sample: Rows, start: Array, max_passes: int, tol: float
-    ) -> Descent:
+    ) -> Minimum:
         """One job a pass. `sample`, weighted to stand for all rows, supplies the curvature that makes passes few."""
-        bare = blocks.engine.share(replace(self, memory=None, brake=None))
+        bare = blocks.engine.share(replace(self, memory=None, correction=None))
 
         def losses(parameters: Array) -> tuple[float, Array]:
             shared = blocks.engine.share(parameters)
@@ -125,25 +135,25 @@ class Objective:
 
     def _search(
         self, losses: Evaluate, hessian: Array, extra: Array | float, start: Array, max_passes: int, tol: float
-    ) -> Descent:
+    ) -> Minimum:
         if self.memory is not None:
             hessian = hessian + (self.memory.hessian if hessian.ndim == 2 else self.memory.diagonal)
         free = np.ones(start.shape, bool)
         free[:, -1] = self.free_intercept
-        metric = Metric(hessian, np.tile(self.ridge, len(start)) + extra, free.ravel())
-        search = Search(
-            lambda at: add(losses(at), self.penalty(at)), metric, self.lasso, max_passes, tol, self.negligible
+        preconditioner = Preconditioner(hessian, np.tile(self.ridge, len(start)) + extra, free.ravel())
+        search = LBFGS(
+            lambda at: add(losses(at), self.penalty(at)), preconditioner, self.lasso, max_passes, tol, self.negligible
         )
         return search.run(start)
 
-    def remembering(self, found: Descent, sample: Rows) -> Quadratic:
+    def remembering(self, found: Minimum, sample: Rows) -> Quadratic:
         """The memory for the next update: the old one and the new rows, without the penalty, about the solution."""
         parameters = found.parameters
         hessian = self.hessian(sample, parameters)
         if self.memory is not None:
             hessian += self.memory.hessian
-        if self.brake is not None:
-            hessian += self.brake.hessian(parameters, hessian.ndim == 2)
+        if self.correction is not None:
+            hessian += self.correction.hessian(parameters, hessian.ndim == 2)
         pull = self.ridge * parameters
         value = found.value - float(np.vdot(pull, parameters)) / 2
         if self.lasso is None:

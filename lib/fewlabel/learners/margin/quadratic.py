@@ -75,7 +75,7 @@ class Quadratic:
 
 
 @dataclass(frozen=True)
-class Brake:
+class QuarticCorrection:
     """The part of a classifier's old loss that its quadratic misses.
 
     Rows far from the boundary add no curvature, so by the quadratic alone a few contrary rows could overturn many.
@@ -87,11 +87,13 @@ class Brake:
     excess: float
 
     @staticmethod
-    def of(memory: Quadratic, loss_at_zero: float) -> "Brake":
+    def of(memory: Quadratic, loss_at_zero: float) -> "QuarticCorrection":
         value, gradient = memory(np.zeros_like(memory.point))
         bend = memory.gradient - gradient
         length = float(np.vdot(bend, memory.point))
-        return Brake(memory.point, bend / length if length > 1e-12 else 0 * bend, max(loss_at_zero - value, 0))
+        return QuarticCorrection(
+            memory.point, bend / length if length > 1e-12 else 0 * bend, max(loss_at_zero - value, 0)
+        )
 
     def __call__(self, parameters: Array) -> tuple[float, Array]:
         share = self._share(parameters)
@@ -106,7 +108,7 @@ class Brake:
         return max(float(np.vdot(self.direction, self.point - parameters)), 0)
 
 
-class Metric:
+class Preconditioner:
     """Coordinates in which a Hessian, plus `extra` on its diagonal, is the identity. Only `free` parameters move."""
 
     def __init__(self, hessian: Array, extra: Array, free: Array) -> None:

@@ -13,7 +13,7 @@ from fewlabel.learners.linear.damping import (
     DAMP_HELP,
     LEAST_UPDATE_SHRINKAGE,
     WIDEST_NARROW,
-    Choice,
+    DampingChoice,
     chosen_on_rows,
     is_narrow,
     is_plainly_narrow,
@@ -21,8 +21,8 @@ from fewlabel.learners.linear.damping import (
 )
 from fewlabel.learners.linear.digest import RANGING_ROWS
 from fewlabel.learners.linear.equations import Equations
-from fewlabel.learners.margin.design import Design
-from fewlabel.learners.margin.examples import Examples
+from fewlabel.learners.margin.centered import CenteredFeatures
+from fewlabel.learners.margin.examples import TrainingSet
 from fewlabel.learners.margin.learner import GradientLearner
 from fewlabel.learners.margin.losses import SquaredLoss
 from fewlabel.learners.margin.models import LinearRegression
@@ -38,7 +38,7 @@ _LEAST_RIDGE = 1e-9
 
 
 @dataclass(frozen=True)
-class Setting:
+class RegressionProblem:
     """All that an objective depends on, beside the options."""
 
     data: Dataset
@@ -54,7 +54,7 @@ class Setting:
         return rows.take(np.argsort(hashes(rows.address, self.data.seed, "tuning"))[:most])
 
     def residuals(self, rows: Rows, parameters: Array) -> Array:
-        residuals: Array = rows.target - Design(rows.features, self.center).scores(parameters)[0]
+        residuals: Array = rows.target - CenteredFeatures(rows.features, self.center).scores(parameters)[0]
         return residuals
 
 
@@ -74,8 +74,10 @@ class SGDRegressor(GradientLearner[LinearRegression]):
         spread = self._spread(examples)
         # Without an intercept, the line goes through the input's origin, wherever scaling has moved that.
         center = spread.center if self.intercept else -data.units.shift / data.units.scale
-        setting, start = self._tuned(Setting(data, spread, center, least_sizes=self._least_sizes(examples)), examples)
-        fit = self._solve(self._objective(setting), examples, start, setting)
+        problem, start = self._tuned(
+            RegressionProblem(data, spread, center, least_sizes=self._least_sizes(examples)), examples
+        )
+        fit = self._solve(self._objective(problem), examples, start, problem)
         assert isinstance(fit.model, LinearRegression)
         return replace(fit, held_out=_by_mean_leverage(fit.model, examples.sample))
 
@@ -90,97 +92,99 @@ class SGDRegressor(GradientLearner[LinearRegression]):
             model.spread.decayed(kept).merge(added),
             np.maximum(model.least_sizes, self._least_sizes(examples)),
         )
-        setting = Setting(data, spread, model.center, model.noise, model.shrinkage, least_sizes)
-        if 2 * added.rows >= setting.spread.rows:
+        problem = RegressionProblem(data, spread, model.center, model.noise, model.shrinkage, least_sizes)
+        if 2 * added.rows >= problem.spread.rows:
             # The earlier rows are gone, so only new rows that outnumber them can make a better choice.
-            setting = self._tuned(setting, examples)[0]
-        if not self._chooses_damping(setting):
-            setting = replace(setting, shrinkage=0.0)
+            problem = self._tuned(problem, examples)[0]
+        if not self._chooses_damping(problem):
+            problem = replace(problem, shrinkage=0.0)
         memory = model.memory.decayed(kept)
-        if setting.shrinkage and not memory.is_whole:
-            setting = replace(setting, shrinkage=max(setting.shrinkage, LEAST_UPDATE_SHRINKAGE))
+        if problem.shrinkage and not memory.is_whole:
+            problem = replace(problem, shrinkage=max(problem.shrinkage, LEAST_UPDATE_SHRINKAGE))
             # The earlier solution stays optimal: undoing its damping column by column would count signals many times.
-            memory = replace(memory, gradient=-self._objective(setting).ridge * memory.point)
-        setting, start = self._followed(setting, examples, memory, added.weight / setting.spread.weight)
-        return self._solve(replace(self._objective(setting), memory=memory), examples, start, setting)
+            memory = replace(memory, gradient=-self._objective(problem).ridge * memory.point)
+        problem, start = self._tuned_for_update(problem, examples, memory, added.weight / problem.spread.weight)
+        return self._solve(replace(self._objective(problem), memory=memory), examples, start, problem)
 
-    def _examples(self, data: Dataset) -> Examples:
-        return Examples.labeled(data, unlabeled=RANGING_ROWS if self._is_tuned else 0)
+    def _examples(self, data: Dataset) -> TrainingSet:
+        return TrainingSet.labeled(data, unlabeled=RANGING_ROWS if self._is_tuned else 0)
 
     @property
     def _is_tuned(self) -> bool:
         return self.damp is None
 
-    def _least_sizes(self, examples: Examples) -> Array | float:
+    def _least_sizes(self, examples: TrainingSet) -> Array | float:
         """A feature that hardly varies among a few targets must not get a coefficient that is wild on other rows."""
         return 0.0 if examples.unlabeled is None else self._sizes(Spread.of(replace(examples.unlabeled, weight=None)))
 
     def _sizes(self, spread: Spread) -> Array:
         return sizes(spread.variance * spread.varies(), spread.filled)
 
-    def _tuned(self, setting: Setting, examples: Examples) -> tuple[Setting, Array]:
+    def _tuned(self, problem: RegressionProblem, examples: TrainingSet) -> tuple[RegressionProblem, Array]:
         """With what held-out rows choose; and the parameters to start from."""
         rows = examples.sample
-        if self._chooses_damping(setting):
-            setting = replace(setting, shrinkage=self._choice(setting, setting.tuning_rows(rows)).shrinkage)
-        return setting, self._flat(rows)
+        if self._chooses_damping(problem):
+            problem = replace(problem, shrinkage=self._choice(problem, problem.tuning_rows(rows)).shrinkage)
+        return problem, self._intercept_only(rows)
 
-    def _followed(self, setting: Setting, examples: Examples, memory: Quadratic, share: float) -> tuple[Setting, Array]:
+    def _tuned_for_update(
+        self, problem: RegressionProblem, examples: TrainingSet, memory: Quadratic, share: float
+    ) -> tuple[RegressionProblem, Array]:
         """The same for an update whose rows have `share` of the weight so far."""
-        return setting, memory.point
+        return problem, memory.point
 
-    def _chooses_damping(self, setting: Setting) -> bool:
-        data, spread = setting.data, setting.spread
+    def _chooses_damping(self, problem: RegressionProblem) -> bool:
+        data, spread = problem.data, problem.spread
         is_plain = data.labeled_rows == data.rows and data.width <= WIDEST_NARROW
         return self.damp is None and not (is_plain and is_narrow(spread.rows, spread.varies().sum() + self.intercept))
 
-    def _choice(self, setting: Setting, rows: Rows) -> Choice:
-        data = setting.data
-        return chosen_on_rows(Equations.of(rows, 0, None), data.units, self.intercept, setting.least_sizes, data.seed)
+    def _choice(self, problem: RegressionProblem, rows: Rows) -> DampingChoice:
+        data = problem.data
+        return chosen_on_rows(Equations.of(rows, 0, None), data.units, self.intercept, problem.least_sizes, data.seed)
 
-    def _flat(self, rows: Rows) -> Array:
+    def _intercept_only(self, rows: Rows) -> Array:
         start = np.zeros((1, rows.features.shape[1] + 1))
         start[0, -1] = weighted_median(rows.target, rows.weights) if self.intercept else 0
         return start
 
-    def _solve(self, objective: Objective, examples: Examples, start: Array, setting: Setting) -> Fit:
-        rows, spread, shrinkage = examples.standing_for_all, setting.spread, setting.shrinkage
+    def _solve(self, objective: Objective, examples: TrainingSet, start: Array, problem: RegressionProblem) -> Fit:
+        rows, spread, shrinkage = examples.weighted_sample, problem.spread, problem.shrinkage
         objective = replace(objective, negligible=1e-26 * float(rows.target**2 @ rows.weights))
         if examples.blocks is not None and isinstance(objective.loss, SquaredLoss) and objective.is_narrow(start):
             start = examples.minimize_sample(objective, start, self.max_iter, self.tol).parameters
-            objective, examples = _summarized(objective, examples, start), Examples(rows.take(slice(0)))
+            objective, examples = _summarized(objective, examples, start), TrainingSet(rows.take(slice(0)))
         found = examples.minimize_sample(objective, start, self.max_iter, self.tol)
         found = examples.finish(objective, found, self.max_iter, self.tol)
-        memory = objective.remembering(found, examples.standing_for_all)
+        memory = objective.remembering(found, examples.weighted_sample)
         model = LinearRegression(
             center=objective.center,
             memory=memory,
             spread=spread,
-            noise=setting.noise,
+            noise=problem.noise,
             shrinkage=shrinkage,
-            least_sizes=setting.least_sizes,
+            least_sizes=problem.least_sizes,
         )
         details = {"objective": found.value / (spread.weight or 1), **self._details(model)}
         notes = (shrinkage_note(shrinkage),) if shrinkage else ()
         return Fit(model, found.passes, found.converged, details=details, notes=notes)
 
-    def _objective(self, setting: Setting) -> Objective:
-        spread = setting.spread
+    def _objective(self, problem: RegressionProblem) -> Objective:
+        spread = problem.spread
         if self.damp is not None:
-            ridge = (self.damp / setting.data.units.scale) ** 2
+            ridge = (self.damp / problem.data.units.scale) ** 2
         else:
             variance = spread.variance * spread.varies()
             if not self.intercept:
-                variance = variance + (spread.mean - setting.center) ** 2
-            squares = np.maximum(sizes(variance, spread.filled), setting.least_sizes) ** 2
-            ridge = spread.weight * (setting.shrinkage * squares / (spread.rows or 1) + _LEAST_RIDGE * spread.variance)
+                variance = variance + (spread.mean - problem.center) ** 2
+            squares = np.maximum(sizes(variance, spread.filled), problem.least_sizes) ** 2
+            ridge = spread.weight * (problem.shrinkage * squares / (spread.rows or 1) + _LEAST_RIDGE * spread.variance)
             if self.intercept:
                 # What has been constant so far explains nothing.
                 ridge = np.where(spread.varies(), ridge, spread.weight * spread.mean**2)
         ridge = np.append(ridge, 0)
-        return Objective(loss=SquaredLoss(), center=setting.center, ridge=ridge, free_intercept=self.intercept)
+        return Objective(loss=SquaredLoss(), center=problem.center, ridge=ridge, free_intercept=self.intercept)
 
-    def _spread(self, examples: Examples) -> Spread:
+    def _spread(self, examples: TrainingSet) -> Spread:
         return examples.spread()
 
     def _details(self, model: LinearRegression) -> dict[str, float]:
@@ -203,13 +207,13 @@ def _by_mean_leverage(model: LinearRegression, sample: Rows) -> HeldOut | None:
     return HeldOut("mean leverage", sample.target, sample.target - errors, sample.weights, round(rows) - 1)
 
 
-def _summarized(objective: Objective, examples: Examples, point: Array) -> Objective:
+def _summarized(objective: Objective, examples: TrainingSet, point: Array) -> Objective:
     """One job. A squared loss is its own second-order expansion, so after this the search needs no rows."""
     bare = replace(objective, memory=None)
 
     def expansion(rows: Rows) -> Quadratic:
-        design = Design(rows.features, bare.center)
-        return Quadratic(point, *bare.losses(rows, design)(point), bare.hessian(rows, point, True, design))
+        centered = CenteredFeatures(rows.features, bare.center)
+        return Quadratic(point, *bare.losses(rows, centered)(point), bare.hessian(rows, point, True, centered))
 
     total = examples.total("sum gradients and curvature", expansion, Quadratic.merge)
     if objective.memory is not None:

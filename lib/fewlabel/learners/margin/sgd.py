@@ -3,24 +3,18 @@
 import numpy as np
 from scipy import sparse
 
-from fewlabel.blocks import UNLABELED, Array, Matrix
+from fewlabel.blocks import UNLABELED, Array, Rows
 from fewlabel.blocks.compiled import kernel
 
 
-def hinge_steps(
-    slopes: Array,
-    intercept: Array,
-    center: Array,
-    features: Matrix,
-    target: Array,
-    visits: Array,
-    schedule: Array,
-) -> Array:
+def hinge_steps(slopes: Array, intercept: Array, center: Array, rows: Rows, visits: Array, schedule: Array) -> Array:
     """The slopes after visiting rows in turn. A score is slopes @ (row - center) + intercept; the intercept is fixed.
 
-    `schedule` has a decay, a gain and a softness for each visit. The slopes are multiplied by the decay, and if the
-    row's margin is below 1, corrected by the gain: only in part where the margin is below the softness.
+    `schedule` has a decay, a step size and a smoothing for each visit. The slopes are multiplied by the decay, and if
+    the row's margin is below 1, moved down its subgradient: only in part where the margin is below the smoothing.
+    An unlabelled row's class is whichever leads.
     """
+    features, target = rows.features, rows.target
     if sparse.issparse(features):
         values, columns, starts = features.data, features.indices, features.indptr
     else:
@@ -60,7 +54,7 @@ def _steps(
         row = visits[step]
         entries, at = values[starts[row] : starts[row + 1]], columns[starts[row] : starts[row + 1]]
         overlap = row_dot_center[row] - center_squared
-        decay, gain, softness = schedule[step, 0], schedule[step, 1], schedule[step, 2]
+        decay, step_size, smoothing = schedule[step, 0], schedule[step, 1], schedule[step, 2]
         scale *= decay
         leader = 0
         for k in range(outputs):
@@ -78,10 +72,10 @@ def _steps(
         for k in range(len(scores)):
             rival = k if k != chosen and scores[k] > scores[rival] else rival
         margin = scores[chosen] - scores[rival]
-        if 0 <= margin < softness:
-            gain *= margin / softness
+        if 0 <= margin < smoothing:
+            step_size *= margin / smoothing
         for turn in range(2 if margin < 1 else 0):
-            k, change = (chosen - first, gain / scale) if turn == 0 else (rival - first, -gain / scale)
+            k, change = (chosen - first, step_size / scale) if turn == 0 else (rival - first, -step_size / scale)
             if k < 0:
                 continue
             own = sums[k]

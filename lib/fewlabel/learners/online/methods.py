@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from fewlabel.learners import linear, margin, mixture
+from fewlabel.learners import linear, margin, mixture, mlp
 from fewlabel.learners.base import Learner, Task
 from fewlabel.learners.online.blend import STREAM_LOGISTIC, FollowTheBest
 from fewlabel.learners.online.hoeffding import AdaptiveForest, HoeffdingTree
@@ -19,7 +19,7 @@ class StreamMethod:
     """Where a stream's differ from the learner's own."""
 
 
-_BATCH = linear.METHODS | margin.METHODS | mixture.METHODS
+_BATCH = linear.METHODS | margin.METHODS | mlp.METHODS | mixture.METHODS
 
 STREAM_METHODS: dict[Task, dict[str, StreamMethod]] = {
     "label": {

@@ -8,16 +8,16 @@ import numpy as np
 from scipy import optimize
 
 from fewlabel.blocks import Array
-from fewlabel.learners.margin.quadratic import Metric
+from fewlabel.learners.margin.quadratic import Preconditioner
 
 Evaluate = Callable[[Array], tuple[float, Array]]
 
 _DIAGONAL_CAUTION = 30
-"""A diagonal metric does not see narrow valleys, so it understates what is left to gain."""
+"""A diagonal preconditioner does not see narrow valleys, so it understates what is left to gain."""
 
 
 @dataclass(frozen=True)
-class Descent:
+class Minimum:
     """The best point that a search met."""
 
     parameters: Array
@@ -32,34 +32,44 @@ class _Finished(Exception):
     pass
 
 
-class Search:
+class LBFGS:
     """Minimises `evaluate` + sum(lasso * |parameters|), until the gain in sight is `tol` of it, or `negligible`."""
 
     def __init__(
-        self, evaluate: Evaluate, metric: Metric, lasso: Array | None, max_passes: int, tol: float, negligible: float
+        self,
+        evaluate: Evaluate,
+        preconditioner: Preconditioner,
+        lasso: Array | None,
+        max_passes: int,
+        tol: float,
+        negligible: float,
     ) -> None:
-        self._evaluate, self._metric, self._lasso = evaluate, metric, lasso
+        self._evaluate, self._preconditioner, self._lasso = evaluate, preconditioner, lasso
         self._max_passes, self._tol, self._negligible = max_passes, tol, negligible
         self._passes = 0
-        self._best: Descent
+        self._best: Minimum
 
-    def run(self, start: Array) -> Descent:
+    def run(self, start: Array) -> Minimum:
         with suppress(_Finished):
             self._visit(start)
             self._minimize(self._best)
         best = self._best
         # SciPy gives up by itself only when rounding, or a corner, leaves it no step that gains anything.
         converged = best.converged or self._passes < self._max_passes
-        return Descent(best.parameters, float(best.value), best.gradient, self._passes, converged)
+        return Minimum(best.parameters, float(best.value), best.gradient, self._passes, converged)
 
     def _visit(self, parameters: Array) -> tuple[float, Array]:
         smooth, gradient = self._evaluate(parameters)
         value = smooth if self._lasso is None else smooth + float((self._lasso * np.abs(parameters)).sum())
         self._passes += 1
         if self._passes == 1 or value < self._best.value:
-            gain = self._steepness(parameters, gradient) ** 2 / 2 * (1 if self._metric.is_whole else _DIAGONAL_CAUTION)
+            gain = (
+                self._steepness(parameters, gradient) ** 2
+                / 2
+                * (1 if self._preconditioner.is_whole else _DIAGONAL_CAUTION)
+            )
             converged = bool(gain <= self._tol * abs(value) + self._negligible)
-            self._best = Descent(parameters, value, gradient, self._passes, converged)
+            self._best = Minimum(parameters, value, gradient, self._passes, converged)
         if self._best.converged or self._passes >= self._max_passes:
             raise _Finished
         return smooth, gradient
@@ -68,18 +78,18 @@ class Search:
         if self._lasso is not None:
             held = -np.clip(gradient, -self._lasso, self._lasso)
             gradient = gradient + np.where(parameters == 0, held, self._lasso * np.sign(parameters))
-        return float(np.linalg.norm(self._metric.whitened(gradient)))
+        return float(np.linalg.norm(self._preconditioner.whitened(gradient)))
 
-    def _minimize(self, first: Descent) -> None:
+    def _minimize(self, first: Minimum) -> None:
         # SciPy's first step has length 1, so that is made the length of Newton's.
         start, reach = first.parameters, self._steepness(first.parameters, first.gradient)
-        metric, shape = self._metric, start.shape
+        preconditioner, shape = self._preconditioner, start.shape
 
         def smooth(coordinates: Array) -> tuple[float, Array]:
             value, gradient = first.value, first.gradient
             if coordinates.any():
-                value, gradient = self._visit(start + reach * metric.step(coordinates).reshape(shape))
-            return (value - first.value) / reach**2, metric.whitened(gradient) / reach
+                value, gradient = self._visit(start + reach * preconditioner.step(coordinates).reshape(shape))
+            return (value - first.value) / reach**2, preconditioner.whitened(gradient) / reach
 
         options = {"maxiter": self._max_passes, "maxfun": self._max_passes + 1, "ftol": 0, "gtol": 0, "maxls": 30}
         if self._lasso is None:
@@ -87,8 +97,8 @@ class Search:
             return
 
         # As a positive part less a negative part, |parameter| is linear, and the bounds give exact zeros.
-        moves = metric.lengths > 0
-        unit, lasso = reach * metric.lengths[moves], np.broadcast_to(self._lasso, shape).ravel()[moves]
+        moves = preconditioner.lengths > 0
+        unit, lasso = reach * preconditioner.lengths[moves], np.broadcast_to(self._lasso, shape).ravel()[moves]
 
         def split(parts: Array) -> tuple[float, Array]:
             positive, negative = parts.reshape(2, -1) * unit

@@ -7,8 +7,8 @@ import numpy as np
 
 from fewlabel.blocks import Array, Blocks, Rows, grouped
 from fewlabel.blocks.randomness import generator, uniform
-from fewlabel.learners.margin.examples import Examples
-from fewlabel.learners.margin.network import Adam, Network
+from fewlabel.learners.margin.examples import TrainingSet
+from fewlabel.learners.mlp.network import Adam, Network
 
 _MOST_MIXED_BLOCKS = 64
 
@@ -22,7 +22,7 @@ class Epochs:
     seed: int
 
     @staticmethod
-    def over(examples: Examples, seed: int) -> "Epochs":
+    def over(examples: TrainingSet, seed: int) -> "Epochs":
         """For many rows, one job that mixes them: steps within a block of one class would undo the other blocks'."""
         if examples.blocks is None:
             return Epochs(examples.sample, None, seed)
@@ -40,7 +40,7 @@ class Epochs:
         mixed = examples.blocks.keyed().shuffle("mix rows", send, lambda key, parts: Rows.concatenate(parts))
         return Epochs(examples.sample, mixed, seed)
 
-    def after(self, number: int, network: Network, adam: Adam, least_steps: int) -> Network:
+    def train_round(self, number: int, network: Network, adam: Adam, least_steps: int) -> Network:
         """The network after one more pass over the rows, or `least_steps` if a pass is shorter."""
         seed = self.seed
 

@@ -13,12 +13,12 @@ from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Prediction, RowModel, kept_share
 from fewlabel.learners.margin.calibration import Calibration
 from fewlabel.learners.margin.classmeans import ClassMeans
-from fewlabel.learners.margin.epochs import Epochs
-from fewlabel.learners.margin.examples import Examples
+from fewlabel.learners.margin.examples import TrainingSet
 from fewlabel.learners.margin.learner import STANDARDIZE, STANDARDIZE_HELP, GradientLearner
 from fewlabel.learners.margin.losses import Loss
-from fewlabel.learners.margin.network import Adam, Network
 from fewlabel.learners.margin.spread import Spread
+from fewlabel.learners.mlp.epochs import Epochs
+from fewlabel.learners.mlp.network import Adam, Network
 from fewlabel.learners.steps import Steps
 from fewlabel.options import option
 from fewlabel.storable import storable
@@ -30,8 +30,8 @@ _MOST_HELD_OUT = 4000
 _FEWEST_HELD_OUT = 8
 STEPS_PER_ROUND = 50
 _STEPS_PER_UPDATE = 12
-_ROUNDS_WITHOUT_GAIN = 4
-_SLOWING = 0.5
+_PATIENCE = 4
+_LEARNING_RATE_DECAY = 0.5
 
 
 @storable("margin.perceptron")
@@ -74,9 +74,9 @@ class MLP(GradientLearner[Perceptron]):
     loss: ClassVar[Loss]
 
     @abstractmethod
-    def _adapted(
-        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
-    ) -> tuple[Perceptron, Examples]:
+    def _prepared_for(
+        self, model: Perceptron, examples: TrainingSet, data: Dataset, kept: float
+    ) -> tuple[Perceptron, TrainingSet]:
         """The model, made ready for these rows' targets, and the rows as its network should learn them."""
 
     @abstractmethod
@@ -84,17 +84,17 @@ class MLP(GradientLearner[Perceptron]):
         """A mask over one row in `folds`."""
 
     @abstractmethod
-    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
+    def _validated(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
         """The loss on held-out rows, and the model with whatever else they teach."""
 
     def _fit(self, data: Dataset) -> Fit:
         self._check_size(data.width)
-        examples = Examples.labeled(data)
+        examples = TrainingSet.labeled(data)
         spread, sizes = examples.spread(), (*self.hidden, 1)
         network = Network.initial(spread.center, spread.scales(self.standardize), sizes, generator(data.seed, "mlp"))
         # A feature that no row has varied yet must not sway predictions through weights that nothing has trained.
         network.layers[0][:, :-1] *= spread.varies()
-        model, examples = self._adapted(Perceptron(network=network, spread=spread), examples, data, 1.0)
+        model, examples = self._prepared_for(Perceptron(network=network, spread=spread), examples, data, 1.0)
         return self._train(model, examples, data) if len(examples.sample) else Fit(model)
 
     def _check_size(self, width: int) -> None:
@@ -106,13 +106,13 @@ class MLP(GradientLearner[Perceptron]):
                 f"limit is {_MOST_WEIGHTS:,}. Ask for fewer units, or use a linear method."
             )
 
-    def _train(self, model: Perceptron, examples: Examples, data: Dataset) -> Fit:
+    def _train(self, model: Perceptron, examples: TrainingSet, data: Dataset) -> Fit:
         """Rounds until the loss on held-out rows settles; then those rows are learned too."""
         rows, adam = examples.sample, self._adam(model, data)
         mask = self._held_out(rows, max(5, len(rows) // _MOST_HELD_OUT), data.seed)
-        is_judged = mask.sum() >= _FEWEST_HELD_OUT
-        held_out = rows.take(mask) if is_judged else rows
-        address = held_out.address if is_judged else rows.address[:0]
+        is_validated = mask.sum() >= _FEWEST_HELD_OUT
+        held_out = rows.take(mask) if is_validated else rows
+        address = held_out.address if is_validated else rows.address[:0]
         training = examples.map(lambda rows: rows.take(~np.isin(rows.address, address)))
         if examples.blocks is not None:
             # Averaging the blocks' networks works once they start from one that already knows the outline.
@@ -120,51 +120,53 @@ class MLP(GradientLearner[Perceptron]):
         epochs = Epochs.over(training, data.seed)
         best, steps, loss = self._rounds(model, epochs, adam, held_out, data)
         epochs.release()
-        if is_judged and examples.blocks is None:
+        if is_validated and examples.blocks is None:
             # The more rows there are, the less the held-out ones add, and the less this last round should disturb.
-            gentle = replace(adam, rate=adam.rate * _SLOWING * min(1, (2000 / len(rows)) ** 0.75))
-            network = Epochs(rows, None, data.seed).after(steps.taken, best.network, gentle, STEPS_PER_ROUND)
+            gentle = replace(
+                adam, learning_rate=adam.learning_rate * _LEARNING_RATE_DECAY * min(1, (2000 / len(rows)) ** 0.75)
+            )
+            network = Epochs(rows, None, data.seed).train_round(steps.taken, best.network, gentle, STEPS_PER_ROUND)
             best = replace(best, network=network)
-        return Fit(best, steps.taken, steps.converged, details={"held_out_loss": loss} if is_judged else {})
+        return Fit(best, steps.taken, steps.converged, details={"held_out_loss": loss} if is_validated else {})
 
     def _rounds(
         self, model: Perceptron, epochs: Epochs, adam: Adam, held_out: Rows, data: Dataset
     ) -> tuple[Perceptron, Steps, float]:
-        (least, best), network = self._judged(model, held_out), model.network
+        (least, best), network = self._validated(model, held_out), model.network
         steps, stalls = Steps(data.engine, self.max_iter or 100, 0.0), 0
         for number in steps:
-            network = epochs.after(number, network, adam, STEPS_PER_ROUND)
-            loss, judged = self._judged(replace(model, network=network), held_out)
+            network = epochs.train_round(number, network, adam, STEPS_PER_ROUND)
+            loss, validated = self._validated(replace(model, network=network), held_out)
             if loss > least * (1 - self.tol) - 1e-5:
-                stalls, adam = stalls + 1, replace(adam, rate=adam.rate * _SLOWING)
+                stalls, adam = stalls + 1, replace(adam, learning_rate=adam.learning_rate * _LEARNING_RATE_DECAY)
             # An untrained network must not win by luck on a few rows.
             if loss < least or (number == 0 and epochs.blocks is None):
-                least, best = loss, judged
-            steps.report(1 - stalls / _ROUNDS_WITHOUT_GAIN)
+                least, best = loss, validated
+            steps.report(1 - stalls / _PATIENCE)
         return best, steps, least
 
     def _adam(self, model: Perceptron, data: Dataset) -> Adam:
         spread, decay = model.spread, model.weight_decay if self.weight_decay is None else self.weight_decay
         return Adam(
             loss=self.loss,
-            rate=self.learning_rate,
+            learning_rate=self.learning_rate,
             batch_size=self.batch_size or int(np.clip(data.labeled_rows // 256, 128, 512)),
             decay=decay / max(spread.rows, 1),
-            first_layer_pace=float(np.sqrt(max(spread.filled.sum(), 1))),
+            first_layer_rate_factor=float(np.sqrt(max(spread.filled.sum(), 1))),
         )
 
-    def _pace(self, batches: float) -> float:
+    def _update_rate_factor(self, batches: float) -> float:
         """The share of the learning rate for an update whose rows fill so many batches."""
         return 1.0
 
     def _update(self, model: Perceptron, data: Dataset) -> Fit:
         if not model.spread.rows:
             return self._fit(data)
-        examples, kept = Examples.labeled(data), kept_share(self.half_life, data.labeled_rows)
+        examples, kept = TrainingSet.labeled(data), kept_share(self.half_life, data.labeled_rows)
         added = examples.spread()
         spread = model.spread.decayed(kept).merge(added)
         has_new_class = model.class_means is not None and model.class_means.lacks_a_class_of(examples.sample)
-        model, examples = self._adapted(model, examples, data, kept)
+        model, examples = self._prepared_for(model, examples, data, kept)
         if not added.rows:
             return Fit(model)
         network = model.network.rescaled(spread.center, spread.scales(self.standardize))
@@ -173,14 +175,17 @@ class MLP(GradientLearner[Perceptron]):
             self._adam(replace(model, spread=spread), data),
             max(added.rows / spread.rows, 0.6 * has_new_class),
         )
-        awakened = np.flatnonzero(spread.varies() & ~model.spread.varies())
-        draws = generator(data.seed, "awakened").normal(0, novelty, (len(network.layers[0]), len(awakened)))
-        network.layers[0][:, awakened] += draws
-        adam = replace(adam, rate=adam.rate * novelty**0.125 * self._pace(added.rows / adam.batch_size))
+        newly_varying = np.flatnonzero(spread.varies() & ~model.spread.varies())
+        draws = generator(data.seed, "awakened").normal(0, novelty, (len(network.layers[0]), len(newly_varying)))
+        network.layers[0][:, newly_varying] += draws
+        adam = replace(
+            adam,
+            learning_rate=adam.learning_rate * novelty**0.125 * self._update_rate_factor(added.rows / adam.batch_size),
+        )
         epochs, rounds = Epochs.over(examples, data.seed), self.max_iter or 1 + int(10 * novelty)
         for number in range(rounds):
-            slowed = replace(adam, rate=adam.rate * (1 - number / rounds))
-            network = epochs.after(
+            slowed = replace(adam, learning_rate=adam.learning_rate * (1 - number / rounds))
+            network = epochs.train_round(
                 int(spread.rows) + number, network, slowed, _STEPS_PER_UPDATE + int(STEPS_PER_ROUND * novelty)
             )
         epochs.release()

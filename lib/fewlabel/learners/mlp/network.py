@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Rows
-from fewlabel.learners.margin.design import Design
+from fewlabel.learners.margin.centered import CenteredFeatures
 from fewlabel.learners.margin.losses import Loss
 from fewlabel.storable import storable
 
-_MOMENTUM = 0.9
-_SQUARES_KEPT = 0.99
+_BETA_1 = 0.9
+_BETA_2 = 0.99
 _LARGEST_RESCALED_WEIGHTS = 2.0
 _PREDICTED_AT_ONCE = 4096
 
@@ -37,20 +37,20 @@ class Network:
     def scores(self, features: Matrix) -> Array:
         """Outputs by rows."""
         first, starts = self._unscaled_first(), range(0, max(features.shape[0], 1), _PREDICTED_AT_ONCE)
-        tiles = (Design(features[start : start + _PREDICTED_AT_ONCE], self.center) for start in starts)
+        tiles = (CenteredFeatures(features[start : start + _PREDICTED_AT_ONCE], self.center) for start in starts)
         return np.hstack([self._activations(tile.scores(first))[-1] for tile in tiles])
 
     def gradients(self, loss: Loss, rows: Rows) -> tuple[float, list[Array]]:
         """The rows' weighted sum of losses, and its gradient in each layer, by backpropagation."""
-        design, weight = Design(rows.features, self.center), rows.weights
-        *hidden, scores = self._activations(design.scores(self._unscaled_first()))
+        centered, weight = CenteredFeatures(rows.features, self.center), rows.weights
+        *hidden, scores = self._activations(centered.scores(self._unscaled_first()))
         values, slopes = loss(scores, rows.target)
         slopes, gradients = slopes * weight, []
         for layer, inputs in zip(self.layers[:0:-1], hidden[::-1], strict=True):
             gradients.append(np.column_stack([slopes @ inputs.T, slopes.sum(axis=1)]))
             slopes = layer[:, :-1].T @ slopes
             slopes *= inputs > 0
-        return float(values @ weight), [design.gradient(slopes) / np.append(self.scales, 1), *gradients[::-1]]
+        return float(values @ weight), [centered.gradient(slopes) / np.append(self.scales, 1), *gradients[::-1]]
 
     def _unscaled_first(self) -> Array:
         first: Array = self.layers[0] / np.append(self.scales, 1)
@@ -76,11 +76,11 @@ class Network:
 @dataclass(frozen=True, kw_only=True)
 class Adam:
     loss: Loss
-    rate: float
+    learning_rate: float
     batch_size: int
     decay: float
     """The ridge on weights, against the mean loss."""
-    first_layer_pace: float
+    first_layer_rate_factor: float
     """Scaled features are smaller the more there are, so the first layer takes steps this much longer."""
 
     def stepped(self, network: Network, rows: Rows, steps: int, random: np.random.Generator) -> Network:
@@ -97,15 +97,13 @@ class Adam:
             seen = tuple(layer[:, at] for layer, at in zip(layers, columns, strict=True))
             _, gradients = Network(network.center[used], network.scales[used], seen).gradients(self.loss, batch)
             # Adam's own correction for starting from zero makes its first steps wild; this one eases in.
-            rate = self.rate * np.sqrt(1 - _SQUARES_KEPT**step)
+            rate = self.learning_rate * np.sqrt(1 - _BETA_2**step)
             for number, (gradient, at) in enumerate(zip(gradients, columns, strict=True)):
-                pace = 1 if number else self.first_layer_pace
-                gradient[:, :-1] += self.decay / pace * seen[number][:, :-1]
-                means[number][:, at] = mean = _MOMENTUM * means[number][:, at] + (1 - _MOMENTUM) * gradient
-                squares[number][:, at] = square = (
-                    _SQUARES_KEPT * squares[number][:, at] + (1 - _SQUARES_KEPT) * gradient**2
-                )
-                layers[number][:, at] -= rate * pace * mean / (np.sqrt(square) + 1e-8)
+                factor = 1 if number else self.first_layer_rate_factor
+                gradient[:, :-1] += self.decay / factor * seen[number][:, :-1]
+                means[number][:, at] = mean = _BETA_1 * means[number][:, at] + (1 - _BETA_1) * gradient
+                squares[number][:, at] = square = _BETA_2 * squares[number][:, at] + (1 - _BETA_2) * gradient**2
+                layers[number][:, at] -= rate * factor * mean / (np.sqrt(square) + 1e-8)
         return replace(network, layers=tuple(np.ascontiguousarray(layer) for layer in layers))
 
 

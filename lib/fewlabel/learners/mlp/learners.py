@@ -10,11 +10,11 @@ from fewlabel.learners.base import Fit
 from fewlabel.learners.folds import stratified_folds
 from fewlabel.learners.margin.calibration import Calibration, stretch
 from fewlabel.learners.margin.classmeans import ClassMeans
-from fewlabel.learners.margin.epochs import Epochs
-from fewlabel.learners.margin.examples import SAMPLE_ROWS, Examples
+from fewlabel.learners.margin.examples import SAMPLE_ROWS, TrainingSet
 from fewlabel.learners.margin.losses import LogLoss, SquaredLoss
 from fewlabel.learners.margin.spread import Spread
-from fewlabel.learners.margin.training import DECAY_HELP, MLP, STEPS_PER_ROUND, USUAL_DECAY, Perceptron
+from fewlabel.learners.mlp.epochs import Epochs
+from fewlabel.learners.mlp.training import DECAY_HELP, MLP, STEPS_PER_ROUND, USUAL_DECAY, Perceptron
 from fewlabel.options import option
 
 _FEW_ROWS = 2000
@@ -29,9 +29,9 @@ class MLPClassifier(MLP):
 
     loss = LogLoss()
 
-    def _adapted(
-        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
-    ) -> tuple[Perceptron, Examples]:
+    def _prepared_for(
+        self, model: Perceptron, examples: TrainingSet, data: Dataset, kept: float
+    ) -> tuple[Perceptron, TrainingSet]:
         rows, classes, earlier = examples.sample, len(data.classes), model.class_means
         *hidden, last = model.network.layers
         # Every class has an output of its own, so a new one only adds a row of weights.
@@ -41,7 +41,7 @@ class MLPClassifier(MLP):
         if earlier is not None:
             added += last.mean(axis=0)
         network = replace(model.network, layers=(*hidden, np.vstack([last, added])))
-        means, calibration = ClassMeans.of(examples.standing_for_all, classes), model.calibration
+        means, calibration = ClassMeans.of(examples.weighted_sample, classes), model.calibration
         if earlier is not None and len(rows):
             if not earlier.lacks_a_class_of(rows):
                 calibration = calibration.refined(network.scores(rows.features), rows, min(kept, 0.9))
@@ -49,11 +49,11 @@ class MLPClassifier(MLP):
             known = np.flatnonzero(earlier.weights)
             is_typical = model.network.scores(earlier.means()[known]).argmax(axis=0) == known
             if len(lacking := known[is_typical & (means.weights[known] == 0)]):
-                examples = examples.joined_by(earlier.stand_ins(lacking, model.spread, examples.standing_for_all))
-        means = means if earlier is None else means.after(earlier, kept)
+                examples = examples.joined_by(earlier.stand_ins(lacking, model.spread, examples.weighted_sample))
+        means = means if earlier is None else earlier.decayed(kept).merge(means)
         return replace(model, network=network, class_means=means, calibration=calibration), examples
 
-    def _train(self, model: Perceptron, examples: Examples, data: Dataset) -> Fit:
+    def _train(self, model: Perceptron, examples: TrainingSet, data: Dataset) -> Fit:
         """A fifth of a few rows is too few to calibrate on, so quick networks score each third of them in turn."""
         fit, rows = super()._train(model, examples, data), examples.sample
         if len(rows) > _FEW_ROWS or examples.blocks is not None:
@@ -63,7 +63,7 @@ class MLPClassifier(MLP):
         hidden, scores = [rows.take(folds == fold) for fold in range(3)], []
         for fold, test in enumerate(hidden):
             train = rows.take(folds != fold)
-            quick = Epochs(train, None, data.seed).after(fold, model.network, adam, 2 * STEPS_PER_ROUND)
+            quick = Epochs(train, None, data.seed).train_round(fold, model.network, adam, 2 * STEPS_PER_ROUND)
             factor = stretch(quick.scores(train.features), fit.model.network.scores(train.features))
             scores.append(factor * quick.scores(test.features))
         calibration = Calibration(sharpness=0.5).refined(np.hstack(scores), Rows.concatenate(hidden))
@@ -73,7 +73,7 @@ class MLPClassifier(MLP):
         mask: Array = stratified_folds(rows, folds, seed) == 0
         return mask
 
-    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
+    def _validated(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
         scores = model.network.scores(rows.features)
         calibration = Calibration().refined(scores, rows)
         return calibration.brier_score(scores, rows), replace(model, calibration=calibration)
@@ -87,7 +87,7 @@ class MLPRegressor(MLP):
 
     loss = SquaredLoss()
 
-    def _train(self, model: Perceptron, examples: Examples, data: Dataset) -> Fit:
+    def _train(self, model: Perceptron, examples: TrainingSet, data: Dataset) -> Fit:
         rows = examples.sample
         if self.weight_decay is None and examples.blocks is None and 3 <= len(rows) <= SAMPLE_ROWS:
             model = replace(model, weight_decay=self._chosen_decay(model, rows, data))
@@ -95,7 +95,7 @@ class MLPRegressor(MLP):
         decay = model.weight_decay if self.weight_decay is None else self.weight_decay
         return replace(fit, details={**fit.details, "weight_decay": decay})
 
-    def _pace(self, batches: float) -> float:
+    def _update_rate_factor(self, batches: float) -> float:
         # Adam's steps are as long for a few rows as for many, and would soon fit their noise exactly.
         return float(min(batches, 1.0) ** 1.5)
 
@@ -108,17 +108,19 @@ class MLPRegressor(MLP):
             adam, error = self._adam(replace(model, weight_decay=decay), data), 0.0
             for train, test in splits:
                 epochs = Epochs(train, None, data.seed)
-                network = epochs.after(0, model.network, adam, STEPS_PER_ROUND)
-                network = epochs.after(1, network, replace(adam, rate=adam.rate / 2), STEPS_PER_ROUND)
-                error += self._judged(replace(model, network=network), test)[0]
+                network = epochs.train_round(0, model.network, adam, STEPS_PER_ROUND)
+                network = epochs.train_round(
+                    1, network, replace(adam, learning_rate=adam.learning_rate / 2), STEPS_PER_ROUND
+                )
+                error += self._validated(replace(model, network=network), test)[0]
             errors.append(error)
             if error > 1.1 * min(errors) or error < _NOISELESS * len(splits):
                 break
         return float(_DECAYS[np.argmin(errors)])
 
-    def _adapted(
-        self, model: Perceptron, examples: Examples, data: Dataset, kept: float
-    ) -> tuple[Perceptron, Examples]:
+    def _prepared_for(
+        self, model: Perceptron, examples: TrainingSet, data: Dataset, kept: float
+    ) -> tuple[Perceptron, TrainingSet]:
         rows, network, earlier = examples.sample, model.network, model.targets
         targets = Spread.of(replace(rows, features=rows.target[:, None])).decayed(examples.multiple)
         if earlier is not None:
@@ -135,6 +137,6 @@ class MLPRegressor(MLP):
         mask: Array = hashes(rows.address, seed, "held out") % np.uint64(folds) == 0
         return mask
 
-    def _judged(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
+    def _validated(self, model: Perceptron, rows: Rows) -> tuple[float, Perceptron]:
         losses, _ = self.loss(model.network.scores(rows.features), rows.target)
         return float(np.average(losses, weights=rows.weights)), model

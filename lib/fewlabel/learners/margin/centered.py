@@ -10,7 +10,7 @@ from fewlabel.blocks import Array, Matrix
 _TILE_ROWS = 2048
 
 
-class Design:
+class CenteredFeatures:
     """Features less `center`, in float64. Sparse rows are centred implicitly, so they stay sparse."""
 
     def __init__(self, features: Matrix, center: Array) -> None:
