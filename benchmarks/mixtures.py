@@ -20,7 +20,7 @@ def bench_em_step(settings: Settings) -> Iterator[Row]:
     features = blobs()[0]
     data = Dataset.from_arrays(LocalEngine(), features)
     start = GaussianMixture(k="10", covariance="full", max_iter=1).fit(data).model.run
-    ours = timed(lambda: em.maximize(data.blocks, [start], max_iter=1, tol=0)[0][0], settings.repeats)
+    ours = timed(lambda: em.fit(data.blocks, start, max_iter=1, tol=0)[0], settings.repeats)
 
     def peer_step() -> Any:
         # `fit` would add an initialisation and a last E step to the one step that is compared.

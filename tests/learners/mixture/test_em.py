@@ -42,7 +42,7 @@ def test_every_step_matches_scikit_learn_from_the_same_start(hostile, covariance
         warm_start=True,
     )
     for _ in range(5):
-        (run,), _ = em.maximize(data.blocks, [run], max_iter=1, tol=0)
+        run, _ = em.fit(data.blocks, run, max_iter=1, tol=0)
         peer.fit(features)
         ours = as_sklearn_holds(covariance, run.mixture.components.covariances())
         np.testing.assert_allclose(run.mixture.weights, peer.weights_, rtol=1e-7)

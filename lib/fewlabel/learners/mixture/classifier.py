@@ -31,7 +31,7 @@ _SHAPES = (("spherical", False), ("tied", False), ("full", False), ("tied", True
 @storable("mixture-classifier")
 @dataclass(frozen=True)
 class MixtureModel(RowModel):
-    run: em.Run
+    run: em.State
     projection: Projection | None
     classes: int
     components_per_class: int
@@ -111,12 +111,12 @@ class MixtureClassifier(PinnedLearner):
         if not shape.projected:
             projection = None
         fitted = data if projection is None else projection.project(data)
-        (run,), steps = em.maximize(fitted.blocks, [replace(start, objectives=())], self.max_iter, self.tol)
+        run, steps = em.fit(fitted.blocks, replace(start, objectives=()), self.max_iter, self.tol)
         if projection is not None:
             fitted.blocks.release()
         kept = 0 if projection is None else fitted.width
-        details = {"covariance": shape.covariance, "components": len(run.mixture.weights), "axes": kept}
-        note = f"The mixture has {len(run.mixture.weights)} components with {shape.covariance} covariance"
+        details = {"covariance": shape.covariance, "components": run.mixture.k, "axes": kept}
+        note = f"The mixture has {run.mixture.k} components with {shape.covariance} covariance"
         return Fit(
             MixtureModel(
                 replace(run, objectives=()), projection, len(data.classes), shape.components, _sharpness(held_out)

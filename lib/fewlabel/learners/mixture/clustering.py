@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, LocalEngine, Matrix, Rows, Units
+from fewlabel.blocks import Array, Dataset, Matrix, Units
 from fewlabel.blocks.randomness import generator
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Learner, Model, Prediction, RowModel
 from fewlabel.learners.mixture import em
+from fewlabel.learners.mixture.expectations import Expectation
 from fewlabel.learners.mixture.extent import Extent
 from fewlabel.learners.mixture.gaussians import (
     COVARIANCES,
@@ -26,7 +27,8 @@ from fewlabel.learners.mixture.gaussians import (
     statistics_bytes,
     within_variances,
 )
-from fewlabel.learners.mixture.mixture import Design, Tally
+from fewlabel.learners.mixture.mixture import Specification
+from fewlabel.learners.mixture.restarts import promising, race
 from fewlabel.learners.mixture.seeding import Candidates, survey
 from fewlabel.learners.steps import Steps
 from fewlabel.options import option
@@ -39,16 +41,12 @@ _TRIES = 8
 _TRIED_CLUSTERS = 200
 _FLOOR = 1e-6
 _MANY_TIMES = 5
-_FEW_TRIAL_STEPS, _MANY_TRIAL_STEPS = 5, 60
-_ROWS_PER_PARAMETER = 5
-"""Fewer candidates than this would be overfitted by many steps."""
-_CLEARLY_BEHIND = 0.05
 
 
 @storable("clusters")
 @dataclass(frozen=True)
 class Clusters(RowModel):
-    run: em.Run
+    run: em.State
     log_scale: float
     """The log of the volume, in the input's units, of a unit cube of features."""
 
@@ -114,7 +112,7 @@ class _Clustering(Learner):
 
     def update(self, model: Model, data: Dataset) -> Fit:
         assert isinstance(model, Clusters)
-        return Fit(replace(model, run=em.continued(model.run, data, self.half_life)), iterations=1)
+        return Fit(replace(model, run=em.update(model.run, data, self.half_life)), iterations=1)
 
     def _counts(self) -> list[int]:
         if self.k is None:
@@ -145,13 +143,13 @@ class _Clustering(Learner):
             partitions, within = _partitions(candidates, counts, restarts, data.seed)
             # One floor for all runs, or their likelihoods could not be compared.
             family = GaussianFamily.scaled_to(covariance, extent, within, self.variance_floor)
-            tallies = (Tally(family.statistics(candidates.features, candidates.memberships(p))) for p in partitions)
-            starts = [em.Run.start(Design(family), {"unlabeled": tally}) for tally in tallies]
+            statistics = (family.statistics(candidates.features, candidates.memberships(p)) for p in partitions)
+            starts = [em.start(Specification(family), {"unlabeled": Expectation(each)}) for each in statistics]
         # For k-means, the objective is -width / 2 times the log of the sum of squares.
         tol = self.tol * (np.count_nonzero(family.typical) / 2 if family.is_hard else 1)
         if data.rows > _MANY_TIMES * len(candidates):
-            starts = _promising(starts, candidates, tol)
-        runs, steps = em.maximize(data.blocks, starts, self.max_iter, tol, rivals=list(map(_count, starts)))
+            starts = promising(starts, candidates, tol)
+        runs, steps = race(data.blocks, starts, self.max_iter, tol)
         return _best_fit(runs, steps, tol, covariance, float(np.log(np.abs(data.units.scale)).sum()))
 
 
@@ -187,54 +185,31 @@ class KMeans(_Clustering):
         return NEAREST
 
 
-def _promising(starts: list[em.Run], candidates: Candidates, tol: float) -> list[em.Run]:
-    """The starts after some steps on the candidates, less those whose passes over many more rows would be wasted."""
-    count, family, counts = len(candidates), starts[0].mixture.design.family, list(map(_count, starts))
-    assert isinstance(family, GaussianFamily)
-    is_ample = count >= _ROWS_PER_PARAMETER * family.parameters(max(counts))
-    if not is_ample and len(set(counts)) == len(counts):
-        return starts
-    rows = Rows(np.arange(count), candidates.features, np.full(count, UNLABELED), candidates.weights)
-    steps = _MANY_TRIAL_STEPS if is_ample else _FEW_TRIAL_STEPS
-    runs, _ = em.maximize(Blocks.of(LocalEngine(partitions=1), [rows]), starts, steps, tol, rivals=counts)
-    kept: list[em.Run] = []
-    for run in sorted(runs, key=lambda run: -run.objective):
-        leads = [other.objective - run.objective for other in kept if _count(other) == _count(run)]
-        # Starts that have met at one optimum are one start.
-        if all(tol < lead <= _CLEARLY_BEHIND for lead in leads):
-            kept.append(run)
-    return [replace(run, objectives=()) for run in kept]
-
-
-def _count(run: em.Run) -> int:
-    return len(run.mixture.weights)
-
-
-def _bic(run: em.Run, log_scale: float) -> float:
+def _bic(run: em.State, log_scale: float) -> float:
     family, rows = run.mixture.design.family, run.evidence["unlabeled"].mass
     assert isinstance(family, GaussianFamily)
     log_likelihood = run.objective - log_scale
     if family.is_hard:  # with the clusters' true shares in place of equal ones, or a large cluster would be split
-        log_likelihood += np.log(_count(run)) - entr(run.evidence["unlabeled"].statistics.mass / rows).sum()
-    return float(family.parameters(_count(run)) * np.log(rows) - 2 * rows * log_likelihood)
+        log_likelihood += np.log(run.mixture.k) - entr(run.evidence["unlabeled"].statistics.mass / rows).sum()
+    return float(family.parameters(run.mixture.k) * np.log(rows) - 2 * rows * log_likelihood)
 
 
-def _is_collapsed(run: em.Run, covariance: str) -> bool:
+def _is_collapsed(run: em.State, covariance: str) -> bool:
     """Whether a cluster has too few rows to vary in every direction: its likelihood is then the floor's doing."""
     moments = run.evidence["unlabeled"].statistics
     needed = {"full": moments.means.shape[1] + 1, "diag": 2, "spherical": 2}.get(covariance, 0)
     return bool(moments.mass.min() < needed - 0.5)
 
 
-def _best_fit(runs: list[em.Run], steps: Steps, tol: float, covariance: str, log_scale: float) -> Fit:
+def _best_fit(runs: list[em.State], steps: Steps, tol: float, covariance: str, log_scale: float) -> Fit:
     ranked = sorted(runs, key=lambda run: (_is_collapsed(run, covariance), _bic(run, log_scale)))
-    best, scores = ranked[0], {_count(run): _bic(run, log_scale) for run in reversed(ranked)}
-    details: dict[str, Any] = {"k": _count(best), "objective": [value - log_scale for value in best.objectives]}
+    best, scores = ranked[0], {run.mixture.k: _bic(run, log_scale) for run in reversed(ranked)}
+    details: dict[str, Any] = {"k": best.mixture.k, "objective": [value - log_scale for value in best.objectives]}
     if covariance == NEAREST:
         details["inertia"] = float(best.evidence["unlabeled"].statistics.scatter.sum())
     else:
         details |= {"covariance": covariance, "log_likelihood": best.objective - log_scale}
     details["bic"] = [{"k": count, "bic": score} for count, score in sorted(scores.items())]
-    notes = (f"BIC chose {_count(best)} clusters, out of {min(scores)} to {max(scores)}.",) * (len(scores) > 1)
+    notes = (f"BIC chose {best.mixture.k} clusters, out of {min(scores)} to {max(scores)}.",) * (len(scores) > 1)
     model = Clusters(replace(best, objectives=()), log_scale)
     return Fit(model, steps.taken, steps.converged or best.gain <= tol, details=details, notes=notes)

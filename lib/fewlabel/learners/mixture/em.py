@@ -1,14 +1,15 @@
-"""Expectation-maximisation for every mixture: one job a step, shared by all runs."""
+"""Expectation-maximisation (Dempster, Laird and Rubin, 1977) for every mixture, at one job a step."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from fewlabel.blocks import Blocks, Dataset, Rows
-from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.learners.base import kept_share
-from fewlabel.learners.mixture.mixture import Design, Evidence, Mixture, faded, merged
+from fewlabel.learners.mixture.expectations import Expectation, Expectations, decayed, merged
+from fewlabel.learners.mixture.mixture import LEAST_WEIGHT, Mixture, Specification
 from fewlabel.learners.steps import Steps
 from fewlabel.storable import storable
 
@@ -20,17 +21,13 @@ HALF_LIFE_HELP = "in an update, earlier rows lose half their weight with every s
 
 @storable("em-run")
 @dataclass(frozen=True)
-class Run:
-    """A mixture, with the evidence from which it was estimated."""
+class State:
+    """Where a run of EM stands: a mixture, and the expectations from which it was estimated."""
 
     mixture: Mixture
-    evidence: Evidence
+    evidence: Expectations
     objectives: tuple[float, ...] = ()
-    """As each step found it."""
-
-    @staticmethod
-    def start(design: Design, evidence: Evidence) -> "Run":
-        return Run(design.most_likely(evidence), evidence)
+    """As each E step found it."""
 
     @property
     def objective(self) -> float:
@@ -40,53 +37,70 @@ class Run:
     def gain(self) -> float:
         return abs(self.objectives[-1] - self.objectives[-2]) if len(self.objectives) > 1 else np.inf
 
-    def after(self, found: Evidence, memory: float = 0.0) -> "Run":
-        """The M step on new evidence, and on `memory` times the old. A component that got no rows stays in place."""
-        evidence = merged(faded(self.evidence, memory), found)
-        objectives = (*self.objectives, self.mixture.objective(found))
-        return Run(self.mixture.design.most_likely(evidence), evidence, objectives)
+
+def fit(blocks: Blocks[Rows], state: State, max_iter: int, tol: float) -> tuple[State, Steps]:
+    """It has converged once a step gains at most `tol`."""
+    steps = Steps(blocks.engine, max_iter, tol)
+    for _ in steps:
+        (expected,) = e_step_job(blocks, [state.mixture])
+        state = m_step(state, expected)
+        steps.report(state.gain)
+    return state, steps
 
 
-def expectations(blocks: Blocks[Rows], mixtures: Sequence[Mixture]) -> list[Evidence]:
-    """One job: the E step of several mixtures."""
+def e_step(mixture: Mixture, rows: Rows) -> Expectations:
+    """Share one block's rows out among the components, and sum each component's sufficient statistics."""
+
+    def expect(rows: Rows, are_labeled: bool) -> Expectation:
+        responsibilities, log_density = mixture.responsibilities(rows.features, rows.target if are_labeled else None)
+        if rows.weight is not None:
+            responsibilities *= rows.weight
+            log_density *= rows.weight
+        return Expectation(mixture.design.family.statistics(rows.features, responsibilities), float(log_density.sum()))
+
+    return {
+        kind: reduce(Expectation.merge, (expect(own.take(at), kind == "labeled") for at in mixture.slabs(own.features)))
+        for kind, own in mixture.design.by_kind(rows).items()
+    }
+
+
+def m_step(state: State, expected: Expectations, memory: float = 0.0) -> State:
+    """The most likely mixture given `expected`, and `memory` times the earlier expectations."""
+    # Even at no weight, the earlier ones keep in place a component that got no rows.
+    evidence = merged(decayed(state.evidence, memory), expected)
+    objective = state.mixture.objective(expected)
+    return State(most_likely(state.mixture.design, evidence), evidence, (*state.objectives, objective))
+
+
+def most_likely(design: Specification, expected: Expectations) -> Mixture:
+    """Each component's weight is its share of the rows, and its family estimates it from its statistics."""
+    statistics = design.weighed(expected).statistics
+    weights = np.ones(len(statistics.mass)) if design.family.is_hard else np.maximum(statistics.mass, LEAST_WEIGHT)
+    if design.owners is not None and design.class_shares is not None:
+        weights = weights * design.class_shares[design.owners] / np.bincount(design.owners, weights)[design.owners]
+    return Mixture(design, np.maximum(weights / weights.sum(), LEAST_WEIGHT), design.family.most_likely(statistics))
+
+
+def e_step_job(blocks: Blocks[Rows], mixtures: Sequence[Mixture]) -> list[Expectations]:
+    """The E step of each mixture on all rows, in one pass."""
     shared = blocks.engine.share(list(mixtures))
-    found = blocks.aggregate(
+    expected = blocks.aggregate(
         "EM step",
-        lambda rows: [mixture.expect(rows) for mixture in shared.value],
+        lambda rows: [e_step(mixture, rows) for mixture in shared.value],
         lambda a, b: list(map(merged, a, b)),
     )
     shared.release()
-    return found
+    return expected
 
 
-def maximize(
-    blocks: Blocks[Rows], starts: Sequence[Run], max_iter: int, tol: float, *, rivals: Sequence[int] | None = None
-) -> tuple[list[Run], Steps]:
-    """Improve all runs in the same passes, each until it gains at most `tol`.
-
-    Runs with equal numbers in `rivals` are restarts of one model. Such a run also stops once its pace, kept up for all
-    the remaining steps, would leave it behind the best of them.
-    """
-    runs, active = list(starts), list(range(len(starts)))
-    groups = np.arange(len(runs)) if rivals is None else np.asarray(rivals)
-    steps = Steps(blocks.engine, max_iter, tol)
-    for _ in steps:
-        evidence = expectations(blocks, [runs[n].mixture for n in active])
-        with single_threaded_blas():  # the matrices are too small to repay threads
-            for number, found in zip(active, evidence, strict=True):
-                runs[number] = runs[number].after(found)
-        objectives = np.array([run.objective for run in runs])
-        behind = [objectives[groups == group].max() - own for group, own in zip(groups, objectives, strict=True)]
-        left = max(max_iter - steps.taken, 1)
-        contenders = [n for n in active if runs[n].gain * left >= behind[n]]
-        steps.report(max((runs[n].gain for n in contenders), default=0.0))
-        active = [n for n in contenders if runs[n].gain > tol]
-    return runs, steps
+def start(design: Specification, expected: Expectations) -> State:
+    """From the statistics of a first partition of some rows."""
+    return State(most_likely(design, expected), expected)
 
 
-def continued(run: Run, data: Dataset, half_life: float | None) -> Run:
-    """Stepwise EM (Cappé and Moulines), in one job: the new rows' statistics join the faded earlier ones."""
-    (found,) = expectations(data.blocks, [run.mixture])
+def update(state: State, data: Dataset, half_life: float | None) -> State:
+    """Stepwise EM (Cappé and Moulines), in one job: the new rows' statistics join the decayed earlier ones."""
+    (expected,) = e_step_job(data.blocks, [state.mixture])
     # Never quite 0, so that a component which the new rows miss keeps its shape.
     memory = max(kept_share(half_life, data.rows), 1e-30)
-    return replace(run.after(found, memory), objectives=())
+    return replace(m_step(state, expected, memory), objectives=())

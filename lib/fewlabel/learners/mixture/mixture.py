@@ -1,31 +1,23 @@
-"""A mixture of any family of components, with its E step and its M step."""
+"""A mixture of any family of components: what is fixed of it, and the probabilities that it gives to rows."""
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Rows
 from fewlabel.learners.mixture.distances import one_hot
+from fewlabel.learners.mixture.expectations import Expectation, Expectations, Statistics
 from fewlabel.storable import storable
+
+LEAST_WEIGHT = 1e-300
 
 _SLAB_ROWS = 8192
 _SLAB_CELLS = 1 << 21
-_LEAST_WEIGHT = 1e-300
 _UNLABELED_PER_LABEL = 30
 _UNLABELED_ALWAYS = 5000
-
-
-class Statistics(Protocol):
-    """What the M step needs of the rows, for each component."""
-
-    @property
-    def mass(self) -> Array: ...
-    def merge(self, other: Self) -> Self: ...
-    def decayed(self, factor: float) -> Self: ...
-    def followed_by(self, other: Self) -> Self: ...
 
 
 class Family(Protocol):
@@ -36,37 +28,6 @@ class Family(Protocol):
     def statistics(self, features: Matrix, memberships: Array) -> Statistics: ...
     def most_likely(self, statistics: Any) -> Any: ...
     def log_prior(self, components: Any) -> float: ...
-
-
-@storable("mixture-tally")
-@dataclass(frozen=True)
-class Tally:
-    """The statistics of some rows, and their weighted log-likelihood under the mixture that shared them out."""
-
-    statistics: Any
-    log_likelihood: float = 0.0
-
-    @property
-    def mass(self) -> float:
-        return float(self.statistics.mass.sum())
-
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(self.statistics.merge(other.statistics), self.log_likelihood + other.log_likelihood)
-
-    def decayed(self, factor: float) -> "Tally":
-        return Tally(self.statistics.decayed(factor), self.log_likelihood * factor)
-
-
-Evidence = dict[str, Tally]
-"""A tally of the `labeled` rows and one of the `unlabeled`; one that would be empty may be missing."""
-
-
-def merged(a: Evidence, b: Evidence) -> Evidence:
-    return a | b | {kind: a[kind].merge(b[kind]) for kind in a if kind in b}
-
-
-def faded(evidence: Evidence, factor: float) -> Evidence:
-    return {kind: tally.decayed(factor) for kind, tally in evidence.items()}
 
 
 def normalized(log_joint: Array) -> tuple[Array, Array]:
@@ -84,7 +45,7 @@ def normalized(log_joint: Array) -> tuple[Array, Array]:
 
 @storable("mixture-design")
 @dataclass(frozen=True)
-class Design:
+class Specification:
     """All that stays fixed while a mixture is fitted."""
 
     family: Family
@@ -96,9 +57,9 @@ class Design:
     unlabeled_per_label: float | None = None
     """Without `unlabeled_weight`, a tighter bound: the unlabelled rows weigh at most so many times the labelled."""
 
-    def weight_of_unlabeled(self, evidence: Evidence) -> float:
+    def weight_of_unlabeled(self, expected: Expectations) -> float:
         return self.weight_among(
-            *(evidence[kind].mass if kind in evidence else 0.0 for kind in ("labeled", "unlabeled"))
+            *(expected[kind].mass if kind in expected else 0.0 for kind in ("labeled", "unlabeled"))
         )
 
     def weight_among(self, labeled: float, unlabeled: float) -> float:
@@ -110,27 +71,30 @@ class Design:
             allowed = self.unlabeled_per_label * labeled
         return allowed / unlabeled if unlabeled > allowed else 1.0
 
-    def weighed(self, evidence: Evidence) -> Tally:
-        weight = self.weight_of_unlabeled(evidence)
-        tallies = [tally if kind == "labeled" else tally.decayed(weight) for kind, tally in sorted(evidence.items())]
-        return reduce(Tally.merge, tallies)
+    def weighed(self, expected: Expectations) -> Expectation:
+        weight = self.weight_of_unlabeled(expected)
+        parts = (part if kind == "labeled" else part.decayed(weight) for kind, part in sorted(expected.items()))
+        return reduce(Expectation.merge, parts)
 
-    def most_likely(self, evidence: Evidence) -> "Mixture":
-        """The M step."""
-        statistics = self.weighed(evidence).statistics
-        weights = np.ones(len(statistics.mass)) if self.family.is_hard else np.maximum(statistics.mass, _LEAST_WEIGHT)
-        if self.owners is not None and self.class_shares is not None:
-            weights = weights * self.class_shares[self.owners] / np.bincount(self.owners, weights)[self.owners]
-        weights = np.maximum(weights / weights.sum(), _LEAST_WEIGHT)
-        return Mixture(self, weights, self.family.most_likely(statistics))
+    def by_kind(self, rows: Rows) -> dict[str, Rows]:
+        """The rows that count, as `labeled` and `unlabeled`. A label counts if its class has a component."""
+        labeled = np.isin(rows.target, () if self.owners is None else self.owners)
+        kinds = {"labeled": rows.take(labeled)} if labeled.any() else {}
+        if self.unlabeled_weight != 0 and not labeled.all():
+            kinds["unlabeled"] = rows.take(~labeled) if kinds else rows
+        return kinds
 
 
 @storable("mixture")
 @dataclass(frozen=True)
 class Mixture:
-    design: Design
+    design: Specification
     weights: Array
     components: Any
+
+    @property
+    def k(self) -> int:
+        return len(self.weights)
 
     def log_joint(self, features: Matrix) -> Array:
         """Components by rows."""
@@ -138,9 +102,18 @@ class Mixture:
         log_joint += np.log(self.weights)[:, None]
         return log_joint
 
+    def responsibilities(self, features: Matrix, labels: Array | None) -> tuple[Array, Array]:
+        """Components by rows, and each row's log density. A labelled row belongs only to its class's components."""
+        log_joint = self.log_joint(features)
+        if labels is not None and self.design.owners is not None:
+            log_joint[self.design.owners[:, None] != labels] = -np.inf
+        if self.design.family.is_hard:
+            return one_hot(log_joint.argmax(axis=0), self.k), log_joint.max(axis=0)
+        return normalized(log_joint)
+
     def posterior(self, features: Matrix) -> tuple[Array, Array]:
         """Rows by components of probabilities, and each row's log density."""
-        parts = [normalized(self.log_joint(features[slab])) for slab in self._slabs(features)]
+        parts = [normalized(self.log_joint(features[slab])) for slab in self.slabs(features)]
         return np.concatenate([part[0].T for part in parts]), np.concatenate([part[1] for part in parts])
 
     def class_probabilities(self, features: Matrix, classes: int) -> Array:
@@ -148,43 +121,18 @@ class Mixture:
         probabilities: Array = self.posterior(features)[0] @ one_hot(self.design.owners, classes).T
         return probabilities
 
-    def expect(self, rows: Rows) -> Evidence:
-        """The E step on one block."""
-        labeled = np.isin(rows.target, () if self.design.owners is None else self.design.owners)
-        parts = {"labeled": rows.take(labeled)} if labeled.any() else {}
-        if self.design.unlabeled_weight != 0 and not labeled.all():
-            parts["unlabeled"] = rows.take(~labeled) if parts else rows
-        return {
-            kind: reduce(Tally.merge, (self._tally(part, slab, kind) for slab in self._slabs(part.features)))
-            for kind, part in parts.items()
-        }
-
-    def objective(self, evidence: Evidence) -> float:
+    def objective(self, expected: Expectations) -> float:
         """What EM raises: the log-likelihood and the log prior, for each unit of the rows' weight."""
-        weights = {"labeled": 1.0, "unlabeled": self.design.weight_of_unlabeled(evidence)}
-        log_likelihood = sum(weights[kind] * tally.log_likelihood for kind, tally in evidence.items())
-        mass = sum(weights[kind] * tally.mass for kind, tally in evidence.items())
-        return (log_likelihood + self.design.family.log_prior(self.components)) / max(mass, _LEAST_WEIGHT)
+        weights = {"labeled": 1.0, "unlabeled": self.design.weight_of_unlabeled(expected)}
+        log_likelihood = sum(weights[kind] * expectation.log_likelihood for kind, expectation in expected.items())
+        mass = sum(weights[kind] * expectation.mass for kind, expectation in expected.items())
+        return (log_likelihood + self.design.family.log_prior(self.components)) / max(mass, LEAST_WEIGHT)
 
-    def _tally(self, rows: Rows, slab: slice, kind: str) -> Tally:
-        features = rows.features[slab]
-        log_joint = self.log_joint(features)
-        if kind == "labeled" and self.design.owners is not None:
-            log_joint[self.design.owners[:, None] != rows.target[slab]] = -np.inf
-        if self.design.family.is_hard:
-            memberships, log_density = one_hot(log_joint.argmax(axis=0), len(log_joint)), log_joint.max(axis=0)
-        else:
-            memberships, log_density = normalized(log_joint)
-        if rows.weight is not None:
-            memberships *= rows.weight[slab]
-            log_density *= rows.weight[slab]
-        return Tally(self.design.family.statistics(features, memberships), float(log_density.sum()))
-
-    def _slabs(self, features: Matrix) -> list[slice]:
+    def slabs(self, features: Matrix) -> list[slice]:
         """Runs of rows whose working arrays stay in cache. Wide sparse rows cost by the slab, so theirs are long."""
         count, width = features.shape
         if sparse.issparse(features) and width > _SLAB_ROWS // 4:
-            size = 8 * _SLAB_CELLS // len(self.weights)
+            size = 8 * _SLAB_CELLS // self.k
         else:
-            size = min(_SLAB_ROWS, max(256, _SLAB_CELLS // max(width, len(self.weights))))
+            size = min(_SLAB_ROWS, max(256, _SLAB_CELLS // max(width, self.k)))
         return [slice(start, start + size) for start in range(0, max(count, 1), size)]

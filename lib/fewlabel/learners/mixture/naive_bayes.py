@@ -13,9 +13,10 @@ from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Model, Prediction, RowModel
 from fewlabel.learners.mixture import em
 from fewlabel.learners.mixture.distances import one_hot
+from fewlabel.learners.mixture.expectations import Expectation, Expectations, merged
 from fewlabel.learners.mixture.gaussians import PASS_BYTES
 from fewlabel.learners.mixture.held_out import Folds, first_not_worse, near_best, sample_size
-from fewlabel.learners.mixture.mixture import Design, Evidence, Tally, merged
+from fewlabel.learners.mixture.mixture import Specification
 from fewlabel.learners.mixture.multinomials import Counts, MultinomialFamily
 from fewlabel.learners.mixture.pinned import PinnedLearner, for_sample, with_components
 from fewlabel.options import option
@@ -31,7 +32,7 @@ _PROBABLY, _CLEARLY = 0.5, 2.0
 @storable("naive-bayes")
 @dataclass(frozen=True)
 class NaiveBayesModel(RowModel):
-    run: em.Run
+    run: em.State
     classes: int
     abstains: bool = True
     """On a row without any known word. Among scaled columns, zeros are just the least values."""
@@ -83,17 +84,17 @@ class NaiveBayes(PinnedLearner):
             design = replace(design, unlabeled_weight=0.0)
         with_unlabeled = design.unlabeled_weight != 0 and data.labeled_rows < data.rows
         with data.engine.during("prepare"):
-            evidence = data.blocks.aggregate(
-                "count the words", lambda rows: _first_evidence(rows, owners, with_unlabeled), merged
+            expected = data.blocks.aggregate(
+                "count the words", lambda rows: _first_expectations(rows, owners, with_unlabeled), merged
             )
-        run, taken, converged = em.Run.start(design, evidence), 0, True
+        run, taken, converged = em.start(design, expected), 0, True
         if with_unlabeled:
-            (run,), steps = em.maximize(data.blocks, [run], most_steps, self.tol)
+            run, steps = em.fit(data.blocks, run, most_steps, self.tol)
             taken, converged = steps.taken, steps.converged or most_steps < self.max_iter
         model = NaiveBayesModel(replace(run, objectives=()), len(data.classes), abstains=not _is_scaled(data))
         return Fit(model, taken, converged, details=self.details(run), notes=self.weight_notes(run, data))
 
-    def _steps_that_help(self, design: Design, data: Dataset) -> int:
+    def _steps_that_help(self, design: Specification, data: Dataset) -> int:
         """How long EM may go on before held-out labels suffer; 0 leaves the unlabelled rows out.
 
         Measurements are no multinomial draws, and EM on them soon gives most rows to one class. So where the labels
@@ -108,14 +109,14 @@ class NaiveBayes(PinnedLearner):
                 with single_threaded_blas():
                     losses, is_finished = self._losses_by_step(for_sample(design, sample, data), sample, folds)
                 last = len(losses) - 1
-                # The best of many steps is partly luck, so EM is cut short only where its end is clearly worse.
+                # The best of many steps is partly chance, so EM is cut short only where its end is clearly worse.
                 stops = [last] if last in near_best(losses, _CLEARLY) else range(last, 0, -1)
                 preferred = [*stops, 0] if are_counts else [0, *stops]
                 steps = preferred[first_not_worse([losses[step] for step in preferred], _PROBABLY)]
                 return self.max_iter if is_finished and steps == last else steps
         return self.max_iter if are_counts else 0
 
-    def _losses_by_step(self, design: Design, sample: Rows, folds: Folds) -> tuple[list[Array], bool]:
+    def _losses_by_step(self, design: Specification, sample: Rows, folds: Folds) -> tuple[list[Array], bool]:
         """From the labelled rows alone on; and whether EM came to its end, and was not given up."""
         _refuse_negatives(sample)
         if sparse.issparse(sample.features):
@@ -124,10 +125,10 @@ class NaiveBayes(PinnedLearner):
         design, classes = replace(design, owners=owners), int(owners[-1]) + 1
         hidden = [replace(sample, target=folds.without(test)) for test in folds.tests]
 
-        def starts(with_unlabeled: bool) -> list[em.Run]:
-            return [em.Run.start(design, _first_evidence(rows, owners, with_unlabeled)) for rows in hidden]
+        def starts(with_unlabeled: bool) -> list[em.State]:
+            return [em.start(design, _first_expectations(rows, owners, with_unlabeled)) for rows in hidden]
 
-        def losses_of(runs: list[em.Run]) -> Array:
+        def losses_of(runs: list[em.State]) -> Array:
             pairs = zip(runs, folds.tests, strict=True)
             found = (run.mixture.class_probabilities(sample.features[test], classes) for run, test in pairs)
             return folds.scored(found).loss
@@ -136,7 +137,7 @@ class NaiveBayes(PinnedLearner):
         while len(losses) <= self.max_iter and any(run.gain > self.tol for run in runs):
             if near_best(losses, _CLEARLY)[-1] < len(losses) - _PATIENCE:
                 return losses, False
-            runs = [run.after(run.mixture.expect(rows)) for run, rows in zip(runs, hidden, strict=True)]
+            runs = [em.m_step(run, em.e_step(run.mixture, rows)) for run, rows in zip(runs, hidden, strict=True)]
             losses.append(losses_of(runs))
         return losses, True
 
@@ -164,13 +165,13 @@ def _is_scaled(data: Dataset) -> bool:
     return bool(data.units.shift.any() or (data.units.scale != 1).any())
 
 
-def _first_evidence(rows: Rows, owners: Array, with_unlabeled: bool) -> Evidence:
+def _first_expectations(rows: Rows, owners: Array, with_unlabeled: bool) -> Expectations:
     _refuse_negatives(rows)
-    evidence = {"labeled": Tally(_counts(rows.take(rows.labeled), owners))}
+    expected = {"labeled": Expectation(_counts(rows.take(rows.labeled), owners))}
     if with_unlabeled:
         # No weight yet, but their words: the vocabulary is then the same in every step.
-        evidence["unlabeled"] = Tally(Counts.of(rows.features, np.zeros((len(owners), len(rows)))))
-    return evidence
+        expected["unlabeled"] = Expectation(Counts.of(rows.features, np.zeros((len(owners), len(rows)))))
+    return expected
 
 
 def _counts(rows: Rows, classes: Array) -> Counts:

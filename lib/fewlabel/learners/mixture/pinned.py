@@ -8,8 +8,9 @@ import numpy as np
 from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.learners.base import Learner
 from fewlabel.learners.mixture import em
+from fewlabel.learners.mixture.expectations import Expectation, Expectations, Statistics
 from fewlabel.learners.mixture.held_out import LEFT_OUT
-from fewlabel.learners.mixture.mixture import Design, Family, Statistics, Tally
+from fewlabel.learners.mixture.mixture import Family, Specification
 from fewlabel.learners.shares import CLASS_SHARES_HELP, stated_shares
 from fewlabel.options import option
 
@@ -29,34 +30,34 @@ class PinnedLearner(Learner):
     tol: float = option(1e-3, em.TOL_HELP, at_least=0)
     half_life: float | None = option(None, em.HALF_LIFE_HELP, above=0, metavar="ROWS")
 
-    def design(self, family: Family, owners: Array, data: Dataset) -> Design:
-        return Design(family, owners, self.unlabeled_weight, stated_shares(self.class_shares, data.classes))
+    def design(self, family: Family, owners: Array, data: Dataset) -> Specification:
+        return Specification(family, owners, self.unlabeled_weight, stated_shares(self.class_shares, data.classes))
 
     @property
     def is_weight_open(self) -> bool:
         return self.chooses_weight and self.unlabeled_weight is None
 
-    def weight_notes(self, run: em.Run, data: Dataset) -> tuple[str, ...]:
+    def weight_notes(self, run: em.State, data: Dataset) -> tuple[str, ...]:
         is_left_out = self.is_weight_open and run.mixture.design.unlabeled_weight == 0
         return (LEFT_OUT,) if is_left_out and data.labeled_rows < data.rows else ()
 
-    def details(self, run: em.Run) -> dict[str, Any]:
+    def details(self, run: em.State) -> dict[str, Any]:
         weight = run.mixture.design.weight_of_unlabeled(run.evidence)
         return {"objective": list(run.objectives), "unlabeled_weight": weight}
 
-    def new_classes(self, run: em.Run, data: Dataset) -> Array:
+    def new_classes(self, run: em.State, data: Dataset) -> Array:
         """Those that have labelled rows in `data`, and no component yet."""
         return np.setdiff1d(np.flatnonzero(data.class_counts), np.asarray(run.mixture.design.owners))
 
-    def continued(self, run: em.Run, data: Dataset) -> em.Run:
+    def continued(self, run: em.State, data: Dataset) -> em.State:
         old = run.mixture.design
         design = self.design(old.family, np.asarray(old.owners), data)
         if self.unlabeled_weight is None:
             design = replace(design, unlabeled_weight=old.unlabeled_weight, unlabeled_per_label=old.unlabeled_per_label)
-        return em.continued(replace(run, mixture=replace(run.mixture, design=design)), data, self.half_life)
+        return em.update(replace(run, mixture=replace(run.mixture, design=design)), data, self.half_life)
 
 
-def for_sample(design: Design, sample: Rows, data: Dataset) -> Design:
+def for_sample(design: Specification, sample: Rows, data: Dataset) -> Specification:
     """With the unlabelled rows of a sample weighing as much beside its labelled ones as in all of `data`, up to 1."""
     if design.unlabeled_weight is not None or sample.labeled.all():
         return design
@@ -65,15 +66,15 @@ def for_sample(design: Design, sample: Rows, data: Dataset) -> Design:
     return replace(design, unlabeled_weight=min(1.0, per_label * sample.labeled.sum() / (~sample.labeled).sum()))
 
 
-def with_components(run: em.Run, statistics: Statistics, owners: Array) -> em.Run:
+def with_components(run: em.State, statistics: Statistics, owners: Array) -> em.State:
     """A run with further components, placed by some labelled rows that the next E step will count."""
 
-    def evidence(weight: float) -> dict[str, Tally]:
+    def evidence(weight: float) -> Expectations:
         return {
-            kind: Tally(tally.statistics.followed_by(statistics.decayed(weight if kind == "labeled" else 0)))
-            for kind, tally in run.evidence.items()
+            kind: Expectation(part.statistics.followed_by(statistics.decayed(weight if kind == "labeled" else 0)))
+            for kind, part in run.evidence.items()
         }
 
     old = run.mixture.design
     design = replace(old, owners=np.concatenate([np.asarray(old.owners), owners]), class_shares=None)
-    return em.Run(design.most_likely(evidence(1)), evidence(0))
+    return em.State(em.most_likely(design, evidence(1)), evidence(0))

@@ -29,7 +29,7 @@ _SLAB_ROWS = 4096
 
 @dataclass(frozen=True)
 class Draw:
-    """Priority sampling (Duffield, Lund and Thorup): the `size` + 1 rows of the least luck / score."""
+    """Priority sampling (Duffield, Lund and Thorup): the `size` + 1 rows of the least uniform / score."""
 
     rows: Rows
     priorities: Array
@@ -166,7 +166,7 @@ def _scores(rows: Rows, centres: Array | None) -> Array:
 
 def draw_from(rows: Rows, centres: Array | None, size: int, seed: int) -> Draw:
     """A block's part of a sample: by weight, and with `centres`, also by the squared distance to the nearest."""
-    # A row has the same luck in every round, so its chance of being drawn at all is the best of its chances.
+    # A row has the same uniform number in every round, so its chance of being drawn at all is the best of its chances.
     with np.errstate(divide="ignore", over="ignore"):
         return Draw.of(rows, uniform(rows.address, seed, "k-means‖") / _scores(rows, centres), size)
 

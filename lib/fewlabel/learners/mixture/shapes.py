@@ -11,10 +11,11 @@ from fewlabel.blocks.randomness import generator
 from fewlabel.features.moments import Moments, as_dense
 from fewlabel.features.pca import Projection
 from fewlabel.learners.mixture import em
+from fewlabel.learners.mixture.expectations import Expectation
 from fewlabel.learners.mixture.extent import Extent
 from fewlabel.learners.mixture.gaussians import GaussianFamily, within_variances
 from fewlabel.learners.mixture.held_out import FoldPredictions, Folds, first_not_worse, near_best, sample_size
-from fewlabel.learners.mixture.mixture import Design, Family, Tally
+from fewlabel.learners.mixture.mixture import Family, Specification
 from fewlabel.learners.mixture.pinned import for_sample
 from fewlabel.learners.mixture.seeding import Candidates, Draw, draw_from
 
@@ -96,13 +97,13 @@ class Trials:
     sample: Rows
     spaces: dict[bool, Space]
     """By whether they are projected."""
-    design: Callable[[Family, Array], Design]
+    design: Callable[[Family, Array], Specification]
     """From a family and the components' classes."""
     floor: float
     prior_rows: float
     data: Dataset
 
-    def best(self, weighings: list[list[Shape]]) -> tuple[Shape, em.Run, FoldPredictions | None]:
+    def best(self, weighings: list[list[Shape]]) -> tuple[Shape, em.State, FoldPredictions | None]:
         """Each list's champion has the least BIC of the shapes that held-out labels cannot tell from its best.
 
         The first champion that they do not show to be worse than another wins. It comes fitted.
@@ -117,7 +118,7 @@ class Trials:
         shape, run = champions[first_not_worse([found[shape].brier for shape, _ in champions])]
         return shape, run, found[shape]
 
-    def _least_bic(self, shapes: list[Shape]) -> tuple[Shape, em.Run]:
+    def _least_bic(self, shapes: list[Shape]) -> tuple[Shape, em.State]:
         fitted = [(shape, self._fit(shape, self.sample.target)) for shape in shapes]
         shape, run = fitted[0] if len(fitted) == 1 else min(fitted, key=lambda pair: self._bic(*pair))
         design = self._design(shape, run.mixture.design.family, np.asarray(run.mixture.design.owners))
@@ -128,26 +129,26 @@ class Trials:
         mixtures = ((self._fit(shape, folds.without(test)).mixture, test) for test in folds.tests)
         return folds.scored(mixture.class_probabilities(features[test], classes) for mixture, test in mixtures)
 
-    def _design(self, shape: Shape, family: Family, owners: Array) -> Design:
+    def _design(self, shape: Shape, family: Family, owners: Array) -> Specification:
         design = self.design(family, owners)
         if shape.unlabeled_per_label == 0:
             return replace(design, unlabeled_weight=0.0)
         return replace(design, unlabeled_per_label=shape.unlabeled_per_label)
 
-    def _fit(self, shape: Shape, target: Array) -> em.Run:
+    def _fit(self, shape: Shape, target: Array) -> em.State:
         space = self.spaces[shape.projected]
         rows = replace(space.rows, target=target)
         prior_rows = max(self.prior_rows, len(space.within) * shape.is_shrunk)
         family = GaussianFamily.scaled_to(shape.covariance, space.extent, space.within, self.floor, prior_rows)
         moments, owners = first_components(family, rows.take(rows.labeled), shape.components, self.data.seed)
         design = for_sample(self._design(shape, family, owners), self.sample, self.data)
-        start = em.Run.start(design, {"labeled": Tally(moments)})
-        return em.maximize(Blocks.of(LocalEngine(partitions=1), [rows]), [start], _TRIAL_STEPS, _TRIAL_TOL)[0][0]
+        start = em.start(design, {"labeled": Expectation(moments)})
+        return em.fit(Blocks.of(LocalEngine(partitions=1), [rows]), start, _TRIAL_STEPS, _TRIAL_TOL)[0]
 
-    def _bic(self, shape: Shape, run: em.Run) -> float:
+    def _bic(self, shape: Shape, run: em.State) -> float:
         family, rows = run.mixture.design.family, run.mixture.design.weighed(run.evidence).mass
         assert isinstance(family, GaussianFamily)
-        parameters, log_likelihood = family.parameters(len(run.mixture.weights)), run.objective
+        parameters, log_likelihood = family.parameters(run.mixture.k), run.objective
         if shape.projected and len(self.spaces) > 1:
             # To compare with a mixture on all columns, the rest is isotropic noise, as in probabilistic PCA.
             axes = len(self.spaces[True].within)
