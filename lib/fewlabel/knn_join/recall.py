@@ -48,6 +48,7 @@ class RecallTest:
     first: Array
     """The lists before any probing."""
     radius: Array
+    """Which those lists give each query."""
     rows_within: Array
     """For each of `_REACHES`, how many rows the queries would scan in their own groups."""
 
@@ -64,16 +65,13 @@ class RecallTest:
         radius[here] = space.radius(sample.take(here), group.found.kth_distance[positions])
 
         found = truth.neighbor != NO_NEIGHBOR
-        asker, row = np.nonzero(found)[0], index.rows.positions_of(truth.neighbor[found])
+        query, row = np.nonzero(found)[0], index.rows.positions_of(truth.neighbor[found])
         gap, rows_within = np.full(found.shape, np.inf), np.zeros(len(_REACHES))
         for table in index.tables:
-            gaps, sizes = (
-                gap_matrix(table.buckets, table.projection.points(sample, as_queries=True)),
-                table.members.sizes,
-            )
-            gap[found] = np.minimum(gap[found], gaps[asker, table.bucket_of_rows()[row]])
+            gaps = gap_matrix(table.buckets, table.projection.points(sample, as_queries=True))
+            gap[found] = np.minimum(gap[found], gaps[query, table.bucket_of_rows()[row]])
             step = np.searchsorted(_REACHES, gaps[here] / radius[here, None]).ravel()
-            rows_within += np.bincount(step, np.tile(sizes, len(here)), len(_REACHES) + 1)[:-1].cumsum()
+            rows_within += np.bincount(step, np.tile(table.members.sizes, len(here)), len(_REACHES) + 1)[:-1].cumsum()
         return RecallTest(truth, gap, np.full(found.shape, region), first, radius, rows_within)
 
     def merge(self, other: "RecallTest") -> "RecallTest":
