@@ -6,19 +6,19 @@ from sklearn import metrics
 from fewlabel.blocks import Rows
 from fewlabel.store import codec
 from fewlabel.streaming.distinct import Distinct
-from fewlabel.streaming.prequential import Track
+from fewlabel.streaming.track_record import TrackRecord
 
 
 def tracked(target, predicted, classes, batch_rows=100, block_rows=30):
     """The first batch has no model."""
-    track = Track()
+    track = TrackRecord()
     for start in range(0, len(target), batch_rows):
-        observe, batch = track.observer(classes), np.arange(start, start + batch_rows)
+        score, batch = track.scorer(classes), np.arange(start, start + batch_rows)
         blocks = np.split(batch, range(block_rows, batch_rows, block_rows))
-        sights = [
-            observe(Rows(at, np.zeros((len(at), 1)), target[at]), predicted[at] if start else None) for at in blocks
+        scores = [
+            score(Rows(at, np.zeros((len(at), 1)), target[at]), predicted[at] if start else None) for at in blocks
         ]
-        track, _ = track.after(sights)
+        track, _ = track.after(scores)
     return track
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fewlabel.blocks import Array, Blocks, Dataset, Rows
+from fewlabel.blocks import Array, Blocks, Dataset
 from fewlabel.features.encoding import Encoding
 from fewlabel.features.examples import dataset_of
 from fewlabel.features.meanings import Meaning
@@ -21,9 +20,10 @@ from fewlabel.pipeline.trained import TrainedModel
 from fewlabel.storable import storable
 from fewlabel.streaming.drift import FeatureWatch
 from fewlabel.streaming.plan import Plan
-from fewlabel.streaming.prequential import Sight, Track, for_classes
+from fewlabel.streaming.prequential import Deliver, Scored
 from fewlabel.streaming.report import facts_of, progress_of
 from fewlabel.streaming.survey import Columns, Surveyed, days_in, surveyed
+from fewlabel.streaming.track_record import BlockScores, TrackRecord, for_classes
 from fewlabel.streaming.warm_up import WarmUp, fitting_of
 from fewlabel.tables.part import Part
 from fewlabel.tables.reading import Typing
@@ -35,7 +35,7 @@ from fewlabel.tables.schemas import in_schema, packed, stable_schema, unpacked
 class Memory:
     """All that a stream knows beside its model."""
 
-    track: Track = field(default_factory=Track)
+    track: TrackRecord = field(default_factory=TrackRecord)
     columns: Columns = field(default_factory=Columns)
     warm_up: WarmUp | None = None
     left_out: dict[str, str] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Learning:
         if (start := self.plan.start) is None:
             return None, Memory(warm_up=WarmUp())
         return start, Memory(
-            Track(remembered=start.rows_seen), Columns(classes=start.classes, conventions=start.conventions)
+            TrackRecord(remembered=start.rows_seen), Columns(classes=start.classes, conventions=start.conventions)
         )
 
     def columns(self, model: TrainedModel | None, memory: Memory | None) -> tuple[Typing, Sequence[str]]:
@@ -88,9 +88,8 @@ class Learning:
             assert model is not None
             assert seen.encoding is not None
             memory, data = memory.knowing(seen.late), self._dataset(seen, seen.encoding.guarded())
-            sights, schema = self._answer(batch, seen, data, model.parameters.predict(data), memory.track, True)
-            track, drift = memory.track.after(sights)
-            parameters, track = plan.trainer.learned(model.parameters, data, track, drift)
+            write = self._row_writer(batch, seen, memory.track.rows)
+            parameters, track, schema = plan.trainer.step(model.parameters, memory.track, data, write)
             model = self._model(seen, seen.encoding, parameters, model.rows_seen + data.rows)
             return Taken(model, replace(memory, track=track, row_schema=schema), rejected)
         return replace(self._warm_up(batch, seen, model, memory), rejected_rows=rejected)
@@ -102,11 +101,10 @@ class Learning:
         whole = self._dataset(everything, encoding)
         parameters = memory.warm_up.fitted(self.plan, whole)
         data = self._dataset(seen, seen.encoding or encoding)
-        blank = partial(_blank, self.plan.task, self.plan.trainer.learner)
-        predictions = model.parameters.predict(data) if model else data.blocks.map(blank)
-        sights, schema = self._answer(batch, seen, data, predictions, memory.track, model is not None)
+        before, write = model.parameters if model else None, self._row_writer(batch, seen, memory.track.rows)
+        track, _, schema = self.plan.trainer.predict_and_score(before, memory.track, data, write)
         # Features of one encoding cannot be compared with those of the next.
-        track = replace(memory.track.after(sights)[0], features=FeatureWatch())
+        track = replace(track, features=FeatureWatch())
         track = replace(track, remembered=track.labeled_rows if self.plan.trainer.is_supervised else track.rows)
         if parameters is not None:
             model = self._model(everything, encoding, parameters, track.rows)
@@ -123,13 +121,10 @@ class Learning:
         model = fitting_of(self.plan).model_of(parameters, seen.table, encoding, seen.columns.classes)
         return replace(model, rows_seen=rows_seen, conventions=seen.columns.conventions)
 
-    def _answer(
-        self, batch: Batch, seen: Surveyed, data: Dataset, found: Blocks[Prediction], track: Track, is_scored: bool
-    ) -> tuple[list[Sight], Array]:
-        """One job that writes the rows with their predictions, and scores them. Also gives their schema."""
+    def _row_writer(self, batch: Batch, seen: Surveyed, rows_before: int) -> Deliver[Array]:
+        """One job that writes the rows with their predictions. It gives their schema, packed."""
         task, output, format, classes = self.plan.task, self.plan.output, self.plan.format, seen.columns.classes
-        observe, write, number = track.observer(len(data.classes)), batch.row_writer(format), batch.number
-        rows_before = track.rows
+        write, number, learner = batch.row_writer(format), batch.number, self.plan.trainer.learner
         stable = stable_schema(unpacked(seen.columns.schema).schema, seen.columns.verbatim)
         kept, rejects = output.kept(replace(seen.table, schema=stable)), batch.rejects
         stable = pa.schema([stable.field(name) for name in kept], stable.metadata)
@@ -139,8 +134,9 @@ class Learning:
             if name in kept and stable.field(name).type != pa.string()
         }
 
-        def answer(block: tuple[int, tuple[tuple[Part, Rows], Prediction]]) -> tuple[Sight, pa.Schema]:
-            key, ((part, rows), prediction) = block
+        def answer(block: tuple[int, tuple[Part, Scored]]) -> tuple[BlockScores, pa.Schema]:
+            key, (part, (found, scores)) = block
+            prediction = found or _blank(task, learner, len(part))
             if classes is not None:
                 prediction = replace(prediction, values=for_classes(prediction.values, len(classes.names)))
             columns, _ = answer_columns(
@@ -149,20 +145,20 @@ class Learning:
             if task == "label" and classes is None:
                 columns = {"prediction": pa.nulls(len(part), pa.string()), "confidence": columns["confidence"]}
                 columns["label_given"] = pa.repeat(False, len(part))
-            if not is_scored:
+            if found is None:
                 columns = {name: _without_nan(values) for name, values in columns.items()}
             part = replace(part, start=rows_before + part.start)
             cells, lost = in_schema(part, stable, keeps_cells=format == "csv")
             rejects.write(f"cells-{key:05}", lost)
             table, _ = beside_input(replace(part, table=cells), kept, columns | {"batch": pa.repeat(number, len(part))})
             write(key, table, typed if format == "csv" else {})
-            schema = pa.schema(stable.field(f.name) if f.name in kept else f for f in table.schema)
-            return observe(rows, prediction.values if is_scored and task != "cluster" else None), schema
+            return scores, pa.schema(stable.field(f.name) if f.name in kept else f for f in table.schema)
 
-        answered = (
-            seen.table.parts.zip(data.blocks).zip(found).keyed().collect("predict and score", answer, touches="result")
-        )
-        return [sight for sight, _ in answered], packed(answered[0][1].remove_metadata().empty_table())
+        def deliver(scored: Blocks[Scored]) -> tuple[list[BlockScores], Array]:
+            answered = seen.table.parts.zip(scored).keyed().collect("predict and score", answer, touches="result")
+            return [scores for scores, _ in answered], packed(answered[0][1].remove_metadata().empty_table())
+
+        return deliver
 
     def report(self, model: TrainedModel | None, memory: Memory | None) -> tuple[str, dict[str, Any]]:
         model, memory = self._resumed(model, memory)
@@ -172,15 +168,13 @@ class Learning:
         return progress_of(memory.track)
 
 
-def _blank(task: Task, learner: Learner, rows: Rows) -> Prediction:
+def _blank(task: Task, learner: Learner, rows: int) -> Prediction:
     """No answer, in the same columns as later ones."""
-    unknown = np.full(len(rows), np.nan)
+    unknown = np.full(rows, np.nan)
     if task == "regress":
         return Prediction(unknown)
     count = cluster_counts(str(learner.values()["k"]))[0] if task == "cluster" else 1
-    return Prediction(
-        np.zeros((len(rows), count)), {"log_density": unknown} if isinstance(learner, GaussianMixture) else {}
-    )
+    return Prediction(np.zeros((rows, count)), {"log_density": unknown} if isinstance(learner, GaussianMixture) else {})
 
 
 def _without_nan(values: pa.Array) -> pa.Array:

@@ -1,15 +1,16 @@
 """A table's rows as a stream, in one process."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fewlabel.blocks import Array, Blocks, Dataset, LocalEngine, Rows, grouped, home_blocks
 from fewlabel.blocks.threads import single_threaded_blas
-from fewlabel.learners.base import Model, RowModel
+from fewlabel.learners.base import Model
 from fewlabel.learners.online import TimedDataset
-from fewlabel.streaming.prequential import Track, Trainer, for_classes
+from fewlabel.streaming.prequential import Scored, Trainer
+from fewlabel.streaming.track_record import BlockScores, TrackRecord, for_classes
 
 _ROWS_AT_HAND = 1 << 16
 _FIRST = np.zeros(1, np.int64)
@@ -17,7 +18,7 @@ _FIRST = np.zeros(1, np.int64)
 
 @dataclass(frozen=True)
 class Replay:
-    track: Track
+    track: TrackRecord
     values: Array
     """Each row's prediction, in the order of replay. Before there was a model, zeros for classes and else NaN."""
     first_predicted: int
@@ -38,49 +39,41 @@ def batches(data: Dataset, order: Array, batch_rows: int) -> Iterator[Rows]:
 
 def replayed(trainer: Trainer, data: Dataset, stream: Iterable[Rows], times: Array | None = None) -> Replay:
     """Predict, score and learn each batch of `stream`, which holds the rows of `data`. `times` are by address."""
-    classes, track, start, first_predicted = len(data.classes), Track(), 0, data.rows
+    classes, track, start, first_predicted = len(data.classes), TrackRecord(), 0, data.rows
     values = np.zeros((data.rows, classes)) if classes else np.full(data.rows, np.nan)
     model: Model | None = None
     waiting: list[Rows] = []
     with single_threaded_blas():
         for rows in stream:
-            if model is None:
-                track, _ = track.after([track.observer(classes)(rows, None)])
+            batch = as_dataset(rows, data, times)
+            if model is not None:
+                model, track, predicted = trainer.step(model, track, batch, _opened)
+                values[start : start + len(rows)] = for_classes(predicted, classes) if classes else predicted
+            else:
+                track, _, _ = trainer.predict_and_score(None, track, batch, _opened)
                 # A first fit needs two classes, or a target. Until then, the rows wait.
                 waiting.append(rows)
                 if np.count_nonzero(track.baselines.totals if classes else track.labeled_rows) > bool(classes):
-                    model, track = trainer.learned(
-                        None, as_dataset(Rows.concatenate(waiting), data, times), track, None
-                    )
+                    so_far = as_dataset(Rows.concatenate(waiting), data, times)
+                    model, track = trainer.learn(None, track, so_far, None)
                     first_predicted, waiting = start + len(rows), []
-            else:
-                batch = as_dataset(rows, data, times)
-                predicted = _predicted(model, batch, rows)
-                values[start : start + len(rows)] = for_classes(predicted, classes) if classes else predicted
-                track, drift = track.after([track.observer(classes)(rows, predicted)])
-                model, track = trainer.learned(model, batch, track, drift)
             start += len(rows)
     return Replay(track, values, first_predicted)
 
 
-def _predicted(model: Model, batch: Dataset, rows: Rows) -> Array:
-    if isinstance(model, RowModel):
-        return model.predict_rows(rows.features).values
-    return model.predict(batch).collect("predict", lambda prediction: prediction.values)[0]
+def _opened(blocks: Blocks[Scored]) -> tuple[list[BlockScores], Array]:
+    """A batch is one block in this process, which needs no job."""
+    prediction, scores = blocks.open(0)
+    return [scores], prediction.values if prediction else np.empty(0)
 
 
 def as_dataset(rows: Rows, whole: Dataset, times: Array | None = None) -> Dataset:
     """Some rows of `whole` as a batch of their own."""
-    engine, known = LocalEngine(partitions=1), rows.labeled
+    engine, known = LocalEngine(partitions=1, threads=1), rows.labeled
     block = Rows(np.arange(len(rows)), rows.features, rows.target, rows.weight)
     counts = np.bincount(rows.target[known], minlength=len(whole.classes)).tolist() if whole.classes else ()
-    batch = replace(
-        whole,
-        blocks=Blocks.of(engine, [block]),
-        starts=_FIRST,
-        rows=len(rows),
-        nonzeros=rows.features.nnz if whole.is_sparse else None,
-        labeled_rows=int(np.count_nonzero(known)),
-        class_counts=tuple(counts),
-    )
-    return batch if times is None else TimedDataset(**vars(batch), times=Blocks.of(engine, [times[rows.address]]))
+    own = {"blocks": Blocks.of(engine, [block]), "starts": _FIRST, "rows": len(rows), "class_counts": tuple(counts)}
+    own |= {"nonzeros": rows.features.nnz if whole.is_sparse else None, "labeled_rows": int(np.count_nonzero(known))}
+    if times is None:
+        return Dataset(**vars(whole) | own)
+    return TimedDataset(**vars(whole) | own, times=Blocks.of(engine, [times[rows.address]]))

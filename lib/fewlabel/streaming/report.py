@@ -10,8 +10,8 @@ from fewlabel.learners.online import OpenCategories
 from fewlabel.pipeline.trained import TrainedModel
 from fewlabel.report.summary import counted
 from fewlabel.streaming.plan import Plan
-from fewlabel.streaming.prequential import Track
 from fewlabel.streaming.survey import Columns
+from fewlabel.streaming.track_record import TrackRecord
 
 _DRIFTS_NAMED = 8
 
@@ -19,7 +19,7 @@ _DRIFTS_NAMED = 8
 def facts_of(
     plan: Plan,
     model: TrainedModel | None,
-    track: Track,
+    track: TrackRecord,
     columns: Columns,
     left_out: dict[str, str],
     meanings: Mapping[str, Meaning],
@@ -59,7 +59,7 @@ def _forgets(plan: Plan) -> bool:
     return any(map(plan.trainer.learner.values().get, ("half_life", "window")))
 
 
-def progress_of(track: Track) -> str:
+def progress_of(track: TrackRecord) -> str:
     parts = [f"{counted(track.rows, 'row')} so far"]
     if measures := track.recent.measures():
         parts.append(

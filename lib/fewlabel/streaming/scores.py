@@ -1,4 +1,4 @@
-"""Prequential measures, as sums that merge and fade, beside those of two baselines."""
+"""Prequential measures, as sums that merge and decay, beside those of two baselines."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,12 +8,18 @@ import numpy as np
 from fewlabel.blocks import Array
 from fewlabel.blocks.compiled import kernel
 from fewlabel.storable import storable
-from fewlabel.validation.residuals import relative_errors
+from fewlabel.validation.measures import (
+    LEAST_PROBABILITY,
+    choices,
+    log_losses,
+    mean_roc_area,
+    relative_errors,
+    squared_errors,
+)
 
 _MODEL, _CONSTANT, _LAST = range(3)
 _BINS = 192
 _LOGIT_RANGE = 12.0
-_LEAST_PROBABILITY = 1e-6
 
 
 @storable("stream.baselines")
@@ -57,7 +63,9 @@ class Scores:
     def of_classes(target: Array, probabilities: Array, constant: float) -> "Scores":
         scores = Scores(np.zeros((3, 3)), np.zeros((probabilities.shape[1], 1 + 2 * _BINS)))
         chances = np.ascontiguousarray(probabilities, np.float64)
-        _count_classes(target.astype(np.int32, copy=False), chances, constant, scores.sums, scores.by_class)
+        target, chosen = target.astype(np.int32, copy=False), choices(chances)
+        losses = log_losses(target, chances, chosen)
+        _count_classes(target, chances, chosen, losses, constant, scores.sums, scores.by_class)
         return scores
 
     @staticmethod
@@ -70,7 +78,11 @@ class Scores:
         if math.isnan(last):
             return self
         sums = self.sums.copy()
-        sums[_LAST] += (1, first == last, 0) if len(self.by_class) else _errors(np.array([first]), np.array([last]))
+        if len(self.by_class):
+            sums[_LAST, 0] += 1
+            sums[_LAST, 1] += first == last
+        else:
+            sums[_LAST] += _errors(np.array([first]), np.array([last]))
         return Scores(sums, self.by_class)
 
     @property
@@ -80,7 +92,7 @@ class Scores:
     def merge(self, other: "Scores") -> "Scores":
         return Scores(self.sums + other.sums, _added(self.by_class, other.by_class))
 
-    def times(self, factor: float) -> "Scores":
+    def decayed(self, factor: float) -> "Scores":
         return Scores(self.sums * factor, self.by_class * factor)
 
     def measures(self) -> dict[str, float]:
@@ -93,12 +105,12 @@ class Scores:
             for prefix, (squared, relative) in (("", model), ("mean_", constant), ("last_value_", last)):
                 found |= {f"{prefix}rmse": squared**0.5, f"{prefix}smape": relative}
             return found
-        by_chance, auc = _agreement(self.by_class)
-        chance = by_chance / self.rows**2
+        others, own = self.by_class[:, 1 : 1 + _BINS], self.by_class[:, 1 + _BINS :]
+        chance = float(self.by_class[:, 0].dot(own.sum(axis=1))) / self.rows**2
         return {
             "accuracy": model[0],
             "kappa": (model[0] - chance) / (1 - chance) if chance < 1 - 1e-12 else np.nan,
-            "auc": auc,
+            "auc": mean_roc_area(own, others),
             "log_loss": model[1],
             "majority_accuracy": constant[0],
             "last_value_accuracy": last[0],
@@ -106,47 +118,31 @@ class Scores:
 
 
 @kernel(writes=("sums", "by_class"))
-def _count_classes(target: Array, probabilities: Array, constant: float, sums: Array, by_class: Array) -> None:
-    """Adds the rows to the arrays of `Scores`. A row of zeros abstains: it is wrong, at a uniform guess's loss."""
-    count, classes = probabilities.shape
+def _count_classes(
+    target: Array, chances: Array, chosen: Array, losses: Array, constant: float, sums: Array, by_class: Array
+) -> None:
+    """Adds the rows to the arrays of `Scores`."""
+    count, classes = chances.shape
     for row in range(count):
-        truth, chosen, highest, own = target[row], -1, 0.0, 1 / classes
+        truth = target[row]
         for kind in range(classes):
-            chance = probabilities[row, kind] if probabilities[row, kind] > 0 else 0.0
-            if chance > highest:
-                chosen, highest = kind, chance
-            bounded = min(max(chance, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+            chance = chances[row, kind]
+            bounded = min(chance, 1 - LEAST_PROBABILITY) if chance > LEAST_PROBABILITY else LEAST_PROBABILITY
             place = math.log(bounded / (1 - bounded)) * (_BINS / (2 * _LOGIT_RANGE)) + _BINS / 2
             by_class[kind, 1 + int(min(max(place, 0), _BINS - 1)) + _BINS * (kind == truth)] += 1
-            own = bounded if kind == truth else own
-        if chosen >= 0:
-            by_class[chosen, 0] += 1
-        sums[_MODEL, 1] += chosen == truth
-        sums[_MODEL, 2] -= math.log(own if chosen >= 0 else 1 / classes)
+        if chosen[row] >= 0:
+            by_class[chosen[row], 0] += 1
+        sums[_MODEL, 1] += chosen[row] == truth
+        sums[_MODEL, 2] += losses[row]
         sums[_CONSTANT, 1] += truth == constant
         sums[_LAST, 1] += row > 0 and truth == target[row - 1]
     sums[_MODEL, 0], sums[_CONSTANT, 0], sums[_LAST, 0] = count, 0 if math.isnan(constant) else count, count - 1
 
 
-@kernel()
-def _agreement(by_class: Array) -> tuple[float, float]:
-    """The pairs of a choice and a label that agree by chance, and the mean area under the classes' ROC curves."""
-    by_chance, areas, curves = 0.0, 0.0, 0
-    for kind in range(len(by_class)):
-        others, own, wins = 0.0, 0.0, 0.0
-        for at in range(1, 1 + _BINS):
-            wins += by_class[kind, at + _BINS] * (others + by_class[kind, at] / 2)
-            others, own = others + by_class[kind, at], own + by_class[kind, at + _BINS]
-        by_chance += own * by_class[kind, 0]
-        if own * others > 0:
-            areas, curves = areas + wins / (own * others), curves + 1
-    return by_chance, areas / curves if curves else np.nan
-
-
 def _errors(target: Array, guess: Array) -> tuple[float, float, float]:
     made = ~np.isnan(guess)
     target, guess = target[made], guess[made]
-    return len(target), float(np.square(guess - target).sum()), float(relative_errors(target, guess).sum())
+    return len(target), float(squared_errors(target, guess).sum()), float(relative_errors(target, guess).sum())
 
 
 def _added(a: Array, b: Array) -> Array:

@@ -1,19 +1,24 @@
-"""Measures of predictions. Each looks at the rows once, and can then be taken under any row weights."""
+"""The one definition of each measure of predictions: its terms by row, and how their sums give it.
 
+A `Measure` looks at the rows once, and can then be taken under any row weights. `Residuals` and a stream's `Scores` add
+the same terms up block by block.
+"""
+
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from fewlabel.blocks import Array
+from fewlabel.blocks.compiled import kernel
 from fewlabel.errors import InputError, suggestion
 from fewlabel.learners.base import Task
-from fewlabel.validation.residuals import relative_errors
 
 Weighed = Callable[[Array], float]
 """From row weights that add up to 1."""
 
-_LEAST_PROBABILITY = 1e-6
+LEAST_PROBABILITY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,61 @@ class Measure:
 
 
 def choices(probabilities: Array) -> Array:
-    """The likeliest class, or -1 where the model abstains."""
-    return np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), -1)
+    """The likeliest class, or -1 where the model abstains, with a row of zeros."""
+    likeliest: Array = probabilities.argmax(axis=1)
+    if np.count_nonzero(probabilities[:, 0]) < len(probabilities):  # seldom, and `any` by row is slow
+        likeliest[~probabilities.any(axis=1)] = -1
+    return likeliest
+
+
+@kernel()
+def log_losses(truth: Array, probabilities: Array, chosen: Array) -> Array:
+    """`chosen` are the `choices`. To abstain costs what a uniform guess does."""
+    losses = np.empty(len(truth))
+    for row in range(len(truth)):
+        own = probabilities[row, truth[row]] if chosen[row] >= 0 else 1 / probabilities.shape[1]
+        losses[row] = -math.log(own if own > LEAST_PROBABILITY else LEAST_PROBABILITY)
+    return losses
+
+
+@kernel()
+def mean_roc_area(own: Array, others: Array) -> float:
+    """For each class, the weight of its own rows and of the others at each rising score. NaN if none has both.
+
+    >>> mean_roc_area(np.array([[0.0, 1, 1]]), np.array([[1.0, 1, 0]]))
+    0.875
+    """
+    areas, curves = 0.0, 0
+    for kind in range(len(own)):
+        below, total, wins = 0.0, 0.0, 0.0
+        for at in range(own.shape[1]):
+            wins += own[kind, at] * (below + others[kind, at] / 2)  # a tie counts half
+            below, total = below + others[kind, at], total + own[kind, at]
+        if total * below > 0:
+            areas, curves = areas + wins / (total * below), curves + 1
+    return areas / curves if curves else np.nan
+
+
+def squared_errors(truth: Array, predicted: Array) -> Array:
+    squares: Array = np.square(predicted - truth)
+    return squares
+
+
+def absolute_errors(truth: Array, predicted: Array) -> Array:
+    sizes: Array = np.abs(predicted - truth)
+    return sizes
+
+
+def relative_errors(truth: Array, predicted: Array) -> Array:
+    """Each error over the mean size of truth and prediction: the terms of SMAPE, from 0 to 2."""
+    error, size = absolute_errors(truth, predicted), (np.abs(predicted) + np.abs(truth)) / 2
+    relative: Array = np.divide(error, size, out=np.zeros_like(error), where=size > 0)
+    return relative
+
+
+def r_squared(squared_error: float, squared_deviation: float) -> float:
+    """Of a constant truth, 1 if it is met and else 0."""
+    return float(1 - squared_error / squared_deviation if squared_deviation else not squared_error)
 
 
 def _mean_of(values: Array) -> Weighed:
@@ -69,46 +127,35 @@ def _by_class(truth: Array, probabilities: Array, counts_false_alarms: bool) -> 
 
 
 def _auc(truth: Array, probabilities: Array) -> Weighed:
-    """Each class against the rest, averaged; a tie counts half."""
+    """Each class against the rest, averaged."""
     ranks = {c: np.unique(probabilities[:, c], return_inverse=True)[1] for c in np.unique(truth)}
 
     def mean(weight: Array) -> float:
-        areas = []
-        for c, rank in ranks.items():
-            own, others = np.bincount(rank, weight * (truth == c)), np.bincount(rank, weight * (truth != c))
-            if pairs := own.sum() * others.sum():
-                areas.append(own @ (np.cumsum(others) - others / 2) / pairs)
-        return float(np.mean(areas)) if areas else 0.5
+        own = np.array([np.bincount(rank, weight * (truth == c), len(truth)) for c, rank in ranks.items()])
+        others = np.array([np.bincount(rank, weight * (truth != c), len(truth)) for c, rank in ranks.items()])
+        return float(np.nan_to_num(mean_roc_area(own, others), nan=0.5))
 
     return mean
 
 
-def _or_uniform(probabilities: Array) -> Array:
-    return np.where(probabilities.any(axis=1, keepdims=True), probabilities, 1 / probabilities.shape[1])
-
-
 def _log_loss(truth: Array, probabilities: Array) -> Weighed:
-    return _mean_of(-np.log(np.maximum(_or_uniform(probabilities)[np.arange(len(truth)), truth], _LEAST_PROBABILITY)))
+    return _mean_of(log_losses(truth, probabilities, choices(probabilities)))
 
 
 def _brier(truth: Array, probabilities: Array) -> Weighed:
-    misses = _or_uniform(probabilities) - (truth[:, None] == np.arange(probabilities.shape[1]))
+    or_uniform = np.where(probabilities.any(axis=1, keepdims=True), probabilities, 1 / probabilities.shape[1])
+    misses = or_uniform - (truth[:, None] == np.arange(probabilities.shape[1]))
     return _mean_of(np.square(misses).sum(axis=1))
 
 
 def _rmse(truth: Array, values: Array) -> Weighed:
-    squares = np.square(values - truth)
+    squares = squared_errors(truth, values)
     return lambda weight: float(np.sqrt(weight @ squares))
 
 
 def _r2(truth: Array, values: Array) -> Weighed:
-    squares = np.square(values - truth)
-
-    def explained(weight: Array) -> float:
-        spread = weight @ np.square(truth - weight @ truth)
-        return float(1 - weight @ squares / spread) if spread else float(not weight @ squares)
-
-    return explained
+    squares = squared_errors(truth, values)
+    return lambda weight: r_squared(weight @ squares, weight @ np.square(truth - weight @ truth))
 
 
 MEASURES: dict[Task, tuple[Measure, ...]] = {
@@ -122,7 +169,7 @@ MEASURES: dict[Task, tuple[Measure, ...]] = {
     ),
     "regress": (
         Measure("rmse", _rmse, False, (0, np.inf)),
-        Measure("mae", lambda truth, found: _mean_of(np.abs(found - truth)), False, (0, np.inf)),
+        Measure("mae", lambda truth, found: _mean_of(absolute_errors(truth, found)), False, (0, np.inf)),
         Measure("r2", _r2, True, (-np.inf, 1)),
         Measure("smape", lambda truth, found: _mean_of(relative_errors(truth, found)), False, (0, 2)),
     ),

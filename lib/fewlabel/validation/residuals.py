@@ -6,13 +6,7 @@ import numpy as np
 
 from fewlabel.blocks import Array
 from fewlabel.features.scaling import ColumnSummary
-
-
-def relative_errors(target: Array, predicted: Array) -> Array:
-    """Each error over the mean size of target and prediction: the terms of SMAPE."""
-    error, size = np.abs(predicted - target), (np.abs(predicted) + np.abs(target)) / 2
-    relative: Array = np.divide(error, size, out=np.zeros_like(error), where=size > 0)
-    return relative
+from fewlabel.validation.measures import absolute_errors, r_squared, relative_errors, squared_errors
 
 
 @dataclass(frozen=True)
@@ -27,10 +21,8 @@ class Residuals:
         """Over the rows that have a target."""
         known = ~np.isnan(target)
         target, predicted = target[known], predicted[known]
-        error, relative = np.abs(predicted - target), relative_errors(target, predicted)
-        return Residuals(
-            ColumnSummary.of(target[:, None]), float(error @ error), float(error.sum()), float(relative.sum())
-        )
+        sums = (float(terms(target, predicted).sum()) for terms in (squared_errors, absolute_errors, relative_errors))
+        return Residuals(ColumnSummary.of(target[:, None]), *sums)
 
     def merge(self, other: "Residuals") -> "Residuals":
         sums = (self.squared + other.squared, self.absolute + other.absolute, self.relative + other.relative)
@@ -42,6 +34,6 @@ class Residuals:
         return {
             "rmse": (self.squared / rows) ** 0.5,
             "mae": self.absolute / rows,
-            "r2": 1 - self.squared / spread if spread else float(not self.squared),
+            "r2": r_squared(self.squared, spread),
             "smape": self.relative / rows,
         }
