@@ -226,7 +226,7 @@ def test_movielens_is_ranked_far_better_than_by_recent_popularity(public_data):
 def test_a_stream_continues_a_batch_model_and_writes_the_lists_that_it_had_before_each_batch(engine, request, tmp_path):
     if engine == "spark":
         request.getfixturevalue("spark")
-        request.getfixturevalue("monkeypatch").setattr("fewlabel.streaming.runner.DRIVER_BYTES", 0)
+        request.getfixturevalue("monkeypatch").setattr("fewlabel.blocks.small_work.DRIVER_BYTES", 0)
     model = recommend(events(), user_blocks=2, out=tmp_path / "start").model
     batches = [events(300, 250, seed, 10_000 * seed) for seed in (1, 2)]
     follow = {"out": tmp_path / "out", "once": True, "engine": engine}

@@ -112,8 +112,7 @@ def test_rows_that_come_under_a_name_which_spark_has_seen_are_learned_once(spark
     ]
     sweep = Feed.sweep
     monkeypatch.setattr(Feed, "sweep", lambda *arguments: (sweep(*arguments), changes.pop(0)()))
-    monkeypatch.setattr("fewlabel.streaming.runner._DRIVER_HASH_BYTES", 0)
-    monkeypatch.setattr("fewlabel.streaming.runner.DRIVER_BYTES", 0)
+    monkeypatch.setattr("fewlabel.blocks.small_work.DRIVER_BYTES", 0)
     with pytest.raises(KeyboardInterrupt):
         fewlabel.stream(folder, label="kind", method="knn", out=out)
     assert sorted(rows_of(out)["id"].to_pylist()) == [id for n in range(6) for id in points(n)["id"].to_pylist()]

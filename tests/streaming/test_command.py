@@ -111,7 +111,7 @@ def test_text_with_new_words_is_learned_by_auto(stream, folder, out):
 def test_large_batches_run_as_jobs_and_give_the_same_answers(stream, folder, out, tmp_path, monkeypatch):
     arrive_all(folder, [points(number, gap=2) for number in range(6)])
     expected = stream(label="kind", files_per_batch=2, out=tmp_path / "driver")
-    monkeypatch.setattr("fewlabel.streaming.runner.DRIVER_BYTES", 0)
+    monkeypatch.setattr("fewlabel.blocks.small_work.DRIVER_BYTES", 0)
     monkeypatch.setattr("fewlabel.pipeline.engines.LocalEngine", HostileEngine)
     found = stream(label="kind", files_per_batch=2)
     assert found.report["batches"] == 3

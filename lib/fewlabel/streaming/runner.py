@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from fewlabel.blocks import Engine, LocalEngine
+from fewlabel.blocks import Cost, Engine, engine_for
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.pipeline.batches import Batch, Consumer
@@ -24,15 +24,11 @@ from fewlabel.streaming.watching.ledger import Ledger, LedgerVersion1
 from fewlabel.streaming.watching.watch import Watch
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.options import ReadOptions
-from fewlabel.tables.reading import MOST_BLOCK_BYTES
 from fewlabel.tables.rejects import RejectFiles
 from fewlabel.version import __version__
 
-DRIVER_BYTES = MOST_BLOCK_BYTES
-"""A batch that one task could hold is done on the driver, sooner than a cluster could start its jobs."""
-
-_DRIVER_HASH_BYTES = 16 * DRIVER_BYTES
-"""The same for hashing a file's rows, which is far less work."""
+_FILE_BYTES_PER_HASH_BYTE = 16
+"""Hashing a file leaves the driver with a hash for each row, and not with the rows."""
 
 StartEngine = Callable[[Location], Engine]
 """From a scratch folder."""
@@ -83,7 +79,7 @@ class Stream:
         assert watch is not None
         if watch.is_listing_stale or not watch.has_backlog:
             watch.list_folder()
-        search = watch.search(partial(self._engine, start, _DRIVER_HASH_BYTES))
+        search = watch.search(lambda size: self._engine(start, size / _FILE_BYTES_PER_HASH_BYTE))
         if not (files := [each.new for each in search.findings if each.new]):
             watch.note(search)
             return
@@ -93,7 +89,7 @@ class Stream:
             if each.new and each.line_numbers is not None
         }
         reader = replace(self._reader(), excerpts=excerpts)
-        with self._engine(start, DRIVER_BYTES, sum(file.size for file in files)) as engine, reader.naming_origins():
+        with self._engine(start, sum(file.size for file in files)) as engine, reader.naming_origins():
             try:
                 with watch.unchanged(search), engine.during("read"):
                     arrival = reader.read(engine, files)
@@ -104,8 +100,8 @@ class Stream:
             self.take(engine, arrival, _is_text(files), files=ledger)
         watch.advance(search, ledger)
 
-    def _engine(self, start: StartEngine, most_on_driver: int, size: int) -> Engine:
-        return LocalEngine() if size <= most_on_driver else start(self.journal.scratch)
+    def _engine(self, start: StartEngine, driver_bytes: float) -> Engine:
+        return engine_for(Cost(driver_bytes=driver_bytes), partial(start, self.journal.scratch))
 
     def _reader(self) -> BatchReader:
         journal, state = self.journal, self.state
@@ -125,7 +121,7 @@ class Stream:
 
     def take_files(self, start: StartEngine, files: Sequence[InputFile], **position: Any) -> None:
         """Files that nobody changes, from another source."""
-        with self._engine(start, DRIVER_BYTES, sum(file.size for file in files)) as engine:
+        with self._engine(start, sum(file.size for file in files)) as engine:
             with engine.during("read"):
                 arrival = self._reader().read(engine, files)
             self.take(engine, arrival, _is_text(files), **position)
