@@ -15,7 +15,7 @@ _FAR_FROM_ZERO = 8
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnScales:
     """`centre` and `length` end with the target's."""
 
     centre: Array
@@ -34,7 +34,7 @@ class Columns:
     """Each feature's damping at a shrinkage of 1. Dividing by it makes the features' units immaterial."""
 
     @staticmethod
-    def of(digest: Digest[Any], units: Units, intercept: bool, least_sizes: Array | float = 0.0) -> "Columns":
+    def of(digest: Digest[Any], units: Units, intercept: bool, least_sizes: Array | float = 0.0) -> "ColumnScales":
         scatter, root_weight = digest.scatter, np.sqrt(digest.scatter.weight)
         input_zero = -units.shift / units.scale
         centre = scatter.mean if intercept else np.append(input_zero, 0)
@@ -57,7 +57,7 @@ class Columns:
         own = sizes(varies * length[:-1] ** 2 / scatter.weight, share)
         damping = varies * np.maximum(own, np.maximum(least_sizes, untargeted_sizes(digest)))
         damping *= np.sqrt(scatter.weight / rows)
-        return Columns(centre, length, noise, far, 1 / units.scale, rows, scatter.weight, damping)
+        return ColumnScales(centre, length, noise, far, 1 / units.scale, rows, scatter.weight, damping)
 
     @property
     def informative(self) -> Array:
@@ -72,7 +72,7 @@ class Columns:
         inverse: Array = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
         return inverse
 
-    def damped_by_size(self) -> "Columns":
+    def damped_by_size(self) -> "ColumnScales":
         return replace(self, damped_as=self.unit_damping)
 
 

@@ -14,7 +14,7 @@ from scipy.special import softmax
 from fewlabel.blocks import Array, Blocks, Dataset, LocalEngine, Units
 from fewlabel.blocks.randomness import generator
 from fewlabel.learners.base import HeldOut
-from fewlabel.learners.linear.columns import Columns
+from fewlabel.learners.linear.columns import ColumnScales
 from fewlabel.learners.linear.digest import Digest
 from fewlabel.learners.linear.equations import Equations
 from fewlabel.learners.linear.moments import ColumnMoments
@@ -85,7 +85,7 @@ def chosen_on_rows(
     """By leaving out each row where one decomposition allows that, and else on one held-out fold."""
     if len(equations) < 3:
         return DampingChoice(1.0)
-    used = np.flatnonzero(Columns.of(Digest.of(equations, ColumnMoments), units, intercept).informative)
+    used = np.flatnonzero(ColumnScales.of(Digest.of(equations, ColumnMoments), units, intercept).informative)
     if not len(used):
         return DampingChoice(1.0)
     least_sizes = np.broadcast_to(least_sizes, len(units.scale))[used]
@@ -94,8 +94,8 @@ def chosen_on_rows(
         Units(units.shift[used], units.scale[used]),
     )
 
-    def columns_of(rows: Equations) -> Columns:
-        return Columns.of(Digest.of(rows, ColumnMoments), units, intercept, least_sizes)
+    def columns_of(rows: Equations) -> ColumnScales:
+        return ColumnScales.of(Digest.of(rows, ColumnMoments), units, intercept, least_sizes)
 
     if can_leave_one_out(len(equations), len(used)):
         return _by_leaving_one_out(equations, columns_of(equations), intercept)
@@ -108,7 +108,7 @@ def can_leave_one_out(rows: int, width: int) -> bool:
     return rows <= _LARGEST_DECOMPOSITION or (width <= rows and rows * width**2 <= _MOST_OPERATIONS)
 
 
-def chosen_from_triangle(triangle: Triangle, columns: Columns, intercept: bool) -> DampingChoice:
+def chosen_from_triangle(triangle: Triangle, columns: ColumnScales, intercept: bool) -> DampingChoice:
     """By generalised cross-validation (Golub, Heath and Wahba, 1979): leaving one out, at the rows' mean leverage."""
     kept, rows = columns.informative, triangle.rows_about(columns.centre)
     if not kept.any():
@@ -140,7 +140,7 @@ def _decomposed(matrix: Array) -> tuple[Array, Array]:
     return axes[:, kept], values[kept] ** 2
 
 
-def _axes_of(equations: Equations, columns: Columns) -> tuple[Array, Array]:
+def _axes_of(equations: Equations, columns: ColumnScales) -> tuple[Array, Array]:
     """`_decomposed`, of the weighted, centred and scaled rows. Wide rows go by their products with each other."""
     root, scale = np.sqrt(equations.weight)[:, None], columns.per_unit_damping
     features, centre = equations.features, columns.centre[:-1]
@@ -155,7 +155,7 @@ def _axes_of(equations: Equations, columns: Columns) -> tuple[Array, Array]:
     return axes[:, kept], squares[kept]
 
 
-def _by_leaving_one_out(equations: Equations, columns: Columns, intercept: bool) -> DampingChoice:
+def _by_leaving_one_out(equations: Equations, columns: ColumnScales, intercept: bool) -> DampingChoice:
     """A row's error when it is left out is its residual over 1 less its leverage."""
     weight = equations.weight
     axes, squares = _axes_of(equations, columns)
@@ -175,7 +175,7 @@ def _by_leaving_one_out(equations: Equations, columns: Columns, intercept: bool)
     return DampingChoice(shrinkage, HeldOut("leave-one-out", equations.target, predicted, weight, len(equations) - 1))
 
 
-def _on_one_fold(train: Equations, test: Equations, columns: Columns) -> DampingChoice:
+def _on_one_fold(train: Equations, test: Equations, columns: ColumnScales) -> DampingChoice:
     """All dampings share the passes of one bidiagonalisation, in which the strongest settle first."""
     basis, blocks = sparse.diags_array(columns.per_unit_damping), Blocks.of(LocalEngine(partitions=1), [train])
     products = DistributedProducts(blocks, columns, Penalty.damping(columns, 0), basis, np.zeros(basis.shape[0]), True)

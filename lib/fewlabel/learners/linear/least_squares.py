@@ -11,7 +11,7 @@ from fewlabel.blocks import Array, Blocks, Dataset, LocalEngine, Matrix, Rows
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.learners.base import SCORED_ROWS, Fit, HeldOut, Learner, Model, kept_share
-from fewlabel.learners.linear.columns import Columns, untargeted_sizes
+from fewlabel.learners.linear.columns import ColumnScales, untargeted_sizes
 from fewlabel.learners.linear.damping import (
     DAMP_HELP,
     LEAST_UPDATE_SHRINKAGE,
@@ -100,13 +100,13 @@ class LeastSquares(Learner):
         coefficients = np.zeros(data.width) if start is None else _continuable(start, data).coefficients
         return self._fit_with_r(data, scored) if self._keeps_triangle(data) else self._fit_without_r(data, coefficients)
 
-    def _first_job(self, data: Dataset, kind: type[Any], sampled: int) -> tuple[Digest[Any], Columns, Rows | None]:
+    def _first_job(self, data: Dataset, kind: type[Any], sampled: int) -> tuple[Digest[Any], ColumnScales, Rows | None]:
         digest, sample = digest_of(data, self.half_life, kind, sampled)
         if not digest.rows:
             raise InputError(
                 "No row has both a target and a weight above 0. Check --target, and --weight or --half-life if given."
             )
-        return digest, Columns.of(digest, data.units, self.intercept), sample
+        return digest, ColumnScales.of(digest, data.units, self.intercept), sample
 
     def _fit_without_r(self, data: Dataset, start: Array) -> Fit:
         digest, columns, sample = self._first_job(data, ColumnMoments, self._rows_to_gather(data))
@@ -142,7 +142,7 @@ class LeastSquares(Learner):
         digest = earlier.decayed(share).merge(new)
         if not new.rows:
             return Fit(replace(model, digest=digest), notes=("No new row has a target, so the model is as it was.",))
-        columns = Columns.of(digest, data.units, self.intercept)
+        columns = ColumnScales.of(digest, data.units, self.intercept)
         if kind is Triangle:
             solution, _, columns, shrinkage = self._from_triangle(digest, columns, data, None)
             return self._fitted(solution, columns, digest, shrinkage)
@@ -156,7 +156,7 @@ class LeastSquares(Learner):
         before = model.damp / data.units.scale
         if model.shrinkage and earlier.scatter.weight:
             # At today's shrinkage: undoing a stronger one column by column would count correlated columns many times.
-            before = np.sqrt(shrinkage) * Columns.of(earlier, data.units, self.intercept).unit_damping
+            before = np.sqrt(shrinkage) * ColumnScales.of(earlier, data.units, self.intercept).unit_damping
         memory = Penalty.remembering(columns, damp, earlier.scatter, share, model.coefficients, before)
         solution = self._matrix_free(self._gathered(data, sample), columns, damp, memory, model.coefficients)
         fit = self._fitted(solution, columns, digest, shrinkage)
@@ -185,7 +185,7 @@ class LeastSquares(Learner):
             return data
         return data.with_blocks(Blocks.of(LocalEngine(partitions=1), [sample]))
 
-    def _needs_choice(self, digest: Digest[Any], columns: Columns) -> bool:
+    def _needs_choice(self, digest: Digest[Any], columns: ColumnScales) -> bool:
         """Without R, which would show the rank and the residual."""
         is_plain = len(columns.noise) <= WIDEST_NARROW and not digest.untargeted
         unknowns = int(columns.informative.sum()) + self.intercept
@@ -196,16 +196,16 @@ class LeastSquares(Learner):
             return DampingChoice(1.0)
         return chosen_on_rows(rows, data.units, self.intercept, untargeted_sizes(digest), data.seed)
 
-    def _damped(self, columns: Columns, shrinkage: float) -> tuple[Columns, float]:
+    def _damped(self, columns: ColumnScales, shrinkage: float) -> tuple[ColumnScales, float]:
         return (columns.damped_by_size(), float(np.sqrt(shrinkage))) if shrinkage else (columns, self.damp or 0.0)
 
     def _from_triangle(
-        self, digest: Digest[Triangle], columns: Columns, data: Dataset, gathered: Rows | None
-    ) -> tuple[_Solution, Factorisation, Columns, float]:
+        self, digest: Digest[Triangle], columns: ColumnScales, data: Dataset, gathered: Rows | None
+    ) -> tuple[_Solution, Factorisation, ColumnScales, float]:
         """Also the columns as they were damped, and the shrinkage."""
         rows = digest.scatter.rows_about(columns.centre)
 
-        def solved(shrinkage: float) -> tuple[_Solution, Factorisation, Columns, float]:
+        def solved(shrinkage: float) -> tuple[_Solution, Factorisation, ColumnScales, float]:
             damped, damp = self._damped(columns, shrinkage)
             factors = Factorisation.of(rows, damped, damp)
             coefficients = factors.solution()
@@ -226,7 +226,9 @@ class LeastSquares(Learner):
             return solved(self._choice(data, digest, gathered).shrinkage)
         return solved(chosen_from_triangle(digest.scatter, columns, self.intercept).shrinkage)
 
-    def _matrix_free(self, data: Dataset, columns: Columns, damp: float, penalty: Penalty, start: Array) -> _Solution:
+    def _matrix_free(
+        self, data: Dataset, columns: ColumnScales, damp: float, penalty: Penalty, start: Array
+    ) -> _Solution:
         scale = columns.informative.astype(np.float64)
         if self.scale_columns:
             length = np.hypot(columns.length[:-1], damp * columns.damped_as)
@@ -236,7 +238,7 @@ class LeastSquares(Learner):
         )
 
     def _lsqr(
-        self, data: Dataset, columns: Columns, penalty: Penalty, basis: Matrix, start: Array, from_triangle: bool
+        self, data: Dataset, columns: ColumnScales, penalty: Penalty, basis: Matrix, start: Array, from_triangle: bool
     ) -> _Solution:
         # Blocks are stored again only if preparing them takes a copy, and many passes would repeat it.
         keep = not from_triangle and (any(columns.far) or data.labeled_rows < data.rows or data.dtype != np.float64)
@@ -251,7 +253,7 @@ class LeastSquares(Learner):
         of_rows = last.residual_norm**2 - norm(penalty.matrix @ coefficients - penalty.target) ** 2
         return _Solution(coefficients, stop, steps.taken, float(np.sqrt(max(of_rows, 0))), last.condition)
 
-    def _fitted(self, solution: _Solution, columns: Columns, digest: Digest[Any], shrinkage: float) -> Fit:
+    def _fitted(self, solution: _Solution, columns: ColumnScales, digest: Digest[Any], shrinkage: float) -> Fit:
         intercept = float(columns.centre[-1] - columns.centre[:-1] @ solution.coefficients)
         how = f"LSQR stopped because {solution.stop.value}."
         if solution.stop is Stop.EXACT and solution.rank is not None:

@@ -4,12 +4,12 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array
-from fewlabel.learners.linear.columns import Columns
+from fewlabel.learners.linear.columns import ColumnScales
 from fewlabel.learners.linear.equations import Equations
 
 
 def left_out_predictions(
-    sample: Equations, columns: Columns, basis: Array, coefficients: Array, intercept_weight: float
+    sample: Equations, columns: ColumnScales, basis: Array, coefficients: Array, intercept_weight: float
 ) -> Array:
     """`basis` makes the damped columns orthonormal. `intercept_weight` is that of all rows, or else infinite."""
     features = (sample.features.toarray() if sparse.issparse(sample.features) else sample.features) - columns.centre[

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix
-from fewlabel.learners.linear.columns import Columns
+from fewlabel.learners.linear.columns import ColumnScales
 from fewlabel.learners.linear.moments import ColumnMoments
 
 
@@ -18,13 +18,18 @@ class Penalty:
     target: Array
 
     @staticmethod
-    def damping(columns: Columns, damp: float) -> "Penalty":
+    def damping(columns: ColumnScales, damp: float) -> "Penalty":
         diagonal = damp * columns.damped_as
         return Penalty(sparse.diags_array(diagonal, format="csr"), np.zeros(len(diagonal)))
 
     @staticmethod
     def remembering(
-        columns: Columns, damp: float, earlier: ColumnMoments, share: float, solution: Array, earlier_damping: Array
+        columns: ColumnScales,
+        damp: float,
+        earlier: ColumnMoments,
+        share: float,
+        solution: Array,
+        earlier_damping: Array,
     ) -> "Penalty":
         """Damping, and `share` of the earlier rows' sum of squares as if their centred columns were uncorrelated.
 

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from fewlabel.blocks import Array
 from fewlabel.blocks.randomness import generator
-from fewlabel.learners.linear.columns import Columns
+from fewlabel.learners.linear.columns import ColumnScales
 
 _POWER_STEPS = 8
 
@@ -22,7 +22,7 @@ class Factorisation:
     projected_target: Array
 
     @staticmethod
-    def of(rows: Array, columns: Columns, damp: float) -> "Factorisation":
+    def of(rows: Array, columns: ColumnScales, damp: float) -> "Factorisation":
         """`rows` are [features, target], less the centre. Pivoting drops only what is at the level of rounding."""
         kept = np.flatnonzero(columns.informative)
         if not len(kept):

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.linalg import norm
 
 from fewlabel.blocks import Array, Blocks, Matrix
-from fewlabel.learners.linear.columns import Columns
+from fewlabel.learners.linear.columns import ColumnScales
 from fewlabel.learners.linear.equations import Equations
 from fewlabel.learners.linear.penalty import Penalty
 
-_Pulled = tuple[float, float, Array]
+_TransposeProduct = tuple[float, float, Array]
 """Of some rows: the length of u, and its products with the constant column and with the features."""
 
 
@@ -22,7 +22,13 @@ class DistributedProducts:
     """
 
     def __init__(
-        self, equations: Blocks[Equations], columns: Columns, penalty: Penalty, basis: Matrix, start: Array, keep: bool
+        self,
+        equations: Blocks[Equations],
+        columns: ColumnScales,
+        penalty: Penalty,
+        basis: Matrix,
+        start: Array,
+        keep: bool,
     ) -> None:
         origin = equations.engine.share(columns.centre * np.append(columns.far, True))
         prepared = equations.map(lambda block: block.about(origin.value))
@@ -46,24 +52,24 @@ class DistributedProducts:
     def _replace_u(self, name: str, v: Array, carry: float) -> tuple[float, Array]:
         at_centre = self._centre @ v
 
-        def pushed(pair: tuple[Equations, Array]) -> Array:
+        def next_u(pair: tuple[Equations, Array]) -> Array:
             block, u = pair
             new_u: Array = np.sqrt(block.weight) * (block.features @ v - at_centre) - carry * u
             return new_u
 
-        old_u, self._u = self._u, self._rows.zip(self._u).map(pushed).keep()
-        length, total, product = self._rows.zip(self._u).aggregate(name, _pulled, _added)
+        old_u, self._u = self._u, self._rows.zip(self._u).map(next_u).keep()
+        length, total, product = self._rows.zip(self._u).aggregate(name, _transpose_product, _added)
         old_u.release()
         self._penalty_u = self._penalty.matrix @ v - carry * self._penalty_u
         product = product - total * self._centre + self._penalty.matrix.T @ self._penalty_u
         return hypot(length, norm(self._penalty_u)), self._basis.T @ product
 
 
-def _pulled(pair: tuple[Equations, Array]) -> _Pulled:
+def _transpose_product(pair: tuple[Equations, Array]) -> _TransposeProduct:
     block, u = pair
     weighted = np.sqrt(block.weight) * u
     return float(norm(u)), float(weighted.sum()), block.features.T @ weighted
 
 
-def _added(a: _Pulled, b: _Pulled) -> _Pulled:
+def _added(a: _TransposeProduct, b: _TransposeProduct) -> _TransposeProduct:
     return hypot(a[0], b[0]), a[1] + b[1], a[2] + b[2]

@@ -51,12 +51,12 @@ class Iterate:
 
 def _bidiagonalisation(products: Products) -> Iterator[tuple[float, float, Array]]:
     """Golub and Kahan's beta, alpha and v, for one call of `products` each."""
-    beta, pulled = products.start()
-    alpha, v = _normalised(pulled / (beta or 1))
+    beta, product = products.start()
+    alpha, v = _normalised(product / (beta or 1))
     yield beta, alpha, v
     while alpha and beta:
-        beta, pulled = products.step(v, alpha / beta)
-        alpha, v = _normalised(pulled / (beta or 1) - beta * v)
+        beta, product = products.step(v, alpha / beta)
+        alpha, v = _normalised(product / (beta or 1) - beta * v)
         yield beta, alpha, v
 
 

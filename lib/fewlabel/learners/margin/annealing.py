@@ -63,7 +63,8 @@ class AnnealedSGD:
     def learning_rate(self, progress: Array) -> Array:
         """Falls to 0, from a rate at which neither a row nor the regularizer overshoots."""
         first = min(_FIRST_LEARNING_RATE / self.mean_squared_norm, 0.5 / self.regularization)
-        return first * (1 - progress) ** 2
+        rate: Array = first * (1 - progress) ** 2
+        return rate
 
     def annealed_weight(self, progress: Array) -> Array:
         """Rises geometrically to `unlabeled_weight`."""

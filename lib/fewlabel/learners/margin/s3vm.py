@@ -192,35 +192,37 @@ class S3VM(SVM):
         """The labelled rows as for the SVM; then the boundary moves off the unlabelled ones, keeping their balance."""
         fit, unlabeled_rows = super()._update(model, data), data.rows - data.labeled_rows
         assert isinstance(fit.model, LinearClassifier)
-        is_taught = np.count_nonzero(model.class_means.weights) > 1
+        has_two_classes = np.count_nonzero(model.class_means.weights) > 1
         is_wanted = model.heeds_unlabeled if self.unlabeled_cost is None else self.unlabeled_cost > 0
-        if not (is_taught and is_wanted) or unlabeled_rows < _FEWEST_UNLABELED:
+        if not (has_two_classes and is_wanted) or unlabeled_rows < _FEWEST_UNLABELED:
             return fit
         model = fit.model
         most = affordable_rows(data, SAMPLE_ROWS, self.fourier_features)
         sample = data.sample("gather unlabelled rows", labeled=0, unlabeled=most)
         sample = model.fourier.rows(sample) if model.fourier else sample
-        if not (weight := sample.weights.sum()):
+        if not sample.weights.sum():
             return fit
+        model, found = self._moved_off(sample, model, data)
+        return Fit(model, fit.iterations + found.passes, fit.converged and found.converged)
+
+    def _moved_off(self, sample: Rows, model: LinearClassifier, data: Dataset) -> tuple[LinearClassifier, Minimum]:
+        """Minimise the memory plus the loss of `data`'s unlabelled rows, for which `sample` stands."""
+        weight, unlabeled_rows = sample.weights.sum(), data.rows - data.labeled_rows
         center = weighted_sum(sample.features, sample.weights / weight)
         memory = model.memory.recentered(center - model.center)
         start = memory.point.copy()
         # Stated shares hold only while they name the classes that there are.
-        if (
-            len(self.class_shares) == len(data.classes)
-            and (stated := stated_shares(self.class_shares, data.classes)) is not None
-        ):
-            start[:, -1] = mean_scores(
-                stated, CenteredFeatures(sample.features, center).scores(start), model.calibration.sharpness
-            )
+        names_all = len(self.class_shares) == len(data.classes)
+        if names_all and (stated := stated_shares(self.class_shares, data.classes)) is not None:
+            scores = CenteredFeatures(sample.features, center).scores(start)
+            start[:, -1] = mean_scores(stated, scores, model.calibration.sharpness)
         seen = kept_share(self.half_life, unlabeled_rows) * model.unlabeled_rows + unlabeled_rows
         share = unlabeled_rows / max(seen, model.spread.rows)
         sample = reweighted(sample, self._cost_ratio(model.cost) * model.spread.weight * share / weight)
         objective = replace(self._objective(model.spread, center, model.cost), memory=memory, free_intercept=False)
         found = TrainingSet(sample).minimize_sample(objective, start, self.max_iter, self.tol)
         memory = objective.remembering(found, sample).recentered(model.center - center)
-        model = replace(model, memory=memory, unlabeled_rows=seen)
-        return Fit(model, fit.iterations + found.passes, fit.converged and found.converged)
+        return replace(model, memory=memory, unlabeled_rows=seen), found
 
 
 def _unlabeled_mean(examples: TrainingSet) -> tuple[Array, float]:
