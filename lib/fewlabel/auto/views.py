@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fewlabel.blocks import Array, Dataset, LocalEngine, Matrix
 from fewlabel.features.moments import as_dense
-from fewlabel.features.pca import Projection, principal_axes
+from fewlabel.features.pca import PrincipalAxes, principal_axes
 from fewlabel.features.scaling import unit_rows
 from fewlabel.storable import storable
 
@@ -22,7 +22,7 @@ class View:
     columns: Array | None = None
     """Of sparse rows, those that the sample uses."""
     dense: bool = False
-    projection: Projection | None = None
+    projection: PrincipalAxes | None = None
     scale: Array | None = None
     unit_length: bool = False
 

@@ -22,7 +22,7 @@ _ROUNDING = 1e-13
 
 @storable("principal-axes")
 @dataclass(frozen=True)
-class Projection:
+class PrincipalAxes:
     mean: Array
     """Of every column."""
     columns: Array
@@ -56,7 +56,7 @@ class Projection:
         )
 
 
-def principal_axes(data: Dataset, count: int) -> Projection:
+def principal_axes(data: Dataset, count: int) -> PrincipalAxes:
     """Up to `count` axes, and at least one. Every row counts once, whatever its weight or target.
 
     Up to 1,024 columns the answer is exact and takes one job. Wider rows take six: one for the mean, then subspace
@@ -77,7 +77,7 @@ def principal_axes(data: Dataset, count: int) -> Projection:
     mean, scatter = moments.means[0], moments.scatter[0]
     columns = np.flatnonzero((np.diag(scatter) if exact else scatter) > 0)
     if not len(columns):
-        return Projection(mean, np.zeros(1, np.int64), np.ones((1, 1)), np.zeros(1))
+        return PrincipalAxes(mean, np.zeros(1, np.int64), np.ones((1, 1)), np.zeros(1))
     if exact:
         spreads, axes = np.linalg.eigh(scatter[np.ix_(columns, columns)])
     else:
@@ -86,7 +86,7 @@ def principal_axes(data: Dataset, count: int) -> Projection:
     axes = axes[:, best]
     # An axis has no sign of its own, and rounding must not choose one.
     axes *= np.sign(np.linspace(1, 2, len(columns)) @ axes**3 + np.finfo(float).tiny)
-    return Projection(mean, columns, np.ascontiguousarray(axes), spreads[best] / data.rows)
+    return PrincipalAxes(mean, columns, np.ascontiguousarray(axes), spreads[best] / data.rows)
 
 
 def _subspace_iteration(data: Dataset, mean: Array, columns: Array, size: int) -> tuple[Array, Array]:
@@ -94,16 +94,16 @@ def _subspace_iteration(data: Dataset, mean: Array, columns: Array, size: int) -
     product = generator(data.seed, "principal axes").standard_normal((len(columns), size))
     for _ in range(_PASSES):
         basis = np.ascontiguousarray(linalg.qr(product, mode="economic")[0])
-        product = _scatter_times(data, Projection(mean, columns, basis, np.zeros(size)))
+        product = _scatter_times(data, PrincipalAxes(mean, columns, basis, np.zeros(size)))
     spreads, rotation = np.linalg.eigh(basis.T @ product)
     return spreads, basis @ rotation
 
 
-def _scatter_times(data: Dataset, basis: Projection) -> Array:
+def _scatter_times(data: Dataset, basis: PrincipalAxes) -> Array:
     shared = data.engine.share(basis)
 
     def product(rows: Rows) -> Array:
-        basis: Projection = shared.value
+        basis: PrincipalAxes = shared.value
         mean = basis.mean[basis.columns]
         if sparse.issparse(rows.features):
             # The coordinates of all rows add up to 0, so the left factor needs no centring.

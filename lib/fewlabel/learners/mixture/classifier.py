@@ -9,7 +9,7 @@ import numpy as np
 from fewlabel.blocks import Dataset, Matrix, Rows, Units
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
-from fewlabel.features.pca import Projection, principal_axes
+from fewlabel.features.pca import PrincipalAxes, principal_axes
 from fewlabel.learners.base import Fit, Model, Prediction, RowModel
 from fewlabel.learners.margin.calibration import Calibration
 from fewlabel.learners.mixture import em
@@ -32,7 +32,7 @@ _SHAPES = (("spherical", False), ("tied", False), ("full", False), ("tied", True
 @dataclass(frozen=True)
 class MixtureModel(RowModel):
     run: em.State
-    projection: Projection | None
+    projection: PrincipalAxes | None
     classes: int
     components_per_class: int
     sharpness: float = 1.0

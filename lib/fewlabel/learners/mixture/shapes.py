@@ -9,7 +9,7 @@ import numpy as np
 from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, LocalEngine, Rows, grouped
 from fewlabel.blocks.randomness import generator
 from fewlabel.features.moments import Moments, as_dense
-from fewlabel.features.pca import Projection
+from fewlabel.features.pca import PrincipalAxes
 from fewlabel.learners.mixture import em
 from fewlabel.learners.mixture.expectations import Expectation
 from fewlabel.learners.mixture.extent import Extent
@@ -81,7 +81,7 @@ class Space:
     """Each column's variance inside k-means clusters, which neither far groups nor outliers inflate."""
 
     @staticmethod
-    def of(sample: Rows, extent: Extent, projection: Projection | None, seed: int) -> "Space":
+    def of(sample: Rows, extent: Extent, projection: PrincipalAxes | None, seed: int) -> "Space":
         if projection is not None:
             sample = replace(sample, features=projection.transform(sample.features))
             extent = replace(Extent.of(sample.features), between=np.ones(len(projection.variances), bool))
