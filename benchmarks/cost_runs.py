@@ -22,7 +22,7 @@ from benchmarks.cost_formulas import LIMITS, Unit, evaluate
 from benchmarks.harness import table
 from fewlabel.blocks.serialization import size_of
 from fewlabel.knn_join.regions import Regions
-from fewlabel.learners.graph.parts import Part
+from fewlabel.learners.graph.subgraphs import Subgraph
 
 TOLERANCE = 0.25
 _LATENT, _CLUSTERS, _ITEMS, _EVENTS_A_USER = 8, 4, 200, 40
@@ -52,7 +52,7 @@ SETUPS = {
 
 
 @dataclass(frozen=True)
-class Run:
+class CountedRun:
     case: Case
     values: dict[str, float]
     jobs: list[dict[str, Any]]
@@ -77,7 +77,7 @@ def usual_limits() -> dict[str, float]:
     return {symbol: resolve_name(f"fewlabel.{place}") for symbol, (_, place, *_) in LIMITS.items()}
 
 
-def run(case: Case, setup: Setup) -> Run:
+def run(case: Case, setup: Setup) -> CountedRun:
     is_quantity = case.command == "regress" or case.method == "lsqr"
     has_all = is_quantity or case.command == "stream" or (case.is_supervised and setup.labels_all_if_supervised)
     values = {"n": setup.rows, "d": setup.width, "c": 1 if is_quantity else setup.classes, "B": setup.blocks}
@@ -92,7 +92,7 @@ def run(case: Case, setup: Setup) -> Run:
             inputs.insert(0, fewlabel.label(inputs[0], label="y", method="logistic").model)
         result = fewlabel.run(case.command, *inputs, out=str(folder / "out"), **options)
         report = json.loads((folder / "out/report.json").read_text())
-    return Run(case, values | _found(report, result.model, seen, setup), report["jobs"], report["seconds"])
+    return CountedRun(case, values | _found(report, result.model, seen, setup), report["jobs"], report["seconds"])
 
 
 def _options(case: Case, setup: Setup, is_quantity: bool) -> dict[str, Any]:
@@ -158,20 +158,20 @@ def _watching() -> Iterator[Counter[str]]:
     """Counts the rows and edges that cross between tasks, which depend on the data's shape and are in no report."""
     events: list[Counter[str]] = []
     seen: Counter[str] = Counter()
-    visits, make_part = Regions.visits, Part.__init__
+    visits, make_part = Regions.visits, Subgraph.__init__
 
     def counted_visits(regions: Regions, group: int, queries: Any, radius: Any) -> list[Any]:
         found = list(visits(regions, group, queries, radius))
         events.append(Counter(queries=len(queries), visits=sum(len(rows) for _, rows in found)))
         return found
 
-    def counted_part(part: Part, *fields: Any) -> None:
+    def counted_part(part: Subgraph, *fields: Any) -> None:
         make_part(part, *fields)
         nodes, borders = len(part.address), sum(map(len, part.borders.values()))
         crossing = int(np.sum(part.weights.indices >= nodes))
         events.append(Counter(nodes=nodes, borders=borders, edges=part.weights.nnz, crossing=crossing))
 
-    with patch.object(Regions, "visits", counted_visits), patch.object(Part, "__init__", counted_part):
+    with patch.object(Regions, "visits", counted_visits), patch.object(Subgraph, "__init__", counted_part):
         yield seen
     seen.update(sum(events, Counter()))
 

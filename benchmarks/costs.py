@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from benchmarks.cost_cases import AROUND, CASES, Case
 from benchmarks.cost_formulas import COSTS, LIMITS, MEANINGS, SIZES, evaluate
-from benchmarks.cost_runs import SETUPS, Run, Setup, run, usual_limits
+from benchmarks.cost_runs import SETUPS, CountedRun, Setup, run, usual_limits
 from benchmarks.harness import Row, Settings, figure
 from fewlabel.tables.reading import MOST_BLOCK_BYTES
 
@@ -74,7 +74,7 @@ def bench_estimate(settings: Settings) -> Iterator[Row]:
             yield _estimated(run(case, _MEASURED))
 
 
-def _estimated(measured: Run) -> Row:
+def _estimated(measured: CountedRun) -> Row:
     case, small, cores = measured.case, measured.values, _NODES * _CORES_A_NODE
     table_bytes = _ROWS * evaluate("r", "bytes", small)
     large = small | usual_limits() | {"n": _ROWS, "B": table_bytes // MOST_BLOCK_BYTES, "p": cores}

@@ -8,10 +8,9 @@ from sklearn.model_selection import cross_val_predict
 from fewlabel import InputError
 from fewlabel.blocks import Blocks, Dataset, Rows, small_work
 from fewlabel.blocks.lockstep import in_lockstep
-from fewlabel.learners.graph import NearestClassifier, NearestRegressor, Propagation, coarse
+from fewlabel.learners.graph import NearestClassifier, NearestRegressor, Propagation, coarse, shared_graph
 from fewlabel.learners.linear.least_squares import LeastSquares
 from fewlabel.learners.mixture import MixtureClassifier
-from fewlabel.validation import shared_graph
 from fewlabel.validation.out_of_fold import out_of_fold
 from fewlabel.validation.questions import Problem
 from fewlabel.validation.resampling import KFold
@@ -78,6 +77,17 @@ def test_on_a_large_table_one_graph_serves_every_split_and_setting(hostile, engi
     learners = [Propagation(tol=1e-7, **setting) for setting in found.chosen]
     expected = [one_by_one(problem, learner, [test]) for learner, test in zip(learners, tests, strict=True)]
     np.testing.assert_allclose(found.values, np.concatenate(expected), atol=1e-4)
+
+
+def test_a_subclass_of_propagation_with_its_own_fit_is_validated_by_that_fit(engine):
+    @dataclass(frozen=True, kw_only=True)
+    class Nearest(Propagation):
+        def fit(self, data):
+            return NearestClassifier().fit(data)
+
+    problem, tests = groups(engine)
+    found, expected = out_of_fold(problem, [Nearest(), NearestClassifier()], tests)
+    np.testing.assert_array_equal(found.values, expected.values)
 
 
 def test_very_sparse_labels_are_validated_on_the_thinned_graph(engine, monkeypatch):

@@ -45,12 +45,17 @@ class Candidate:
     view: str
     """A name from `views_of`. Where that view is missing, the candidate is not tried."""
     learner: Learner
-    """Propagation, or one whose model is a `RowModel`."""
+    """One that is `on_graph`, or whose model is a `RowModel`."""
     applies: Callable[[Traits], bool] = lambda traits: True
     most_unlabeled: int | None = None
     """Models with few parameters gain nothing from more."""
     prior: float = 1.0
     """Its weight before any label is held out."""
+
+    @property
+    def on_graph(self) -> bool:
+        """Its splits share their work, and give probabilities for the sample's rows but no model."""
+        return self.learner.shared_work() is not None
 
 
 class _HeldNearest(NearestClassifier):

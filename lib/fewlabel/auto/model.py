@@ -15,7 +15,6 @@ from fewlabel.auto.views import View
 from fewlabel.blocks import Array, Matrix, Units
 from fewlabel.knn_join import row_hashes
 from fewlabel.learners.base import Prediction, RowModel
-from fewlabel.learners.graph import Propagation
 from fewlabel.learners.graph.correction import normalized
 from fewlabel.learners.graph.votes import HeldVote, Rule, Voters
 from fewlabel.storable import storable
@@ -26,7 +25,7 @@ _MODEL_AS_LABELS, _MODEL_AS_NOISY_LABELS = 0.25, 4.0
 
 
 def best_graph_view(candidates: Sequence[Candidate], blend: Blend) -> str | None:
-    weights = blend.weights.round(9) * [type(candidate.learner) is Propagation for candidate in candidates]
+    weights = blend.weights.round(9) * [candidate.on_graph for candidate in candidates]
     return candidates[int(weights.argmax())].view if weights.any() else None
 
 
@@ -51,7 +50,7 @@ class AutoModel(RowModel):
     def of(
         candidates: Sequence[Candidate], tried: Sequence[Tried], blend: Blend, sample: Sample, views: Mapping[str, View]
     ) -> "AutoModel":
-        on_graph = np.array([each.model is None for each in tried])
+        on_graph = np.array([candidate.on_graph for candidate in candidates])
         direct = np.flatnonzero(~on_graph & (blend.weights > 0)).tolist()
         members = [Member(views[candidates[at].view], model) for at in direct if (model := tried[at].model)]
         powers, weights = blend.powers[direct], blend.weights[direct]

@@ -120,7 +120,7 @@ def _representatives(hashed: Rows, most_unlabeled: int, seed: int) -> tuple[Arra
     weight = weight[kind[unknown]]
     if len(unknown) > most_unlabeled:
         # Duffield, Lund and Thorup's priority sample.
-        luck = uniform(hashed.address[unknown], seed, "priority") / weight
-        threshold = np.partition(luck, most_unlabeled)[most_unlabeled]
-        unknown, weight = unknown[luck < threshold], np.maximum(weight, 1 / threshold)[luck < threshold]
+        rank = uniform(hashed.address[unknown], seed, "priority") / weight
+        threshold = np.partition(rank, most_unlabeled)[most_unlabeled]
+        unknown, weight = unknown[rank < threshold], np.maximum(weight, 1 / threshold)[rank < threshold]
     return np.concatenate([known, unknown]), np.concatenate([hashed.weight[known], weight])

@@ -12,7 +12,6 @@ from fewlabel.auto.views import View
 from fewlabel.blocks import Array, Dataset, Engine, Shared, side_by_side
 from fewlabel.blocks.randomness import uniform
 from fewlabel.learners.base import RowModel
-from fewlabel.learners.graph import Propagation
 from fewlabel.validation.out_of_fold import out_of_fold
 from fewlabel.validation.questions import Problem
 from fewlabel.validation.resampling import Known
@@ -48,25 +47,25 @@ class Trials:
     def run(self, engine: Engine, candidates: Sequence[Candidate]) -> list[Tried]:
         tasks: dict[str, list[Candidate]] = {}
         for candidate in candidates:
-            on_graph = type(candidate.learner) is Propagation
-            tasks.setdefault(f"graph of {candidate.view}" if on_graph else candidate.name, []).append(candidate)
+            task = f"graph of {candidate.view}" if candidate.on_graph else candidate.name
+            tasks.setdefault(task, []).append(candidate)
         shared = engine.share(self)
-        found = side_by_side(engine, "try the candidates", [partial(_tried, shared, task) for task in tasks.values()])
+        found = side_by_side(engine, "try the candidates", [partial(_tried, shared, some) for some in tasks.values()])
         shared.release()
-        by_name = {name: tried for task in found for name, tried in task.items()}
+        by_name = {name: tried for some in found for name, tried in some.items()}
         return [by_name[candidate.name] for candidate in candidates]
 
     def rows_for(self, candidate: Candidate) -> Array:
         labeled, count = len(self.known), len(self.sample)
         most = 0 if candidate.assumption == "none" else candidate.most_unlabeled
-        luckiest = np.argsort(uniform(np.arange(labeled, count), self.seed, "fewer rows"))[:most]
-        return np.concatenate([np.arange(labeled), labeled + np.sort(luckiest)])
+        drawn = np.argsort(uniform(np.arange(labeled, count), self.seed, "fewer rows"))[:most]
+        return np.concatenate([np.arange(labeled), labeled + np.sort(drawn)])
 
 
 def _tried(shared: Shared[Trials], candidates: Sequence[Candidate], engine: Engine) -> dict[str, Tried]:
     trials = shared.value
     features, at = trials.views[candidates[0].view].of(trials.sample.features), trials.rows_for(candidates[0])
-    target, on_graph = trials.sample.target[at], type(candidates[0].learner) is Propagation
+    target, on_graph = trials.sample.target[at], candidates[0].on_graph
     data = Dataset.from_arrays(engine, features[at], target, seed=trials.seed)
     counts = np.bincount(trials.known.target, minlength=len(trials.classes))
     data = replace(data, classes=trials.classes, class_counts=tuple(counts.tolist()))

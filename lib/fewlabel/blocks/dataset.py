@@ -108,19 +108,19 @@ class Dataset:
         labeled_share = _generous_share(labeled, self.labeled_rows)
         unlabeled_share = _generous_share(unlabeled, self.rows - self.labeled_rows)
 
-        def luckiest(rows: Rows) -> Rows:
+        def lowest_ranked(rows: Rows) -> Rows:
             if wants_all_labeled:
                 positions = np.flatnonzero(rows.labeled)
                 return rows.take(positions[np.argsort(rows.address[positions], kind="stable")])
-            luck, known = hashes(rows.address, seed, name) * 2.0**-64, rows.labeled
+            rank, known = hashes(rows.address, seed, name) * 2.0**-64, rows.labeled
             chosen = []
             for among, size, share in ((known, labeled, labeled_share), (~known, unlabeled, unlabeled_share)):
-                candidates = np.flatnonzero(among & (luck <= share))
-                chosen.append(candidates[np.argsort(luck[candidates])[:size]])
+                candidates = np.flatnonzero(among & (rank <= share))
+                chosen.append(candidates[np.argsort(rank[candidates])[:size]])
             positions = np.concatenate(chosen)
             return rows.take(positions[np.argsort(rows.address[positions])])
 
-        return self.blocks.aggregate(name, luckiest, lambda a, b: luckiest(Rows.concatenate([a, b])))
+        return self.blocks.aggregate(name, lowest_ranked, lambda a, b: lowest_ranked(Rows.concatenate([a, b])))
 
 
 def _generous_share(wanted: int, available: int) -> float:

@@ -12,7 +12,7 @@ from fewlabel.errors import CANNOT_WRITE, InputError
 from fewlabel.storage import Unreachable
 
 
-class _Carrier(InputError):
+class _CarriedError(InputError):
     """Takes another error to the driver, the way that bad input gets there."""
 
 
@@ -33,7 +33,7 @@ def _sorting_errors(is_first_contact: bool) -> Iterator[None]:
         raise OSError(str(error)) from None
     except OSError as error:
         if error.errno in CANNOT_WRITE:
-            raise _Carrier(error) from None
+            raise _CarriedError(error) from None
         if error.errno == errno.ENOENT and is_first_contact:
             raise not_shared(error.strerror) from None
         raise
@@ -66,6 +66,6 @@ def run_guarded(
     When tasks first meet a path, one that they cannot open is the user's to put right. Later it is worth a retry.
     """
     outcome = run(_guarded(job, is_first_contact))
-    if outcome.error and isinstance(outcome.error[1], _Carrier):
+    if outcome.error and isinstance(outcome.error[1], _CarriedError):
         raise outcome.error[1].args[0]
     return outcome

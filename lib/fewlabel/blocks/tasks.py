@@ -73,7 +73,7 @@ class AggregateJob(Job):
 
 
 @dataclass(frozen=True)
-class _Summons:
+class _EmptyMessage:
     """Makes a reducer run, though no message may come for it."""
 
 
@@ -85,7 +85,7 @@ class ShuffleJob(Job):
 
     def map(self, key: int) -> Iterator[Envelope]:
         if key == self.keys[0]:
-            yield from ((required, (0, key, -1), _Summons()) for required in self.required_keys)
+            yield from ((required, (0, key, -1), _EmptyMessage()) for required in self.required_keys)
         try:
             for number, (destination, order, message) in enumerate(self.send(key)):
                 yield int(destination), (int(order), key, number), message
@@ -101,7 +101,7 @@ class ShuffleJob(Job):
 
         def weighed() -> Iterator[Any]:
             for message in messages:
-                if not isinstance(message, _Summons):
+                if not isinstance(message, _EmptyMessage):
                     sizes.append(size_of(message))
                     yield message
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 from fewlabel.blocks import Array, Blocks, Dataset, Matrix, Units
 from fewlabel.errors import InputError
 from fewlabel.features.scaling import Scaling
+from fewlabel.learners.label_sets import SharedWork
 from fewlabel.options import Options
 
 Task = Literal["label", "cluster", "regress"]
@@ -98,6 +99,10 @@ class Learner(Options, ABC):
     def for_splits_of(self, data: Dataset) -> Self:
         """With any default settled that hiding some of `data`'s targets must not change."""
         return self
+
+    def shared_work(self) -> SharedWork | None:
+        """What fits on the same rows with other labels have in common, such as a graph; validation does it once."""
+        return None
 
     def update(self, model: Model, data: Dataset) -> Fit:
         """Continue `model` on new rows. `data.classes` are the model's, then any new ones; any count may be 0."""

@@ -31,8 +31,8 @@ def worth_labeling(features: Matrix, probabilities: Array, weight: Array, seed: 
     """Positions among some rows, each of which stands for `weight` unlabelled ones; and which were drawn at random."""
     unlabeled = np.flatnonzero(weight)
     count = min(_PICKS, len(unlabeled))
-    luck = -np.log1p(-uniform(unlabeled, seed, "label next")) / weight[unlabeled]
-    drawn = unlabeled[np.argsort(luck)[: int(np.ceil(_RANDOM_SHARE * count))]]
+    rank = -np.log1p(-uniform(unlabeled, seed, "label next")) / weight[unlabeled]
+    drawn = unlabeled[np.argsort(rank)[: int(np.ceil(_RANDOM_SHARE * count))]]
     second, best = np.partition(probabilities, -2)[:, -2:].T
     weight = np.where(np.isin(np.arange(len(weight)), drawn), 0, weight)
     doubt = np.sqrt((1 - (best - second)).round(9)) * weight

@@ -7,6 +7,7 @@ import numpy as np
 from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, Engine, Rows
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Learner, Model, Prediction, RowModel
+from fewlabel.learners.label_sets import LabelPool, LabelSet
 from fewlabel.validation.resampling import Known
 
 _MOST_KNOWN = 200_000
@@ -79,6 +80,15 @@ class Problem:
     def asked(self, question: Question) -> tuple[Array, Array]:
         """The addresses for `Answer.test` and `Answer.probe`."""
         return self.known.address[question.test], self.probe if question.probed else _NONE
+
+    @property
+    def pool(self) -> LabelPool:
+        known = self.known
+        counted = np.ones(len(known), bool) if self.counted is None else self.counted
+        return LabelPool(known.address, known.target, known.weight, counted)
+
+    def label_set(self, question: Question) -> LabelSet:
+        return LabelSet(self.visible(question), self.asked(question))
 
     def answer(self, learner: Learner, question: Question) -> Answer:
         data = self.data if question.is_final else self._without(question.hidden)

@@ -9,7 +9,7 @@ from fewlabel.knn_join import Search
 from fewlabel.learners.graph.edges import Edges, neighbor_graph
 from fewlabel.learners.graph.nodes import Nodes
 from fewlabel.learners.graph.scores import Solver
-from fewlabel.learners.graph.system import Form, solve
+from fewlabel.learners.graph.system import Form, solve_system
 
 
 def brute_force_graph(features, k, metric="sqeuclidean"):
@@ -63,5 +63,5 @@ def test_scores_match_scipys_direct_solve(engine, groups, solver, form):
 def test_label_sets_side_by_side_get_the_scores_that_each_gets_alone(groups):
     weights, form = neighbor_graph(groups[0], 10, "euclidean"), Form("spreading", 0.99)
     seeds = sparse.csr_array((np.ones(12), (np.arange(12), np.arange(12) % 6)), shape=(600, 6))
-    together = solve(weights, seeds, form, 500, 1e-8)[0]
-    np.testing.assert_allclose(together[:, 3:], solve(weights, seeds[:, 3:], form, 500, 1e-8)[0], rtol=1e-5)
+    together = solve_system(weights, seeds, form, 500, 1e-8)[0]
+    np.testing.assert_allclose(together[:, 3:], solve_system(weights, seeds[:, 3:], form, 500, 1e-8)[0], rtol=1e-5)

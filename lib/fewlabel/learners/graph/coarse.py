@@ -7,14 +7,13 @@ from scipy import sparse
 
 from fewlabel.blocks import Array, Blocks
 from fewlabel.blocks.randomness import uniform
-from fewlabel.learners.graph.nodes import Labels, Nodes
-from fewlabel.learners.graph.system import Form
+from fewlabel.learners.graph.nodes import NodeLabels, Nodes
 
 _COARSE_NODES = 20_000
 _MOST_NODES_PER_LABEL = 2_000
 _MOST_THINNING = 200
 
-REFINEMENT = Form("spreading", 0.9)
+REFINING_ALPHA = 0.9
 """Seeds are a few hops apart on the full graph, so scores need not travel far."""
 
 
@@ -41,7 +40,7 @@ class Thinned:
         count, seed = nodes.data.rows, nodes.data.seed
         share = max(_COARSE_NODES / count, 1 / _MOST_THINNING)
 
-        def choose(labels: Labels) -> Array:
+        def choose(labels: NodeLabels) -> Array:
             return np.flatnonzero(labels.labeled | (uniform(labels.address, seed, "coarse", count) < share))
 
         chosen = nodes.labels.map(choose)
@@ -50,10 +49,10 @@ class Thinned:
     def seeded(self, probabilities: Blocks[Array]) -> Nodes:
         """All nodes, with the chosen ones' probabilities for labels."""
 
-        def seed(block: tuple[Labels, tuple[Array, Array]]) -> Labels:
+        def seed(block: tuple[NodeLabels, tuple[Array, Array]]) -> NodeLabels:
             labels, (at, found) = block
             entries = sparse.coo_array(found)
             seeds = sparse.csr_array((entries.data, (at[entries.row], entries.col)), shape=labels.seeds.shape)
-            return Labels(labels.address, seeds, labels.copies)
+            return NodeLabels(labels.address, seeds, labels.copies)
 
         return Nodes(self.full.data, self.full.labels.zip(self.chosen.zip(probabilities)).map(seed))

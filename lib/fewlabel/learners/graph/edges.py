@@ -38,12 +38,13 @@ class Edges:
         return Edges(*map(np.concatenate, zip(*columns, strict=True)))
 
     @staticmethod
-    def to_neighbors(found: Neighbors, metric: str) -> "Edges":
-        """From each row to its neighbours, in the narrowest types that do, since edges are shuffled."""
-        index = np.int32 if max(found.address.max(initial=0), found.neighbor.max(initial=0)) < 2**31 else np.int64
-        source = np.repeat(found.address.astype(index), found.neighbor.shape[1])
-        weight = closeness(found.distance, metric).astype(np.float32)
-        return Edges(source, found.neighbor.astype(index).ravel(), weight.ravel())
+    def to_neighbors(found: Neighbors, metric: str, k: int | None = None) -> "Edges":
+        """From each row to its first k neighbours, in the narrowest types that do, since edges are shuffled."""
+        neighbor = found.neighbor[:, :k]
+        index = np.int32 if max(found.address.max(initial=0), neighbor.max(initial=0)) < 2**31 else np.int64
+        source = np.repeat(found.address.astype(index), neighbor.shape[1])
+        weight = closeness(found.distance[:, :k], metric).astype(np.float32)
+        return Edges(source, neighbor.astype(index).ravel(), weight.ravel())
 
     def adjacency(self, address: Array) -> Matrix:
         """The symmetric matrix of weights among nodes, given in ascending order of address."""
@@ -73,15 +74,20 @@ def closeness(distance: Array, metric: str) -> Array:
     return weight
 
 
-def neighbor_graph_operations(rows: int) -> float:
+def search_operations(rows: int) -> float:
     """An index spares most products of narrow rows, so a pair costs about the same at any width that a task holds."""
     return 250.0 * rows * rows
 
 
-def neighbor_graph(features: Matrix, k: int, metric: str) -> Matrix:
-    """The weights among distinct rows that one task holds."""
+def neighbors_among(features: Matrix, k: int, metric: str) -> Neighbors:
+    """For distinct rows that one task holds."""
     address = np.arange(features.shape[0])
     neighbor, distance = nearest(features, features, k + 1, metric)
     others = np.argsort(neighbor == address[:, None], axis=1, kind="stable")[:, :-1]
-    found = Neighbors(address, np.take_along_axis(neighbor, others, 1), np.take_along_axis(distance, others, 1))
-    return Edges.to_neighbors(found, metric).adjacency(address)
+    return Neighbors(address, np.take_along_axis(neighbor, others, 1), np.take_along_axis(distance, others, 1))
+
+
+def neighbor_graph(features: Matrix, k: int, metric: str) -> Matrix:
+    """The weights among distinct rows that one task holds."""
+    found = neighbors_among(features, k, metric)
+    return Edges.to_neighbors(found, metric).adjacency(found.address)

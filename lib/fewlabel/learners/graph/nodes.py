@@ -14,7 +14,7 @@ _ROWS_PER_REDUCER = 1 << 20
 
 
 @dataclass(frozen=True)
-class Labels:
+class NodeLabels:
     """What is known of one block's nodes."""
 
     address: Array
@@ -24,16 +24,16 @@ class Labels:
     """How many rows each node stands for."""
 
     @staticmethod
-    def of_rows(rows: Rows, classes: int) -> "Labels":
-        return Labels(rows.address, _seeds(rows, np.arange(len(rows)), len(rows), classes), np.ones(len(rows)))
+    def of_rows(rows: Rows, classes: int) -> "NodeLabels":
+        return NodeLabels(rows.address, _seeds(rows, np.arange(len(rows)), len(rows), classes), np.ones(len(rows)))
 
-    def take(self, which: Array) -> "Labels":
-        return Labels(self.address[which], self.seeds[which], self.copies[which])
+    def take(self, which: Array) -> "NodeLabels":
+        return NodeLabels(self.address[which], self.seeds[which], self.copies[which])
 
     @staticmethod
-    def concatenate(parts: list["Labels"]) -> "Labels":
+    def concatenate(parts: list["NodeLabels"]) -> "NodeLabels":
         address, copies = np.concatenate([p.address for p in parts]), np.concatenate([p.copies for p in parts])
-        return Labels(address, stacked([part.seeds for part in parts]), copies)
+        return NodeLabels(address, stacked([part.seeds for part in parts]), copies)
 
     @property
     def labeled(self) -> Array:
@@ -48,25 +48,31 @@ def _seeds(rows: Rows, node: Array, nodes: int, classes: int) -> Matrix:
     return sparse.csr_array((share, (node[known], rows.target[known])), shape=(nodes, classes))
 
 
-def collapse(rows: Rows, classes: int) -> tuple[Matrix, Labels, Array]:
-    """For rows that one task holds: the nodes' features and labels, and each row's node."""
-    first, node = distinct_rows(rows.features)
-    labels = Labels(np.arange(len(first)), _seeds(rows, node, len(first), classes), np.bincount(node).astype(float))
-    return rows.features[first], labels, node
-
-
 @dataclass(frozen=True)
 class Nodes:
     """Nodes in blocks under the keys of the rows that they came from, with addresses of their own."""
 
     data: Dataset
     """The features. Its targets mean nothing."""
-    labels: Blocks[Labels]
+    labels: Blocks[NodeLabels]
 
     @staticmethod
     def of_rows(data: Dataset) -> "Nodes":
         classes = len(data.classes)
-        return Nodes(data, data.blocks.map(lambda rows: Labels.of_rows(rows, classes)))
+        return Nodes(data, data.blocks.map(lambda rows: NodeLabels.of_rows(rows, classes)))
+
+    @staticmethod
+    def held(data: Dataset) -> tuple["Nodes", Array]:
+        """Without a job, for rows that one task holds: the distinct ones in a single block, and each row's node."""
+        rows = Rows.concatenate(data.blocks.opened())
+        first, node = distinct_rows(rows.features)
+        address, seeds = np.arange(len(first)), _seeds(rows, node, len(first), len(data.classes))
+        labels = NodeLabels(address, seeds, np.bincount(node).astype(float))
+        distinct = Rows(address, rows.features[first], np.full(len(first), UNLABELED, np.int32))
+        nonzeros = None if data.nonzeros is None else data.nonzeros * len(first) // data.rows
+        blocks = Blocks.of(data.engine, [distinct])
+        fewer = data.with_blocks(blocks, starts=address[:1], rows=len(first), nonzeros=nonzeros, labeled_rows=0)
+        return Nodes(fewer, Blocks.of(data.engine, [labels])), node
 
     def subset(self, chosen: Blocks[Array], counts: list[int]) -> "Nodes":
         """The nodes at some positions in each block, of which there are `counts`."""
@@ -79,9 +85,9 @@ class Nodes:
             key, (rows, at) = block
             return Rows(address(key, at), rows.features[at], np.full(len(at), UNLABELED, np.int32))
 
-        def labels(block: tuple[int, tuple[Labels, Array]]) -> Labels:
+        def labels(block: tuple[int, tuple[NodeLabels, Array]]) -> NodeLabels:
             key, (known, at) = block
-            return Labels(address(key, at), known.seeds[at], known.copies[at])
+            return NodeLabels(address(key, at), known.seeds[at], known.copies[at])
 
         data, total = self.data, sum(counts)
         nonzeros = None if data.nonzeros is None else data.nonzeros * total // max(data.rows, 1)
@@ -98,7 +104,7 @@ class _Twins:
     """The addresses of rows that repeat an earlier row."""
     original: Array
     """For each of them, the address of the first row like it."""
-    originals: Labels
+    originals: NodeLabels
     """The first rows of their kind, with the labels of all their twins."""
     wanted: Array
     """Pairs of one of those addresses and the key of a block that repeats it."""
@@ -132,11 +138,11 @@ class Collapsed:
         twins = matched.shuffle("mark identical rows", _sender_home(starts), _joined, data.blocks.keys)
         matched.release()
 
-        def merged_labels(block: tuple[Rows, _Twins]) -> Labels:
+        def merged_labels(block: tuple[Rows, _Twins]) -> NodeLabels:
             rows, originals = block[0], block[1].originals
             order = np.arange(len(rows))
             order[np.searchsorted(rows.address, originals.address)] = len(rows) + np.arange(len(originals.address))
-            return Labels.concatenate([Labels.of_rows(rows, classes), originals]).take(order)
+            return NodeLabels.concatenate([NodeLabels.of_rows(rows, classes), originals]).take(order)
 
         paired = data.blocks.zip(twins)
         firsts = paired.map(lambda block: np.flatnonzero(_is_first(*block)))
@@ -177,7 +183,7 @@ def _match(hashed: Rows, starts: Array, classes: int) -> _Twins:
     ordered = np.sort(hashed.features)
     hashed = hashed.take(np.isin(hashed.features, ordered[1:][ordered[1:] == ordered[:-1]]))
     _, first, node, copies = np.unique(hashed.features, return_index=True, return_inverse=True, return_counts=True)
-    originals = Labels(hashed.address[first], _seeds(hashed, node, len(first), classes), copies.astype(float))
+    originals = NodeLabels(hashed.address[first], _seeds(hashed, node, len(first), classes), copies.astype(float))
     repeats = hashed.address != originals.address[node]
     repeat, node = hashed.address[repeats], node[repeats]
     wanted, by = np.divmod(np.unique(node * len(starts) + home_blocks(starts, repeat)), len(starts))
@@ -199,4 +205,4 @@ def _sender_home(starts: Array) -> Callable[[_Twins], Iterator[tuple[int, int, _
 def _joined(key: int, messages: Iterator[_Twins]) -> _Twins:
     parts = list(messages)
     repeat, original, wanted = map(np.concatenate, zip(*((p.repeat, p.original, p.wanted) for p in parts), strict=True))
-    return _Twins(repeat, original, Labels.concatenate([part.originals for part in parts]), wanted)
+    return _Twins(repeat, original, NodeLabels.concatenate([part.originals for part in parts]), wanted)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabel.blocks import Array, Blocks
-from fewlabel.learners.graph.parts import Part
 from fewlabel.learners.graph.reach import Reach
+from fewlabel.learners.graph.subgraphs import Subgraph
 from fewlabel.learners.graph.system import Form
 from fewlabel.learners.steps import Steps
 
@@ -19,7 +19,7 @@ _LOCAL_REDUCTION = 0.05
 class Rounds:
     """Both solvers return kept blocks under the parts' keys, and release all else that they kept."""
 
-    parts: Blocks[Part]
+    parts: Blocks[Subgraph]
     nodes: int
     floor: float
     form: Form
@@ -51,7 +51,7 @@ class Rounds:
         All classes search one space, so a slow direction that one class finds is removed for all. The step is the best
         in the span of the new proposals and the last step, which stays sound though local solves are inexact.
         """
-        estimates = self.parts.map(_Estimate.zero)
+        estimates = self.parts.map(_Iterate.zero)
         spent: list[Blocks[object]] = []
         for _ in steps:
             proposed = self.parts.zip(estimates).map(lambda pair: (pair[1], _proposal(*pair))).keep()
@@ -63,7 +63,7 @@ class Rounds:
             steps.report(self._error(sums.misfit))
         return self._reach(estimates.map(lambda estimate: estimate.scores), spent)
 
-    def _exchange(self, proposed: "Blocks[tuple[_Estimate, Array]]") -> tuple[Blocks[Array], "_Sums"]:
+    def _exchange(self, proposed: "Blocks[tuple[_Iterate, Array]]") -> tuple[Blocks[Array], "_Sums"]:
         paired, floor = self.parts.zip(proposed), self.floor
 
         def receive(key: int, messages: Iterator[Array]) -> tuple[Array, _Sums]:
@@ -93,7 +93,7 @@ class Rounds:
     def _reach_once(self, reached: Blocks[Reach]) -> tuple[Blocks[Reach], bool]:
         paired = self.parts.zip(reached)
 
-        def send(block: tuple[Part, Reach]) -> Iterator[tuple[int, int, tuple[Array, Array]]]:
+        def send(block: tuple[Subgraph, Reach]) -> Iterator[tuple[int, int, tuple[Array, Array]]]:
             part, reach = block
             return ((key, 0, (reach.scores[at], reach.distance[at])) for key, at in part.borders.items())
 
@@ -108,13 +108,13 @@ class Rounds:
         return self.form.error((misfit / self.nodes) ** 0.5)
 
 
-def _misfit(part: Part, residual: Array, scores: Array, floor: float) -> float:
+def _misfit(part: Subgraph, residual: Array, scores: Array, floor: float) -> float:
     relative = np.abs(residual).sum(axis=1) / part.diagonal / (np.abs(scores).sum(axis=1) + floor)
     return float(relative @ relative)
 
 
 @dataclass(frozen=True)
-class _Estimate:
+class _Iterate:
     scores: Array
     residual: Array
     step: Array
@@ -122,20 +122,20 @@ class _Estimate:
     step_product: Array
 
     @staticmethod
-    def zero(part: Part) -> "_Estimate":
+    def zero(part: Subgraph) -> "_Iterate":
         zeros = np.zeros(part.sources.shape)
-        return _Estimate(zeros, part.sources, zeros, zeros)
+        return _Iterate(zeros, part.sources, zeros, zeros)
 
 
-def _proposal(part: Part, estimate: _Estimate) -> Array:
+def _proposal(part: Subgraph, estimate: _Iterate) -> Array:
     return part.sweeps.solve(estimate.residual, _LOCAL_STEPS, reduction=_LOCAL_REDUCTION)[0]
 
 
-def _advanced(proposed: Blocks[tuple[_Estimate, Array]], products: Blocks[Array], mixture: Array) -> Blocks[_Estimate]:
-    def advance(block: tuple[tuple[_Estimate, Array], Array]) -> _Estimate:
+def _advanced(proposed: Blocks[tuple[_Iterate, Array]], products: Blocks[Array], mixture: Array) -> Blocks[_Iterate]:
+    def advance(block: tuple[tuple[_Iterate, Array], Array]) -> _Iterate:
         (old, proposal), product = block
         step, step_product = np.hstack([proposal, old.step]) @ mixture, np.hstack([product, old.step_product]) @ mixture
-        return _Estimate(old.scores + step, old.residual - step_product, step, step_product)
+        return _Iterate(old.scores + step, old.residual - step_product, step, step_product)
 
     return proposed.zip(products).map(advance)
 

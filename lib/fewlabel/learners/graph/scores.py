@@ -6,10 +6,10 @@ import numpy as np
 
 from fewlabel.blocks import Array, Blocks, Cost, in_one_task
 from fewlabel.learners.graph.edges import Edges
-from fewlabel.learners.graph.nodes import Labels, Nodes
-from fewlabel.learners.graph.parts import sent_home, split
+from fewlabel.learners.graph.nodes import NodeLabels, Nodes
 from fewlabel.learners.graph.rounds import Rounds
-from fewlabel.learners.graph.system import Convergence, Form, solve
+from fewlabel.learners.graph.subgraphs import sent_home, split
+from fewlabel.learners.graph.system import Convergence, Form, solve_system
 from fewlabel.learners.steps import Steps
 
 _BYTES_PER_EDGE = 80
@@ -55,10 +55,10 @@ class Solver:
         parts.release()
         return Scores(found, Convergence(steps.taken, steps.converged), name, len(parts.keys))
 
-    def _directly(self, labels: Blocks[Labels], edges: Blocks[Edges]) -> tuple[Blocks[Array], Convergence]:
-        known = Labels.concatenate(blocks := labels.opened())
+    def _directly(self, labels: Blocks[NodeLabels], edges: Blocks[Edges]) -> tuple[Blocks[Array], Convergence]:
+        known = NodeLabels.concatenate(blocks := labels.opened())
         weights = Edges.concatenate(edges.opened()).adjacency(known.address)
         edges.release()
-        scores, convergence = solve(weights, known.seeds, self.form, self.max_iter, self.tol)
+        scores, convergence = solve_system(weights, known.seeds, self.form, self.max_iter, self.tol)
         ends = np.cumsum([len(block.address) for block in blocks])
         return Blocks.of(labels.engine, np.split(scores, ends[:-1])), convergence

@@ -52,7 +52,7 @@ class Convergence:
     converged: bool
 
 
-def solve(weights: Matrix, seeds: Matrix, form: Form, max_iter: int, tol: float) -> tuple[Array, Convergence]:
+def solve_system(weights: Matrix, seeds: Matrix, form: Form, max_iter: int, tol: float) -> tuple[Array, Convergence]:
     """Scores for each column of `seeds`. They are all zero just where no path leads to a seed.
 
     Several label sets may stand side by side as columns, except in the harmonic form, whose matrix depends on them.

@@ -10,7 +10,7 @@ from scipy import sparse
 from fewlabel.blocks import Array, Blocks, Dataset, Matrix, grouped, home_blocks
 from fewlabel.learners.graph.cuts import Cut
 from fewlabel.learners.graph.edges import Edges, positions_in
-from fewlabel.learners.graph.nodes import Labels, Nodes
+from fewlabel.learners.graph.nodes import NodeLabels, Nodes
 from fewlabel.learners.graph.sweeps import Sweeps
 from fewlabel.learners.graph.system import Form, faintest_score
 
@@ -22,7 +22,7 @@ _Located = tuple[Array, Edges, Array, Array]
 
 
 @dataclass(frozen=True)
-class Part:
+class Subgraph:
     """Some nodes, in order of address, and their rows of the linear system."""
 
     address: Array
@@ -45,7 +45,7 @@ class Part:
         return product
 
 
-def split(nodes: Nodes, edges: Blocks[Edges], form: Form, count: int) -> tuple[Blocks[Part], float]:
+def split(nodes: Nodes, edges: Blocks[Edges], form: Form, count: int) -> tuple[Blocks[Subgraph], float]:
     """At most `count` parts, and the faintest score to trust."""
     data, labels = nodes.data, nodes.labels
     locate = _by_cluster if data.width else _by_address
@@ -64,7 +64,7 @@ def split(nodes: Nodes, edges: Blocks[Edges], form: Form, count: int) -> tuple[B
         ):
             yield from ((part, 1, (way.take(at), there[at])) for part, at in _grouped_where(crosses, here))
 
-    def receive(key: int, messages: Iterator[Any]) -> tuple[Part, float]:
+    def receive(key: int, messages: Iterator[Any]) -> tuple[Subgraph, float]:
         part = _assembled(list(messages), form)
         return part, faintest_score(part.diagonal, part.sources)
 
@@ -122,8 +122,8 @@ def _with_parts(pieces: list[tuple[Edges, Array]]) -> tuple[Edges, Array]:
     return Edges.concatenate(links for links, _ in pieces), parts
 
 
-def _assembled(messages: list[Any], form: Form) -> Part:
-    labels = Labels.concatenate([message for message in messages if isinstance(message, Labels)])
+def _assembled(messages: list[Any], form: Form) -> Subgraph:
+    labels = NodeLabels.concatenate([message for message in messages if isinstance(message, NodeLabels)])
     address, size = labels.address, len(labels.address)
     inner = Edges.concatenate(message for message in messages if isinstance(message, Edges)).adjacency(address)
     crossing, other_part = _with_parts([message for message in messages if isinstance(message, tuple)])
@@ -136,14 +136,14 @@ def _assembled(messages: list[Any], form: Form) -> Part:
         columns.append(sparse.csr_array(entries, shape=(size, len(outside))))
     weights = sparse.hstack(columns, format="csr")
     diagonal, sources = form.system(weights.sum(axis=1), labels.seeds)
-    return Part(address, weights, borders, diagonal, sources, Sweeps.of(inner, diagonal))
+    return Subgraph(address, weights, borders, diagonal, sources, Sweeps.of(inner, diagonal))
 
 
-def sent_home(parts: Blocks[Part], scores: Blocks[Array], nodes: Nodes) -> Blocks[Array]:
+def sent_home(parts: Blocks[Subgraph], scores: Blocks[Array], nodes: Nodes) -> Blocks[Array]:
     """One job that puts the scores in the nodes' blocks and order."""
     starts, classes = nodes.data.starts, len(nodes.data.classes)
 
-    def send(block: tuple[Part, Array]) -> Iterator[tuple[int, int, tuple[Array, Array]]]:
+    def send(block: tuple[Subgraph, Array]) -> Iterator[tuple[int, int, tuple[Array, Array]]]:
         address, found = block[0].address, block[1]
         return ((key, 0, (address[at], found[at])) for key, at in grouped(home_blocks(starts, address)))
 
