@@ -140,7 +140,6 @@ def _lowered_limits(setup: Setup, has_many_labels: bool) -> dict[str, float]:
 @contextmanager
 def _limited(values: dict[str, float], is_forced: bool, case: Case) -> Iterator[None]:
     places = {place: values[symbol] for symbol, (_, *places) in LIMITS.items() for place in places}
-    places["blocks.small_work.DRIVER_BYTES"] = 0
     if case.command == "stream":
         places["blocks.small_work.DRIVER_BYTES"] = 0  # else a small batch runs no job
     places["tables.reading._MOST_FILES_IN_A_TASK"] = 1  # else these small files share a block

@@ -5,7 +5,7 @@ from fewlabel.blocks.dataset import Dataset, Units, home_blocks
 from fewlabel.blocks.engine import TASK_BYTES, Engine, Shared
 from fewlabel.blocks.local import LocalEngine
 from fewlabel.blocks.rows import UNLABELED, Array, Matrix, Rows, grouped, stacked
-from fewlabel.blocks.small_work import Cost, engine_for, in_one_task, side_by_side
+from fewlabel.blocks.small_work import Cost, engine_for_cost, in_one_task, side_by_side
 
 __all__ = [
     "TASK_BYTES",
@@ -20,7 +20,7 @@ __all__ = [
     "Rows",
     "Shared",
     "Units",
-    "engine_for",
+    "engine_for_cost",
     "grouped",
     "home_blocks",
     "in_one_task",

@@ -76,10 +76,10 @@ def in_one_task(
     return Blocks.stored(engine, group, made_keys), summary
 
 
-def engine_for(cost: Cost, start: Callable[[], Engine]) -> Engine:
+def engine_for_cost(cost: Cost, start: Callable[[], Engine]) -> Engine:
     """For work that has no engine yet, as a microbatch: the driver is the one task, and `start` is called if not.
 
-    >>> type(engine_for(Cost(driver_bytes=1000), start=NotImplemented)).__name__
+    >>> type(engine_for_cost(Cost(driver_bytes=1000), start=NotImplemented)).__name__
     'LocalEngine'
     """
     return LocalEngine() if cost.is_small else start()

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from fewlabel.blocks import Cost, Engine, engine_for
+from fewlabel.blocks import Cost, Engine, engine_for_cost
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.pipeline.batches import Batch, Consumer
@@ -101,7 +101,7 @@ class Stream:
         watch.advance(search, ledger)
 
     def _engine(self, start: StartEngine, driver_bytes: float) -> Engine:
-        return engine_for(Cost(driver_bytes=driver_bytes), partial(start, self.journal.scratch))
+        return engine_for_cost(Cost(driver_bytes=driver_bytes), partial(start, self.journal.scratch))
 
     def _reader(self) -> BatchReader:
         journal, state = self.journal, self.state
