@@ -1,15 +1,61 @@
-"""The checks that a learner gets by being registered."""
+"""The checks that every learner gets. What to expect is declared here, and never asked of the learner."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import fewlabel
-from fewlabel.learners.base import Learner
 from fewlabel.methods import METHODS
 from support.tables import vectors, write_parts
 
-each_learner = pytest.mark.parametrize(("task", "method"), METHODS)
+
+@dataclass(frozen=True, kw_only=True)
+class Promises:
+    """Beyond those of all learners: to take dense and sparse rows, run on any engine, and save a model."""
+
+    updates: bool
+    weighs_rows: bool = False
+    """Whether it honours `--weight`. The others must refuse it."""
+
+
+PROMISES = {
+    ("label", "auto"): Promises(updates=True),
+    ("label", "propagation"): Promises(updates=False),
+    ("label", "knn"): Promises(updates=False),
+    ("label", "mixture"): Promises(updates=True),
+    ("label", "cluster-vote"): Promises(updates=False),
+    ("label", "naive-bayes"): Promises(updates=True),
+    ("label", "self-training"): Promises(updates=False),
+    ("label", "s3vm"): Promises(updates=True),
+    ("label", "logistic"): Promises(updates=True),
+    ("label", "svm"): Promises(updates=True),
+    ("label", "mlp"): Promises(updates=True),
+    ("label", "tree"): Promises(updates=False),
+    ("label", "forest"): Promises(updates=False),
+    ("label", "boosting"): Promises(updates=False),
+    ("label", "vote"): Promises(updates=False),
+    ("label", "stacking"): Promises(updates=False),
+    ("label", "bagging"): Promises(updates=False),
+    ("label", "adaboost"): Promises(updates=False),
+    ("cluster", "mixture"): Promises(updates=True),
+    ("cluster", "kmeans"): Promises(updates=True),
+    ("regress", "lsqr"): Promises(updates=True, weighs_rows=True),
+    ("regress", "knn"): Promises(updates=False, weighs_rows=True),
+    ("regress", "sgd"): Promises(updates=True, weighs_rows=True),
+    ("regress", "lasso"): Promises(updates=True, weighs_rows=True),
+    ("regress", "huber"): Promises(updates=True, weighs_rows=True),
+    ("regress", "mlp"): Promises(updates=True, weighs_rows=True),
+    ("regress", "tree"): Promises(updates=False, weighs_rows=True),
+    ("regress", "forest"): Promises(updates=False, weighs_rows=True),
+    ("regress", "boosting"): Promises(updates=False, weighs_rows=True),
+    ("regress", "vote"): Promises(updates=False, weighs_rows=True),
+    ("regress", "stacking"): Promises(updates=False, weighs_rows=True),
+    ("regress", "bagging"): Promises(updates=False, weighs_rows=True),
+    ("regress", "adaboost"): Promises(updates=False, weighs_rows=True),
+}
+each_learner = pytest.mark.parametrize(("task", "method"), PROMISES)
 
 
 def problem(task, sparse=False):
@@ -40,6 +86,10 @@ def assert_right(task, found, truth):
         assert len(set(found)) == len(set(zip(found, truth, strict=True))) == 3
 
 
+def test_the_table_lists_exactly_the_registered_methods():
+    assert PROMISES.keys() == METHODS.keys()
+
+
 @each_learner
 @pytest.mark.usefixtures("hostile_commands")
 def test_it_solves_a_plain_problem_on_a_hostile_engine_and_its_saved_model_predicts(task, method, tmp_path):
@@ -52,7 +102,7 @@ def test_it_solves_a_plain_problem_on_a_hostile_engine_and_its_saved_model_predi
 
 
 @each_learner
-def test_it_takes_sparse_rows_and_continues_if_it_can(task, method, tmp_path):
+def test_it_takes_sparse_rows_and_continues_if_that_is_promised(task, method, tmp_path):
     table, options, truth = problem(task, sparse=True)
     result = fewlabel.run(task, table, method=method, **options)
     assert_right(task, answers(result), truth)
@@ -60,10 +110,23 @@ def test_it_takes_sparse_rows_and_continues_if_it_can(task, method, tmp_path):
     np.testing.assert_array_equal(
         answers(fewlabel.predict(tmp_path / "model", table)), answers(result.model.predict(table))
     )
-    if METHODS[task, method].update is Learner.update:
+    if not PROMISES[task, method].updates:
         with pytest.raises(fewlabel.InputError, match="cannot be continued"):
             result.model.update(table)
     else:
         updated = fewlabel.update(tmp_path / "model", table)
         assert updated.model.rows_seen == 480
         assert_right(task, answers(updated), truth)
+
+
+@each_learner
+def test_it_honours_weights_or_refuses_them(task, method):
+    table, options, truth = problem(task)
+    if not PROMISES[task, method].weighs_rows:
+        with pytest.raises(fewlabel.InputError, match="weight"):
+            fewlabel.run(task, table.append_column("trust", [np.ones(240)]), method=method, weight="trust", **options)
+        return
+    is_wrong = np.arange(240) % 5 < 2
+    table = table.set_column(1, "y", [truth + 20 * is_wrong]).append_column("trust", [np.where(is_wrong, 1e-6, 1)])
+    found = answers(fewlabel.run(task, table, method=method, weight="trust", **options))
+    assert_right(task, found[~is_wrong], truth[~is_wrong])
