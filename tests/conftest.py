@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ from fewlabel.blocks import LocalEngine
 from fewlabel.commands.cli import main
 from fewlabel.storage import Location
 from support.hostile import HostileEngine
+from support.tables import ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -23,6 +26,14 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
 )
 
+# Else every program that a test starts compiles the library's source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# Imports and Numba's compiler make millions of lasting objects, which the collector would walk again and again.
+gc.set_threshold(50_000)
+# A killed process loses nothing by this. The test of a power cut records what would have been synced.
+os.fsync = lambda descriptor: None
+
 
 @pytest.fixture
 def engine():
@@ -35,10 +46,15 @@ def hostile(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def public_data():
-    """The folder of public data sets: `FEWLABEL_DATA`, or `shared/data` beside the checkout."""
-    folder = Path(os.environ.get("FEWLABEL_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
+def public_data(pytestconfig):
+    """The folder of public data sets: `FEWLABEL_DATA`, or `shared/data` beside the checkout.
+
+    Tests skip only if neither is there. A wrong name, or a missing file, fails them.
+    """
+    if named := os.environ.get("FEWLABEL_DATA"):
+        folder = pytestconfig.invocation_params.dir / named
+        assert folder.is_dir(), f"FEWLABEL_DATA names {folder}, which is no folder"
+    elif not (folder := ROOT.parent / "shared" / "data").is_dir():
         pytest.skip("set FEWLABEL_DATA to the folder of public data sets")
     return folder
 
@@ -69,7 +85,19 @@ def hostile_commands(monkeypatch):
     monkeypatch.setattr("fewlabel.pipeline.engines.LocalEngine", HostileEngine)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    # The workers fill the cores, and idle threads of BLAS and OpenMP spin. This runs before the workers start.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
 def pytest_collection_modifyitems(items):
+    # One worker has the released code store its models while the other goes on. Later, both might wait for that.
+    items.sort(key=lambda item: item.path.parent.name != "released")
     for item in items:
         if "spark" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.jvm)

@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 scripts/setup.sh test
-exec .venv/bin/python -m pytest -q --numprocesses 2 --dist worksteal "$@"
+exec .venv/bin/python -m pytest -q -rfEs --numprocesses 2 --dist worksteal "$@"

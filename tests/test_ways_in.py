@@ -22,8 +22,7 @@ def execute(*command, cwd=None):
     return subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=cwd)
 
 
-def pendigits(request):
-    folder = request.getfixturevalue("public_data")
+def pendigits(folder):
     draws = pq.read_table(folder / "draws.parquet").to_pylist()
     known = next(draw["labelled_ids"] for draw in draws if draw["dataset"] == "pendigits")
     table = pq.read_table(folder / "pendigits.parquet")
@@ -61,13 +60,13 @@ def test_mrjob_inline_predicts_the_same(run, tmp_path, solver):
 
 @pytest.mark.jvm
 @pytest.mark.parametrize("solver", SOLVERS)
-def test_real_executors_and_both_mrjob_runners_predict_the_same_on_pendigits(run, request, tmp_path, solver):
+def test_real_executors_and_both_mrjob_runners_predict_the_same_on_pendigits(run, public_data, tmp_path, solver):
     launchers = [
         lambda a: execute(SUBMIT, "--master", "local-cluster[2,1,2048]", "label", *a).check_returncode(),
         lambda a: execute(sys.executable, "-m", "fewlabel_mr.label_propagation", "-r", "local", *a).check_returncode(),
         lambda a: run("label", *a, "--engine", "mrjob", "--", "-r", "inline"),
     ]
-    assert_same_as_in_process(run, tmp_path, pendigits(request), solver, launchers)
+    assert_same_as_in_process(run, tmp_path, pendigits(public_data), solver, launchers)
 
 
 def test_a_named_job_file_passes_mrjobs_options_on(tmp_path):
