@@ -17,6 +17,28 @@ class InputError(ValueError):
         super().__init__(without_secrets(message) if isinstance(message, str) else message)
 
 
+class RowError(InputError):
+    """One row is at fault. `place` finds it within `origin`, as `line 7` does, and may be empty.
+
+    >>> print(error := RowError("a.csv", "row 3", "it is too large.", column="x"))
+    a.csv, row 3, column 'x': it is too large.
+    >>> error.reason
+    "column 'x': it is too large."
+    """
+
+    def __init__(self, origin: str, place: str, problem: str, column: str | None = None) -> None:
+        self.origin, self.place, self.problem, self.column = origin, place, problem, column
+        row = f"{origin}, {place}" if place else origin
+        super().__init__(f"{row}{':' if column is None else ','} {self.reason}")
+
+    @property
+    def reason(self) -> str:
+        return without_secrets(self.problem if self.column is None else f"column {self.column!r}: {self.problem}")
+
+    def __reduce__(self) -> tuple[type["RowError"], tuple[str, str, str, str | None]]:
+        return RowError, (self.origin, self.place, self.problem, self.column)
+
+
 class NoRows(InputError):
     """The input has nothing to read, which for a stream is no error."""
 

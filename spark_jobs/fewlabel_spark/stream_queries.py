@@ -20,8 +20,8 @@ from fewlabel.options import name_and_value
 from fewlabel.storage import Location
 from fewlabel.streaming.opening import SourceOptions
 from fewlabel.streaming.runner import Stream
-from fewlabel.streaming.salvage import Arrival
 from fewlabel.tables.files import input_files
+from fewlabel.tables.salvage import Arrival
 from fewlabel_spark.engine import SparkEngine
 from fewlabel_spark.frames import is_connect, table_of
 from fewlabel_spark.session import session_for_command

@@ -13,9 +13,9 @@ import pytest
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.streaming.opening import opened_stream
-from fewlabel.streaming.salvage import BatchReader
 from fewlabel.streaming.watching.text_rows import TextRows
 from fewlabel.tables.files import InputFile
+from fewlabel.tables.salvage import BatchReader
 from support.streams import LONG_AGO, numbered
 from support.tables import rows_of
 

@@ -6,11 +6,11 @@ import pytest
 
 import fewlabel
 from fewlabel.storage import Location
-from fewlabel.streaming.salvage import BatchReader
 from fewlabel.tables.files import input_files
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.reading import Typing
 from fewlabel.tables.rejects import RejectFiles
+from fewlabel.tables.salvage import BatchReader
 from support.streams import arrive, points, with_column
 from support.tables import rows_of
 
@@ -50,6 +50,22 @@ def test_a_bad_row_is_set_aside_with_its_reason_in_the_first_file_and_in_later_o
         (True, str(folder / f"part-{number}.{extension}")) for number in range(2)
     ]
     assert "Set aside 2 malformed rows" in result.summary
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_only_the_lines_at_fault_are_set_aside_among_cells_of_several_lines(end, engine, folder, out):
+    lines = ["x,note", '1,"a', 'b"', '2,"stray', "3,c", "", '4,"d', '\udcffe"', "5", '6,5" nail', "5", '7,"f,g"']
+    arrive(folder, 0, end.join(lines).encode(errors="surrogateescape"), "csv")
+    aside = RejectFiles(Location.of(out / "rejected"), "batch")
+    reader = BatchReader(ReadOptions(), Typing(), ["x"], aside, Location.of(out / "scratch"), is_first=False)
+    table = reader.read(engine, input_files(Location.of(folder), "csv")).table
+    assert table.parts.open(0).column("x").to_pylist() == [1, 3, 6, 7]
+    assert [(each["place"], each["content"]) for each in rejects(out)] == [
+        ("line 4", '2,"stray'),
+        ("line 7", f'4,"d{end}\udcffe"'),
+        ("line 9", "5"),
+        ("line 11", "5"),
+    ]
 
 
 def test_an_unreadable_file_is_set_aside_and_learned_once_it_is_corrected(stream, folder, out):

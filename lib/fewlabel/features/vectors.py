@@ -139,7 +139,7 @@ class VectorEncoder(Encoder):
         vectors = _Vectors.of(part, self.column)
         if (wrong := vectors.present & (vectors.sizes != self.width) & (vectors.sizes != _ANY_SIZE)).any():
             position = int(wrong.argmax())
-            raise InputError(_wrong_size(part.place(position), self.column, vectors.sizes[position], self.width))
+            raise part.error(position, self.column, _wrong_size(vectors.sizes[position], self.width))
         values = vectors.matrix(self.width)
         if self.is_sparse:
             values = sparse.csr_array(values)
@@ -200,7 +200,7 @@ class VectorProfile:
     def fitted(self, name: str, scaling: Scaling) -> Fitted:
         if len(self.sizes) > 1:
             usual, *_, odd = sorted(self.sizes, key=lambda size: (-self.sizes[size][0], self.sizes[size][1]))
-            raise InputError(_wrong_size(self.sizes[odd][2], name, odd, usual))
+            raise InputError(f"{self.sizes[odd][2]}, column {name!r}: {_wrong_size(odd, usual)}")
         width = len(self.moments.mean)
         is_sparse = self.any_sparse and self.entries < _DENSE_FROM * self.rows * width
         units = self.moments.units(scaling, centred=not is_sparse)
@@ -210,8 +210,5 @@ class VectorProfile:
         return Fitted(encoder, entries_per_row, self.precision, is_sparse)
 
 
-def _wrong_size(place: str, column: str, size: int, expected: int) -> str:
-    return (
-        f"{place}, column {column!r}: the vector has {size:,} values, where {expected:,} are expected. "
-        "Give every vector the same length."
-    )
+def _wrong_size(size: int, expected: int) -> str:
+    return f"the vector has {size:,} values, where {expected:,} are expected. Give every vector the same length."

@@ -18,13 +18,13 @@ from fewlabel.storage import Location
 from fewlabel.store.journal import Journal
 from fewlabel.store.versions import batch_name
 from fewlabel.store.written import json_text
-from fewlabel.streaming.salvage import Arrival, BatchReader
 from fewlabel.streaming.watching.folder import Changed
 from fewlabel.streaming.watching.ledger import Ledger, LedgerVersion1
 from fewlabel.streaming.watching.watch import Watch
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.rejects import RejectFiles
+from fewlabel.tables.salvage import Arrival, BatchReader
 from fewlabel.version import __version__
 
 _FILE_BYTES_PER_HASH_BYTE = 16
@@ -83,16 +83,10 @@ class Stream:
         if not (files := [each.new for each in search.findings if each.new]):
             watch.note(search)
             return
-        excerpts = {
-            each.new.location: (each.watched.file.location, each.line_numbers)
-            for each in search.findings
-            if each.new and each.line_numbers is not None
-        }
-        reader = replace(self._reader(), excerpts=excerpts)
-        with self._engine(start, sum(file.size for file in files)) as engine, reader.naming_origins():
+        with self._engine(start, sum(file.size for file in files)) as engine:
             try:
                 with watch.unchanged(search), engine.during("read"):
-                    arrival = reader.read(engine, files)
+                    arrival = self._reader().read(engine, files)
             except Changed:
                 self.journal.staging.remove()
                 return

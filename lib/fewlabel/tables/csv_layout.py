@@ -69,11 +69,13 @@ class Layout:
         return lines[len(lines) - footer_length(rows, len(self.names)) :]
 
 
-def layout_of(whole: Stretch, has_header: bool) -> Layout:
+def layout_of(whole: Stretch, has_header: bool, by_first_line: bool = False) -> Layout:
     with whole.open() as text:
-        head = text.read(_HEAD_CHARACTERS) + "".join(text.readline() for _ in range(_LEAST_LINES))
-    if "\0" in head[:4]:
-        raise whole.wrong_encoding()
+        if by_first_line:
+            head = text.readline()
+        else:
+            head = text.read(_HEAD_CHARACTERS) + "".join(text.readline() for _ in range(_LEAST_LINES))
+    whole.refuse_wide_characters(head)
     lines = _lines(head)
     # Excel's `sep=;` line is no part of the table.
     stated = re.match(r'"?sep=([\t !#-/:-@^|~])', head, re.IGNORECASE)
@@ -82,8 +84,8 @@ def layout_of(whole: Stretch, has_header: bool) -> Layout:
     readings = [_Reading(_dialect(separator, lines), lines) for separator in separators]
     reading = max(readings, key=_Reading.plausibility)
     if not reading.top.rows:
-        raise NoRows(f"{whole.file.location} holds no table.")
-    layout = reading.layout(str(whole.file.location), has_header)
+        raise NoRows(f"{whole.file.name} holds no table.")
+    layout = reading.layout(whole.file.name, has_header)
     tail = head if len(head) < _HEAD_CHARACTERS else whole.tail(_TAIL_CHARACTERS)
     return replace(layout, lines_above=layout.lines_above + bool(stated), lines_below=len(layout.footer(tail)))
 

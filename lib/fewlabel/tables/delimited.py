@@ -1,7 +1,7 @@
 """Reading CSV and TSV. Every cell arrives as text, as it was typed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,30 +11,38 @@ import pyarrow.csv as arrow_csv
 from fewlabel.errors import InputError
 from fewlabel.tables.csv_layout import Layout, layout_of
 from fewlabel.tables.pieces import Piece
-from fewlabel.tables.text_files import Stretch, is_last, line_count, next_chunk
+from fewlabel.tables.text_files import BadRow, Parsed, Stretch, is_last, line_count, next_chunk
 
+MOST_LINES_IN_A_ROW = 1000
+
+_OPEN_QUOTE = 'a quote (") is never closed'
 _END_MARK = "end-of-chunk-7f3a9c"
-_MOST_LINES_IN_A_CELL = 1000
 _MOST_CHUNKS_IN_A_CELL = 8
 
 
 def pieces(whole: Stretch, has_header: bool, split: bool) -> list[Piece]:
-    layout, origin = layout_of(whole, has_header), str(whole.file.location)
-    notes = layout.header.notes(origin, layout.lines_above, layout.lines_below)
-    return [
-        Piece(
-            origin,
-            partial(_read, part, layout),
-            frozenset(layout.names),
-            is_speculative=not part.is_whole,
-            is_semicolon_separated=layout.separator == ";",
-            notes=notes,
-        )
-        for part in (replace(whole, begins_row=layout.begins_row).split() if split else [whole])
-    ]
+    layout = layout_of(whole, has_header)
+    return replace(whole, begins_row=layout.begins_row).pieces(
+        partial(_read, layout),
+        split,
+        untyped=frozenset(layout.names),
+        is_semicolon_separated=layout.separator == ";",
+        notes=layout.header.notes(whole.file.name, layout.lines_above, layout.lines_below),
+    )
 
 
-def _read(stretch: Stretch, layout: Layout) -> Iterator[pa.Table]:
+def open_quote(lines_before: int) -> BadRow:
+    return BadRow(lines_before, _OPEN_QUOTE, f"{_OPEN_QUOTE}. Close it.")
+
+
+def ragged(lines_before: int, text: str, cells: int, layout: Layout) -> BadRow:
+    reason = f"{cells} cells, where the table has {len(layout.names)}"
+    return BadRow(
+        lines_before, reason, f"{reason}: {text[:80]!r}. Complete or remove the line, or quote its separators."
+    )
+
+
+def _read(layout: Layout, stretch: Stretch) -> Parsed:
     """A stretch that ends inside quotes fails, so if none does, each began at the start of a row."""
     with stretch.open() as text:
         lines_before = 0 if stretch.start else layout.lines_above + layout.header_lines
@@ -46,35 +54,33 @@ def _read(stretch: Stretch, layout: Layout) -> Iterator[pa.Table]:
             # An odd number of quotes suggests an open cell. Whether it is one, only parsing tells.
             rest: list[str] = []
             quotes = chunk.count('"') * layout.quoted
-            while quotes % 2 and len(rest) < _MOST_LINES_IN_A_CELL:
+            while quotes % 2 and len(rest) < MOST_LINES_IN_A_ROW:
                 rest.append(text.readline())
                 quotes += rest[-1].count('"')
             chunk += "".join(rest)
             for _ in range(_MOST_CHUNKS_IN_A_CELL):
-                parsed = _parsed(chunk, layout, stretch, lines_before)
-                if isinstance(parsed, pa.Table) or not (more := next_chunk(text)):
+                table, bad_rows = parsed(chunk, layout, lines_before)
+                if not bad_rows or bad_rows[0].reason != _OPEN_QUOTE or not (more := next_chunk(text)):
                     break
                 chunk += more
-            if isinstance(parsed, int):
-                raise InputError(f'{stretch.file.location}, line {parsed:,}: a quote (") is never closed. Close it.')
-            if layout.header.ends_in_separator and parsed.column(-1).null_count < len(parsed):
+            yield from bad_rows
+            if layout.header.ends_in_separator and table.column(-1).null_count < len(table):
                 raise InputError(
-                    f"{stretch.file.location} has one cell more in its rows than in its header. Add the missing name."
+                    f"{stretch.file.name} has one cell more in its rows than in its header. Add the missing name."
                 )
-            yield layout.header.body(parsed)
+            yield layout.header.body(table)
             lines_before += line_count(chunk)
 
 
-def _parsed(chunk: str, layout: Layout, stretch: Stretch, lines_before: int) -> pa.Table | int:
-    """The chunk's rows or, if it ends inside quotes, the line on which they open."""
+def parsed(chunk: str, layout: Layout, lines_before: int) -> tuple[pa.Table, list[BadRow]]:
+    """The rows of the table's width; and the others, with a last one that ends inside quotes."""
     odd_rows = []
 
     def on_odd_row(row: arrow_csv.InvalidRow) -> str:
         cells = [cell.strip(' "\ufeff') for cell in row.text.split(layout.separator)]
-        if list(filter(str.strip, cells)) in ([], list(filter(None, layout.header.cells))):
-            return "skip"
-        odd_rows.append(row)
-        return "error"
+        if list(filter(str.strip, cells)) not in ([], list(filter(None, layout.header.cells))):
+            odd_rows.append(row)
+        return "skip"
 
     # Arrow closes an open quote at the end without a word. A last row of our own shows if that has happened.
     marked = (
@@ -83,36 +89,43 @@ def _parsed(chunk: str, layout: Layout, stretch: Stretch, lines_before: int) -> 
         + layout.separator.join([_END_MARK] * len(layout.names))
     )
     content = marked.encode()
-    try:
-        table = arrow_csv.read_csv(
-            pa.py_buffer(content),
-            arrow_csv.ReadOptions(column_names=layout.names, block_size=len(content) + 1, use_threads=False),
-            arrow_csv.ParseOptions(
-                delimiter=layout.separator,
-                quote_char='"' if layout.quoted else False,
-                escape_char="\\" if layout.backslash_escapes else False,
-                newlines_in_values=True,
-                invalid_row_handler=on_odd_row,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(layout.names, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        )
-    except pa.ArrowInvalid:
-        if not odd_rows:
-            raise
-        row = odd_rows[0]
-        if _END_MARK in row.text:
-            return lines_before + line_count(marked) - line_count(row.text) + 1
-        found = re.search(rf"(?<![^\r\n]){re.escape(row.text)}[\r\n]", marked)
-        line = lines_before + (line_count(marked[: found.start()]) + 1 if found else row.number)
-        raise InputError(
-            f"{stretch.file.location}, line {line:,}: {row.actual_columns} cells, where the table has "
-            f"{row.expected_columns}: {row.text[:80]!r}. Complete or remove the line, or quote its separators."
-        ) from None
-    if (last := table.column(-1)[-1].as_py()) != _END_MARK:
-        return lines_before + line_count(marked) - line_count(last) + 1
-    return table[:-1]
+    table = arrow_csv.read_csv(
+        pa.py_buffer(content),
+        arrow_csv.ReadOptions(column_names=layout.names, block_size=len(content) + 1, use_threads=False),
+        arrow_csv.ParseOptions(
+            delimiter=layout.separator,
+            quote_char='"' if layout.quoted else False,
+            escape_char="\\" if layout.backslash_escapes else False,
+            newlines_in_values=True,
+            invalid_row_handler=on_odd_row,
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(layout.names, pa.string()), null_values=[""], strings_can_be_null=True
+        ),
+    )
+    cut_short = odd_rows.pop().text if odd_rows and _END_MARK in odd_rows[-1].text else None
+    bad_rows = [
+        ragged(lines_before + at, row.text, row.actual_columns, layout)
+        for at, row in zip(_lines_before(marked, [row.text for row in odd_rows]), odd_rows, strict=True)
+    ]
+    if cut_short is None:
+        table, last = table[:-1], table.column(-1)[-1].as_py()
+        cut_short = None if last == _END_MARK else last
+    if cut_short is not None:
+        bad_rows.append(open_quote(lines_before + line_count(marked) - line_count(cut_short)))
+    return table, bad_rows
+
+
+def _lines_before(text: str, rows: Sequence[str]) -> Iterator[int]:
+    """For some rows of the text, in order. Arrow's own numbers leave out blank lines and breaks within cells."""
+    lines = start = end = 0
+    for row in rows:
+        found = text.find(row, end)
+        while found >= 0 and (text[found - 1 : found] + text[found + len(row) : found + len(row) + 1]).strip("\r\n"):
+            found = text.find(row, found + 1)
+        found = max(found, end)
+        lines, start, end = lines + line_count(text[start:found]), found, found + len(row)
+        yield lines
 
 
 def _unspaced(text: str, separator: str) -> str:

@@ -19,7 +19,7 @@ _TEXT_READERS = {"csv": delimited.pieces, "jsonl": json_lines.pieces, "libsvm": 
 
 
 def pieces_of(file: InputFile, options: ReadOptions, split: bool) -> list[Piece]:
-    with reading_from(str(file.location)):
+    with reading_from(file.name):
         if file.lake:
             pieces = file.lake.pieces(file)
         elif file.format == "excel":

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
+from fewlabel.blocks import Array
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.tables.pieces import Piece
@@ -36,6 +38,17 @@ class LiveRows:
 
 
 @dataclass(frozen=True)
+class Excerpt:
+    """Some lines of a user's file, copied to scratch."""
+
+    name: str
+    """For messages, such as `the new rows of a.csv`."""
+    original: Location
+    line_numbers: Array = field(compare=False, repr=False)
+    """For each line, the original's number."""
+
+
+@dataclass(frozen=True)
 class InputFile:
     location: Location
     format: str
@@ -49,6 +62,21 @@ class InputFile:
     lake: LiveRows | None = None
     is_alone: bool = False
     """Whether the user named this very file, rather than its folder."""
+    excerpt: Excerpt | None = None
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return self.excerpt.name if self.excerpt else str(self.location)
+
+    @property
+    def original(self) -> Location:
+        return self.excerpt.original if self.excerpt else self.location
+
+    def line_numbers(self, lines_before: Array | int) -> Array:
+        """In the original."""
+        numbers = self.excerpt.line_numbers.take(lines_before, mode="clip") if self.excerpt else lines_before + 1
+        return np.asarray(numbers)
 
     @property
     def extension(self) -> str:

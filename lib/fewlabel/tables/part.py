@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fewlabel.blocks import Array
 from fewlabel.cells.reading import Reading
-from fewlabel.errors import InputError
+from fewlabel.errors import RowError
 
 
 @dataclass(frozen=True)
@@ -62,16 +62,20 @@ class Part:
         begins, origin = self.later_files[later - 1] if later else (-(self.first_row or 0), self.origin)
         return origin, None if self.first_row is None else position - begins
 
-    def place(self, position: int) -> str:
-        """A row, as a message names it."""
+    def locate(self, position: int) -> tuple[str, str]:
+        """A row's file, and its number and id there, as far as they are known."""
         origin, before = self.source(position)
-        words = [origin] if before is None else [origin, f"row {before + 1:,}"]
+        words = [] if before is None else [f"row {before + 1:,}"]
         if self.id_column is not None and (id := self.ids[position].as_py()) is not None:
             words.append(f"id {id!r}")
-        return ", ".join(words)
+        return origin, ", ".join(words)
 
-    def error(self, position: SupportsInt, column: str, problem: str) -> InputError:
-        return InputError(f"{self.place(int(position))}, column {column!r}: {problem}")
+    def place(self, position: int) -> str:
+        """A row, as a message names it."""
+        return ", ".join(filter(None, self.locate(position)))
+
+    def error(self, position: SupportsInt, column: str, problem: str) -> RowError:
+        return RowError(*self.locate(int(position)), problem, column)
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:

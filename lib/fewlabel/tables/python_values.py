@@ -26,8 +26,7 @@ _KINDS: dict[str, Any] = {
 _GAP_TYPES = ("NoneType", "NAType", "NaTType")
 
 
-def too_deep(place: str) -> InputError:
-    return InputError(f"{place} is nested more than {MOST_DEPTH} deep, which no table is. Flatten or remove it.")
+TOO_DEEP = f"is nested more than {MOST_DEPTH} deep, which no table is. Flatten or remove it."
 
 
 def table_of(records: Sequence[Mapping[Any, Any]]) -> pa.Table:
@@ -38,7 +37,7 @@ def table_of(records: Sequence[Mapping[Any, Any]]) -> pa.Table:
 def column_of(values: Sequence[Any], depth: int = 1) -> pa.Array:
     """In the values' own type if they share one. Otherwise as text, as a CSV file would have them."""
     if depth > MOST_DEPTH:
-        raise too_deep("A value")
+        raise InputError(f"A value {TOO_DEEP}")
     types = set(map(type, values)) - {type(None)}
     if len(types) > 1 or any(kind.__name__ in _GAP_TYPES for kind in types):
         values = [None if _is_gap(value) else value for value in values]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabel.blocks import Blocks
 from fewlabel.blocks.collection import Mergeable
-from fewlabel.errors import InputError
+from fewlabel.errors import InputError, RowError
 from fewlabel.tables.part import Part
 from fewlabel.tables.rejects import Reject, RejectFiles
 from fewlabel.tables.table import Table
@@ -67,8 +67,8 @@ class Screen:
 
 
 def reject_of(part: Part, position: int, reason: str, content: object) -> Reject:
-    origin, _ = part.source(position)
-    return Reject(origin, part.place(position).removeprefix(origin).lstrip(", ") or "a row", reason, content)
+    origin, place = part.locate(position)
+    return Reject(origin, place or "a row", reason, content)
 
 
 def _without(part: Part, positions: Sequence[int]) -> Part:
@@ -85,7 +85,7 @@ def _faults(part: Part, check: Callable[[Part], object]) -> dict[int, str]:
             check(rows)
         except InputError as error:
             if count == 1:
-                faults[start] = str(error).removeprefix(f"{part.origin}, ")
+                faults[start] = error.reason if isinstance(error, RowError) else str(error)
             else:
                 pending += [(start, count // 2), (start + count // 2, count - count // 2)]
     return faults

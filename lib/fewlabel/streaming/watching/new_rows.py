@@ -47,8 +47,6 @@ class Finding:
     amendment: Amendment
     new: InputFile | None = None
     """Holds the new rows, if there are any."""
-    line_numbers: Array | None = None
-    """If `new` is a copy: for each of its lines, the number of the original's."""
     waits: float | None = None
     """If the file holds more that is not to be taken yet: after how many seconds to look again."""
 
@@ -150,10 +148,10 @@ class Search:
         amendment = replace(found.amendment, file=seen)
         if is_whole and may_read_in_place and not watched.has_changed():
             return Finding(watched, amendment, file)
-        copy, line_numbers = rows.excerpt(is_new, self.copies / str(len(self.findings))) or (None, None)
+        copy = rows.excerpt(is_new, self.copies / str(len(self.findings)))
         if watched.has_changed() and not rows.is_still_there():
             raise Changed
-        return Finding(watched, amendment, copy, line_numbers, waits)
+        return Finding(watched, amendment, copy, waits)
 
     def _header_rows(self, file: InputFile) -> int:
         """All files have the header in common, so it says nothing of their content."""

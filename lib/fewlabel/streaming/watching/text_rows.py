@@ -1,13 +1,10 @@
 """The rows of a text file as spans of its bytes, so that some can be copied out without being parsed."""
 
 import codecs
-import csv
-import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,12 +16,12 @@ from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.streaming.watching.row_hashes import hash_of, span_hashes
 from fewlabel.tables.csv_layout import Layout, layout_of
-from fewlabel.tables.files import InputFile
+from fewlabel.tables.delimited import MOST_LINES_IN_A_ROW
+from fewlabel.tables.input_file import Excerpt, InputFile
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.pieces import CHUNK_BYTES
 from fewlabel.tables.text_files import Stretch
 
-MOST_LINES_IN_A_ROW = 1000
 _LF, _CR, _QUOTE, _BACKSLASH = b'\n\r"\\'
 _CELL_BOUNDS = tuple(b",;\t|\n\r")
 _HEAD_BYTES = 1 << 20
@@ -152,8 +149,8 @@ class TextRows:
         *shapes, shape = (_shape(row[-1]) for row in [*rows, cells])
         return shape not in shapes and any(other.startswith(shape) for other in shapes)
 
-    def excerpt(self, wanted: Array, place: Location) -> tuple[InputFile, Array] | None:
-        """A file of the header and the wanted rows, if there are any; and the original's number for each line."""
+    def excerpt(self, wanted: Array, place: Location) -> InputFile | None:
+        """A file of the header and the wanted rows, if there are any."""
         above = self._header()
         chosen = np.flatnonzero(wanted & (self.spans[:, 0] >= (above[-1, 1] if len(above) else 0)))
         if not len(chosen):
@@ -171,7 +168,8 @@ class TextRows:
                     breaks += content.count(_LF) or content.count(_CR)
                 size += sink.write(np.array([_LF], self.unit).tobytes())
                 line_numbers.append(first_line + 1 + np.arange(breaks + 1))
-        return replace(self.file, location=copy, size=size), np.concatenate(line_numbers)
+        excerpt = Excerpt(f"the new rows of {self.file.name}", self.file.location, np.concatenate(line_numbers))
+        return replace(self.file, location=copy, size=size, excerpt=excerpt)
 
     def is_still_there(self) -> bool:
         """Whether the file has at most grown since."""
@@ -188,8 +186,9 @@ class TextRows:
         return [content[start:end].decode(codec, "replace") for run, content in read for start, end, _ in run]
 
     def _layout(self) -> Layout | None:
+        """A writer may pause within a character."""
         with suppress(InputError):
-            return layout_of(_AnyBytes(self.file, self.options.encoding), self.options.header)
+            return layout_of(Stretch(self.file, self.options.encoding, errors="replace"), self.options.header)
         return None
 
     def _first_spans(self) -> Array:
@@ -220,9 +219,8 @@ def fingerprint(file: Location, length: int) -> int:
 
 
 def _cells(row: str, separator: str) -> list[str]:
-    with suppress(csv.Error):
-        return next(csv.reader([row], delimiter=separator)) or [""]
-    return row.split(separator)
+    rows = Layout(separator).sample([row])
+    return (rows[0][1] or [""]) if rows else row.split(separator)
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -248,16 +246,6 @@ def _code_unit(encoding: str, head: bytes) -> tuple[str, bytes]:
         if head.startswith(mark := np.array([0xFEFF], f"{order}u{width}").tobytes()):
             return f"{order}u{width}", mark
     return f"{'>' if name.endswith('be') else '<'}u{width}", b""
-
-
-class _AnyBytes(Stretch):
-    """A writer may pause within a character."""
-
-    @contextmanager
-    def open(self) -> Iterator[io.TextIOWrapper]:
-        with super().open() as text:
-            text.reconfigure(errors="replace")
-            yield text
 
 
 class _Reader:

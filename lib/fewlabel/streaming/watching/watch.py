@@ -146,7 +146,7 @@ class Watch:
         try:
             yield
         finally:
-            in_place = [each.watched for each in search.findings if each.new and each.line_numbers is None]
+            in_place = [each.watched for each in search.findings if each.new and not each.new.excerpt]
             if changed := [watched.path for watched in in_place if watched.has_changed()]:
                 self._restless.update(changed)
                 self.is_listing_stale = True
