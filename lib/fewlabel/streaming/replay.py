@@ -1,7 +1,7 @@
 """A table's rows as a stream, in one process."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -72,8 +72,13 @@ def as_dataset(rows: Rows, whole: Dataset, times: Array | None = None) -> Datase
     engine, known = LocalEngine(partitions=1, threads=1), rows.labeled
     block = Rows(np.arange(len(rows)), rows.features, rows.target, rows.weight)
     counts = np.bincount(rows.target[known], minlength=len(whole.classes)).tolist() if whole.classes else ()
-    own = {"blocks": Blocks.of(engine, [block]), "starts": _FIRST, "rows": len(rows), "class_counts": tuple(counts)}
-    own |= {"nonzeros": rows.features.nnz if whole.is_sparse else None, "labeled_rows": int(np.count_nonzero(known))}
-    if times is None:
-        return Dataset(**vars(whole) | own)
-    return TimedDataset(**vars(whole) | own, times=Blocks.of(engine, [times[rows.address]]))
+    batch = replace(
+        whole,
+        blocks=Blocks.of(engine, [block]),
+        starts=_FIRST,
+        rows=len(rows),
+        nonzeros=rows.features.nnz if whole.is_sparse else None,
+        labeled_rows=int(np.count_nonzero(known)),
+        class_counts=tuple(counts),
+    )
+    return batch if times is None else TimedDataset(**vars(batch), times=Blocks.of(engine, [times[rows.address]]))

@@ -123,7 +123,7 @@ class BatchReader:
         if file.format == "csv":
             whole = Stretch(file, self.options.encoding, errors="replace")
             return damaged_csv.bad_rows(whole, lines, self.options.header, self.required)
-        return (json_lines if file.format == "jsonl" else libsvm).bad_rows(lines)
+        return json_lines.bad_rows(lines) if file.format == "jsonl" else libsvm.bad_rows(lines)
 
 
 def _under_originals(table: Table, files: Sequence[InputFile]) -> Table:

@@ -155,7 +155,7 @@ def _rmse(truth: Array, values: Array) -> Weighed:
 
 def _r2(truth: Array, values: Array) -> Weighed:
     squares = squared_errors(truth, values)
-    return lambda weight: r_squared(weight @ squares, weight @ np.square(truth - weight @ truth))
+    return lambda weight: r_squared(float(weight @ squares), float(weight @ np.square(truth - weight @ truth)))
 
 
 MEASURES: dict[Task, tuple[Measure, ...]] = {
