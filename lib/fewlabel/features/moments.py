@@ -15,6 +15,10 @@ _NEGLIGIBLE = 1e-9
 """A row that belongs to a group this much less than the group's best row does adds to its mass alone."""
 _CANCELLED = 1e-4
 """Scatter below this share of the squares that it was taken from has lost digits, and is measured group by group."""
+_LEAST_MASS = np.finfo(np.float64).smallest_subnormal
+
+Fields = tuple[Array, Array, Array]
+"""Mass, means and scatter."""
 
 
 def as_dense(features: Matrix) -> Array:
@@ -103,19 +107,11 @@ class Moments:
         return Moments(np.array([mass]), mean[None], scatter[None])
 
     def merge(self, other: "Moments") -> "Moments":
-        """The pairwise formula of Chan, Golub and LeVeque. A group that is empty in both keeps this one's mean."""
-        mass = self.mass + other.mass
-        ours, share = self.mass, other.mass / np.where(mass, mass, 1)
-        if self.means.ndim == 2:
-            ours, share = ours[:, None], share[:, None]
-        gap = other.means - self.means
-        means = np.where(share == 1, other.means, self.means + share * gap)
-        if self.scatter.ndim < 3:
-            between = gap**2 * ours * share
-        else:
-            gap *= np.sqrt(ours * share)
-            between = gap[:, :, None] * gap[:, None, :]
-        return Moments(mass, means, self.scatter + other.scatter + between)
+        """A group that is empty in both keeps this one's mean."""
+        shape = (-1, 1)[: self.means.ndim]
+        ours, theirs = self.mass.reshape(shape), other.mass.reshape(shape)
+        mass, means, scatter = merged((ours, self.means, self.scatter), (theirs, other.means, other.scatter))
+        return Moments(mass.ravel(), np.where((theirs == mass) & (mass > 0), other.means, means), scatter)
 
     def decayed(self, factor: float) -> "Moments":
         """As if every row weighed `factor` times as much."""
@@ -125,6 +121,19 @@ class Moments:
         """These groups, then the other's."""
         pairs = (self.mass, other.mass), (self.means, other.means), (self.scatter, other.scatter)
         return Moments(*map(np.concatenate, pairs))
+
+
+def merged(ours: Fields, theirs: Fields) -> Fields:
+    """The pairwise formula of Chan, Golub and LeVeque. On bare arrays, since a survey calls it for every column."""
+    (mass, means, scatter), (other_mass, other_means, other_scatter) = ours, theirs
+    total, gap = mass + other_mass, other_means - means
+    share = other_mass / np.maximum(total, _LEAST_MASS)
+    if scatter.ndim < 3:
+        between = gap**2 * mass * share
+    else:
+        root = gap * np.sqrt(mass * share)
+        between = root[:, :, None] * root[:, None, :]
+    return total, means + share * gap, scatter + other_scatter + between
 
 
 def _mean_of(rows: Matrix, memberships: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Units
-from fewlabel.features.moments import Moments
+from fewlabel.features.moments import Moments, merged
 
 Scaling = Literal["none", "standard", "minmax", "range"]
 """`range`, for methods that measure distances, is `minmax` with far outliers left out of the range."""
@@ -59,9 +59,8 @@ class ColumnSummary:
         return ColumnSummary(np.pad(self.count, extra, constant_values=rows), *others)
 
     def merge(self, other: "ColumnSummary") -> "ColumnSummary":
-        moments = Moments(self.count, self.mean, self.squares).merge(Moments(other.count, other.mean, other.squares))
-        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return ColumnSummary(moments.mass, moments.means, moments.scatter, low, high)
+        moments = merged((self.count, self.mean, self.squares), (other.count, other.mean, other.squares))
+        return ColumnSummary(*moments, np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
     def units(self, scaling: Scaling, centred: bool = True) -> Units:
         """Without `centred`, zero stays zero, as sparse rows need. Constant features are not stretched."""
