@@ -9,6 +9,7 @@ from hypothesis import settings
 from fewlabel.blocks import LocalEngine
 from fewlabel.commands.cli import main
 from fewlabel.storage import Location
+from fewlabel.store import lock
 from support.hostile import HostileEngine
 from support.tables import ROOT
 
@@ -33,6 +34,11 @@ sys.dont_write_bytecode = False
 gc.set_threshold(50_000)
 # A killed process loses nothing by this. The test of a power cut records what would have been synced.
 os.fsync = lambda descriptor: None
+
+
+@pytest.fixture(autouse=True)
+def short_waits_for_a_lease(monkeypatch):
+    monkeypatch.setattr(lock, "_MOST_SECONDS_BETWEEN_TRIES", 0.02)
 
 
 @pytest.fixture

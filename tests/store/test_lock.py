@@ -28,11 +28,6 @@ with lock._Lease(Location(sys.argv[1])).held():
 """
 
 
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr(lock, "_MOST_SECONDS_BETWEEN_TRIES", 0.02)
-
-
 @pytest.fixture
 def root():
     return Location.of(f"mock:///{uuid.uuid4().hex}")
