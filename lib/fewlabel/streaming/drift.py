@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix
+from fewlabel.blocks.compiled import kernel
 from fewlabel.storable import storable
 
 SAMPLE_ROWS = 400
@@ -54,26 +55,34 @@ class ErrorWatch:
     def after(self, losses: Array) -> tuple["ErrorWatch", Drift | None]:
         """`losses` are one batch's, as a bucket."""
         buckets = np.concatenate([_compressed(self.buckets), losses[None]])
-        before = buckets.cumsum(axis=0)
-        count, total, squares = before[-1].tolist()
+        count, total, squares = buckets.sum(axis=0).tolist()
         mean, latest = total / count, float(losses[1] / losses[0])
         variance = max(squares / count - mean**2, 0.0)
-        if len(buckets) > 1:
-            # Bifet and Gavaldà's bound, at every place where the window can be cut.
-            earlier, sums = before[:-1, 0], before[:-1, 1]
-            doubt = math.log(2 * math.log(count + 1) / _FALSE_ALARM) * count / (earlier * (count - earlier))
-            change = (total - sums) / (count - earlier) - sums / earlier
-            clearness = np.abs(change) / (np.sqrt(2 * variance * doubt) + doubt * (2 / 3))
-            if clearness[cut := int(clearness.argmax())] > 1:
-                buckets = buckets[cut + 1 :]
-                if change[cut] > _LEAST_RISE:
-                    is_severe = bool(latest - sums[cut] / earlier[cut] > _SEVERE_RISE)
-                    return ErrorWatch(buckets), Drift("error", "adwin", float(change[cut]), is_severe)
+        cut, level_before, change = _clearest_cut(buckets, count, total, variance)
+        buckets = buckets[cut:]
+        if change > _LEAST_RISE:
+            return ErrorWatch(buckets), Drift("error", "adwin", change, latest - level_before > _SEVERE_RISE)
         variance = max(variance, _LEAST_VARIANCE)
         excess = max(0.0, self.excess + float(losses[0]) * (latest - self.best - _LEAST_RISE))
         if excess > _DECAY_SURPRISE * variance / (2 * _LEAST_RISE):
             return ErrorWatch(losses[None]), Drift("error", "page-hinkley", latest - self.best, False)
         return ErrorWatch(buckets, min(self.best, mean + 3 * math.sqrt(variance / count) + 3 / count), excess), None
+
+
+@kernel()
+def _clearest_cut(buckets: Array, count: float, total: float, variance: float) -> tuple[int, float, float]:
+    """How many buckets ADWIN drops, their mean loss, and its change since; zeros if no change is significant."""
+    found, clearest, earlier, sums = (0, 0.0, 0.0), 1.0, 0.0, 0.0
+    surprise = math.log(2 * math.log(count + 1) / _FALSE_ALARM)
+    for cut in range(1, len(buckets)):
+        earlier, sums = earlier + buckets[cut - 1, 0], sums + buckets[cut - 1, 1]
+        change = (total - sums) / (count - earlier) - sums / earlier
+        # Bifet and Gavaldà's bound.
+        slack = surprise * count / (earlier * (count - earlier))
+        clearness = abs(change) / (math.sqrt(2 * variance * slack) + slack * (2 / 3))
+        if clearness > clearest:
+            found, clearest = (cut, sums / earlier, change), clearness
+    return found
 
 
 def _compressed(buckets: Array) -> Array:

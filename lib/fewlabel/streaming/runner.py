@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from fewlabel.blocks import Cost, Engine, engine_for_cost
@@ -95,7 +94,7 @@ class Stream:
         watch.advance(search, ledger)
 
     def _engine(self, start: StartEngine, driver_bytes: float) -> Engine:
-        return engine_for_cost(Cost(driver_bytes=driver_bytes), partial(start, self.journal.scratch))
+        return engine_for_cost(Cost(driver_bytes=driver_bytes), lambda: start(self.journal.scratch))
 
     def _reader(self) -> BatchReader:
         journal, state = self.journal, self.state
