@@ -20,6 +20,7 @@ from fewlabel.validation.measures import (
 _MODEL, _CONSTANT, _LAST = range(3)
 _BINS = 192
 _LOGIT_RANGE = 12.0
+_MOST_PROBABILITY = 1 - LEAST_PROBABILITY
 
 
 @storable("stream.baselines")
@@ -64,7 +65,7 @@ class Scores:
         scores = Scores(np.zeros((3, 3)), np.zeros((probabilities.shape[1], 1 + 2 * _BINS)))
         chances = np.ascontiguousarray(probabilities, np.float64)
         target, chosen = target.astype(np.int32, copy=False), choices(chances)
-        losses = log_losses(target, chances, chosen)
+        losses = log_losses(target, chances, chosen, _MOST_PROBABILITY)
         _count_classes(target, chances, chosen, losses, constant, scores.sums, scores.by_class)
         return scores
 
@@ -127,7 +128,7 @@ def _count_classes(
         truth = target[row]
         for kind in range(classes):
             chance = chances[row, kind]
-            bounded = min(chance, 1 - LEAST_PROBABILITY) if chance > LEAST_PROBABILITY else LEAST_PROBABILITY
+            bounded = min(chance, _MOST_PROBABILITY) if chance > LEAST_PROBABILITY else LEAST_PROBABILITY
             place = math.log(bounded / (1 - bounded)) * (_BINS / (2 * _LOGIT_RANGE)) + _BINS / 2
             by_class[kind, 1 + int(min(max(place, 0), _BINS - 1)) + _BINS * (kind == truth)] += 1
         if chosen[row] >= 0:

@@ -58,12 +58,12 @@ def choices(probabilities: Array) -> Array:
 
 
 @kernel()
-def log_losses(truth: Array, probabilities: Array, chosen: Array) -> Array:
+def log_losses(truth: Array, probabilities: Array, chosen: Array, most_probability: float) -> Array:
     """`chosen` are the `choices`. To abstain costs what a uniform guess does."""
     losses = np.empty(len(truth))
     for row in range(len(truth)):
         own = probabilities[row, truth[row]] if chosen[row] >= 0 else 1 / probabilities.shape[1]
-        losses[row] = -math.log(own if own > LEAST_PROBABILITY else LEAST_PROBABILITY)
+        losses[row] = -math.log(min(own, most_probability) if own > LEAST_PROBABILITY else LEAST_PROBABILITY)
     return losses
 
 
@@ -139,7 +139,7 @@ def _auc(truth: Array, probabilities: Array) -> Weighed:
 
 
 def _log_loss(truth: Array, probabilities: Array) -> Weighed:
-    return _mean_of(log_losses(truth, probabilities, choices(probabilities)))
+    return _mean_of(log_losses(truth, probabilities, choices(probabilities), 1.0))
 
 
 def _brier(truth: Array, probabilities: Array) -> Weighed:
