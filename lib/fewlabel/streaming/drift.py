@@ -54,8 +54,7 @@ class ErrorWatch:
 
     def after(self, losses: Array) -> tuple["ErrorWatch", Drift | None]:
         """`losses` are one batch's, as a bucket."""
-        buckets = np.concatenate([_compressed(self.buckets), losses[None]])
-        count, total, squares = buckets.sum(axis=0).tolist()
+        buckets, (count, total, squares) = _window_with(self.buckets, losses)
         mean, latest = total / count, float(losses[1] / losses[0])
         variance = max(squares / count - mean**2, 0.0)
         cut, level_before, change = _clearest_cut(buckets, count, total, variance)
@@ -85,13 +84,24 @@ def _clearest_cut(buckets: Array, count: float, total: float, variance: float) -
     return found
 
 
-def _compressed(buckets: Array) -> Array:
-    """With room for one more: the two neighbours that are smallest for their age become one."""
-    if len(buckets) < _MOST_BUCKETS:
-        return buckets
-    counts = buckets[:, 0]
-    at = int(((counts[:-1] + counts[1:]) / counts[::-1].cumsum()[:0:-1]).argmin())
-    return np.concatenate([buckets[:at], buckets[at : at + 1] + buckets[at + 1], buckets[at + 2 :]])
+@kernel()
+def _window_with(buckets: Array, newest: Array) -> tuple[Array, tuple[float, float, float]]:
+    """With its sums. To make room, the two neighbours that are smallest for their age become one."""
+    joined, least = len(buckets), np.inf
+    if len(buckets) >= _MOST_BUCKETS:
+        age = buckets[-1, 0]
+        for at in range(len(buckets) - 2, -1, -1):
+            age += buckets[at, 0]
+            share = (buckets[at, 0] + buckets[at + 1, 0]) / age
+            if share <= least:
+                joined, least = at, share
+    window, sums = np.zeros((len(buckets) + (joined == len(buckets)), 3)), np.zeros(3)
+    for column in range(3):
+        for at in range(len(buckets)):
+            window[at - (at > joined), column] += buckets[at, column]
+        window[-1, column] = newest[column]
+        sums[column] = window[:, column].sum()
+    return window, (sums[0], sums[1], sums[2])
 
 
 def feature_sample(features: Matrix) -> Array:

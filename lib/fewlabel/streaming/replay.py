@@ -69,16 +69,16 @@ def _opened(blocks: Blocks[Scored]) -> tuple[list[BlockScores], Array]:
 
 def as_dataset(rows: Rows, whole: Dataset, times: Array | None = None) -> Dataset:
     """Some rows of `whole` as a batch of their own."""
-    engine, known = LocalEngine(partitions=1, threads=1), rows.labeled
+    engine, targets = LocalEngine(partitions=1, threads=1), rows.target[rows.labeled]
     block = Rows(np.arange(len(rows)), rows.features, rows.target, rows.weight)
-    counts = np.bincount(rows.target[known], minlength=len(whole.classes)).tolist() if whole.classes else ()
+    counts = np.bincount(targets, minlength=len(whole.classes)).tolist() if whole.classes else ()
     batch = replace(
         whole,
         blocks=Blocks.of(engine, [block]),
         starts=_FIRST,
         rows=len(rows),
         nonzeros=rows.features.nnz if whole.is_sparse else None,
-        labeled_rows=int(np.count_nonzero(known)),
+        labeled_rows=len(targets),
         class_counts=tuple(counts),
     )
     return batch if times is None else TimedDataset(**vars(batch), times=Blocks.of(engine, [times[rows.address]]))

@@ -35,7 +35,7 @@ class Baselines:
     @staticmethod
     def of(target: Array, classes: int) -> "Baselines":
         totals = np.bincount(target, minlength=classes) if classes else np.array([len(target), target.sum()])
-        return Baselines(totals, target[-1].item() if len(target) else np.nan)
+        return Baselines(totals, target.item(-1) if len(target) else np.nan)
 
     def followed_by(self, later: "Baselines") -> "Baselines":
         return Baselines(_added(self.totals, later.totals), self.last if math.isnan(later.last) else later.last)
@@ -88,7 +88,7 @@ class Scores:
 
     @property
     def rows(self) -> float:
-        return float(self.sums[_MODEL, 0])
+        return float(self.sums.item(_MODEL, 0))
 
     def merge(self, other: "Scores") -> "Scores":
         return Scores(self.sums + other.sums, _added(self.by_class, other.by_class))

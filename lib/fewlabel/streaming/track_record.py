@@ -53,13 +53,13 @@ class Scorer:
         if self.classes:
             predicted = for_classes(predicted, self.classes)
             scores = Scores.of_classes(target, predicted, self.constant)
-            wrong = len(target) - scores.sums[0, 1]
-            return BlockScores(*seen, target[0].item(), scores, np.array([len(target), wrong, wrong, 0.0]))
+            wrong = len(target) - scores.sums.item(0, 1)
+            return BlockScores(*seen, target.item(0), scores, np.array([len(target), wrong, wrong, 0.0]))
         # Errors at the level of rounding are all alike.
         error = np.abs(predicted - target) + 1e-6 * np.abs(target) + 1e-300
         loss = error / (error + self.error_unit)
         losses = np.array([len(loss), loss.sum(), loss @ loss, error.sum()])
-        return BlockScores(*seen, target[0].item(), Scores.of_quantities(target, predicted, self.constant), losses)
+        return BlockScores(*seen, target.item(0), Scores.of_quantities(target, predicted, self.constant), losses)
 
 
 def for_classes(probabilities: Array, classes: int) -> Array:
@@ -100,7 +100,7 @@ class TrackRecord:
         for block in blocks:
             if block.scores is not None and block.losses is not None:
                 own = block.scores.after(baselines.last, block.first_target)
-                scores, losses = own if scores is None else scores.merge(own), losses + block.losses
+                scores, losses = (own, block.losses) if scores is None else (scores.merge(own), losses + block.losses)
             rows, labeled, baselines = rows + block.rows, labeled + block.labeled, baselines.followed_by(block.targets)
         changes: dict[str, Any] = {"rows": self.rows + rows, "labeled_rows": self.labeled_rows + labeled}
         drift, recent = None, self.recent
