@@ -90,7 +90,7 @@ def test_a_run_and_its_resume_use_the_keys_and_keep_them_nowhere(
 
 
 def test_a_stream_and_a_model_by_such_uris(run, bucket, signers, tmp_path, monkeypatch):
-    monkeypatch.setattr("fewlabel.streaming.watching.folder.SETTLING_SECONDS", 0)
+    monkeypatch.setattr("fewlabel.streaming.folder.SETTLING_SECONDS", 0)
     bucket.upload_file(file := write_csv(tmp_path / "t.csv", two_groups()), "in/t.csv")
     fewlabel.label(file, label="kind", method="logistic").model.save(model := f"s3://{KEYS}@{bucket.name}/model")
     root = f"s3://{KEYS}@{bucket.name}"

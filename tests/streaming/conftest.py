@@ -23,7 +23,7 @@ def stream(folder, out):
 @pytest.fixture
 def learned(stream, out, monkeypatch):
     """Takes what is waiting, however fresh, and gives one column of all rows so far, sorted."""
-    monkeypatch.setattr("fewlabel.streaming.watching.folder.SETTLING_SECONDS", 0)
+    monkeypatch.setattr("fewlabel.streaming.folder.SETTLING_SECONDS", 0)
 
     def learned(column="id", **options):
         stream(label="kind", method="naive-bayes", features="x", **options)

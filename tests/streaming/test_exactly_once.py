@@ -96,7 +96,7 @@ def test_all_of_a_batch_is_on_the_disk_before_its_state_and_a_state_that_the_pow
 
 
 def test_a_file_that_is_still_being_written_is_waited_for(stream, folder, monkeypatch):
-    monkeypatch.setattr("fewlabel.streaming.watching.folder.SETTLING_SECONDS", 60)
+    monkeypatch.setattr("fewlabel.streaming.folder.SETTLING_SECONDS", 60)
     folder.mkdir()
     (file := folder / "slow.csv").write_text("x,kind\n1,a\n")
     rest = ["9,b\n", "2,a\n"]
@@ -105,7 +105,7 @@ def test_a_file_that_is_still_being_written_is_waited_for(stream, folder, monkey
         with file.open("a") as growing:
             growing.write(rest.pop() if rest else "")
 
-    monkeypatch.setattr("fewlabel.streaming.watching.folder.time.sleep", write_on)
+    monkeypatch.setattr("fewlabel.streaming.folder.time.sleep", write_on)
     assert stream(**OPTIONS).report["rows"] == 3
 
 

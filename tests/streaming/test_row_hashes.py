@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fewlabel.streaming.watching.row_hashes import among, table_hashes
+from fewlabel.streaming.row_hashes import among, table_hashes
 
 COLUMNS = [
     pa.array([0, 1, 2**60, 2**60 + 1, None]),

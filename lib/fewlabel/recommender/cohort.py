@@ -44,17 +44,17 @@ class Cohort:
         past = self._taken[: len(self._taken) - len(self._events) + self._learned]
         return Items(self._items, self._effort, past[-self._settings.reach :], self._known)
 
-    def learn(self, luck: Array) -> None:
-        """The events up to the length of `luck`, which has a random number for each, unless already learned."""
-        settings, new = self._settings, slice(self._learned, len(luck))
-        taken = self._taken[: len(self._taken) - len(self._events) + len(luck)]
+    def learn(self, draws: Array) -> None:
+        """The events up to the length of `draws`, which has a random number for each, unless already learned."""
+        settings, new = self._settings, slice(self._learned, len(draws))
+        taken = self._taken[: len(self._taken) - len(self._events) + len(draws)]
         kernels.descend(
-            *(self.who[new], luck[new], taken, self._users, self._items, self._effort),
+            *(self.who[new], draws[new], taken, self._users, self._items, self._effort),
             *(self._history, self._starts, self._ends, self._barred, self._known),
             *(settings.negatives, settings.learning_rate, settings.half_life / math.log(2)),
             *(settings.reach, settings.allow_repeats),
         )
-        self._known, self._learned = max(self._known, int(self._events[new].max(initial=-1)) + 1), len(luck)
+        self._known, self._learned = max(self._known, int(self._events[new].max(initial=-1)) + 1), len(draws)
 
     def score(self, events: Array) -> Array:
         """How many these events are, and the sums of their `gains`: by the model, then by popularity alone."""

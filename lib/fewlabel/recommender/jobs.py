@@ -77,15 +77,15 @@ class _Round:
             users = users.take(users.ids.homes(len(self.keys)) == key)
         cohort = Cohort(self.settings, before, users, events["user"].combine_chunks(), events["item"].to_numpy())
         position = np.arange(len(events))
-        luck = hashes(self.seen + position, self.seed, "negatives", key)
+        draws = hashes(self.seen + position, self.seed, "negatives", key)
         sample = position[position // _SCORED_TOGETHER % self.stride == 0]
         batches, sums = [], []
         for batch, at in grouped(sample // self.batch_rows):
-            cohort.learn(luck[: batch * self.batch_rows])
+            cohort.learn(draws[: batch * self.batch_rows])
             if cohort.items.known:
                 batches.append(self.seen // self.batch_rows + batch * self.size // len(events))
                 sums.append(cohort.score(sample[at]))
-        cohort.learn(luck)
+        cohort.learn(draws)
         scores = Scores().merge(Scores(np.array(batches), np.array(sums))) if sums else Scores()
         moved = np.linalg.norm(cohort.items.factors - before.factors, axis=1).astype(np.float64)
         latest = events.select(["item", "time", "address"])[-self.settings.reach :]

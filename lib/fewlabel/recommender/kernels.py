@@ -41,7 +41,7 @@ def find_tastes(
 @kernel(writes=("users", "items", "effort", "ends", "barred"), fastmath=True)
 def descend(
     who: Array,
-    luck: Array,
+    draws: Array,
     taken: Array,
     users: Array,
     items: Array,
@@ -67,7 +67,7 @@ def descend(
     drawn, error = np.empty(negatives + 1, np.int64), np.empty(negatives + 1, np.float32)
     for event, user in enumerate(who):
         now, past = len(taken) - len(who) + event, history[starts[user] : ends[user]]
-        drawn[0], count, bits = taken[now], 1, luck[event]
+        drawn[0], count, bits = taken[now], 1, draws[event]
         known = max(known, drawn[0] + 1)
         _taste(taste, users[user], items, past)
         barred[drawn[0]] = bits
@@ -81,7 +81,7 @@ def descend(
             else:
                 age = int(-mean_age * np.log((1 - chance) / (1 - UNIFORM_SHARE)))
                 item = taken[now - 1 - age % min(now, reach)]
-            if barred[item] != luck[event]:
+            if barred[item] != draws[event]:
                 drawn[count] = item
                 count += 1
 

@@ -15,10 +15,10 @@ from fewlabel.recommender.streamed import recommending
 from fewlabel.saved_models import opened
 from fewlabel.storage import Location
 from fewlabel.store.journal import Journal
+from fewlabel.streaming.folder import WatchedFolder
 from fewlabel.streaming.microbatch import Learning
 from fewlabel.streaming.plan import planned
 from fewlabel.streaming.runner import Stream
-from fewlabel.streaming.watching.folder import WatchedFolder
 from fewlabel.streaming.watching.watch import Watch
 from fewlabel.tables.options import ReadOptions
 

@@ -17,7 +17,7 @@ from fewlabel.storage import Location
 from fewlabel.store.journal import Journal
 from fewlabel.store.versions import batch_name
 from fewlabel.store.written import json_text
-from fewlabel.streaming.watching.folder import Changed
+from fewlabel.streaming.folder import Changed
 from fewlabel.streaming.watching.ledger import Ledger, LedgerVersion1
 from fewlabel.streaming.watching.watch import Watch
 from fewlabel.tables.files import InputFile

@@ -10,7 +10,7 @@ import numpy as np
 
 from fewlabel.blocks import Array
 from fewlabel.storage import Location
-from fewlabel.streaming.watching.row_hashes import among, carried_over
+from fewlabel.streaming.row_hashes import among, carried_over
 from fewlabel.tables.input_file import Snapshot
 
 _ADDING_NO_ROWS = ("UPDATE", "DELETE", "OPTIMIZE", "RESTORE", "REORG")

@@ -13,7 +13,7 @@ from fewlabel.storage import Location
 from fewlabel.store import codec
 from fewlabel.store.journal import SEEN, sync
 from fewlabel.store.versions import batch_name
-from fewlabel.streaming.watching.row_hashes import NO_HASHES, hash_of
+from fewlabel.streaming.row_hashes import NO_HASHES, hash_of
 
 HEAD_ROWS = 16
 NOBODY = 0

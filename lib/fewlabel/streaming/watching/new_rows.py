@@ -10,8 +10,9 @@ import numpy as np
 from fewlabel.blocks import Array, Engine
 from fewlabel.errors import InputError
 from fewlabel.storage import Location, Unreachable
+from fewlabel.streaming.folder import Changed, WatchedFile, WatchedFolder
+from fewlabel.streaming.row_hashes import NO_HASHES, among, carried_over, hash_of
 from fewlabel.streaming.watching.delta_history import Ancestry, inserted
-from fewlabel.streaming.watching.folder import Changed, WatchedFile, WatchedFolder
 from fewlabel.streaming.watching.ledger import (
     HEAD_ROWS,
     NOBODY,
@@ -23,7 +24,6 @@ from fewlabel.streaming.watching.ledger import (
     SeenFolder,
     head_of,
 )
-from fewlabel.streaming.watching.row_hashes import NO_HASHES, among, carried_over, hash_of
 from fewlabel.streaming.watching.table_rows import TableRows, unreadable
 from fewlabel.streaming.watching.text_rows import TextRows, fingerprint
 from fewlabel.tables.files import InputFile

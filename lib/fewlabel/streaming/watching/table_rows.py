@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fewlabel.blocks import Array, Blocks, Engine
 from fewlabel.errors import InputError, NoRows
-from fewlabel.streaming.watching.row_hashes import NO_HASHES, table_hashes
+from fewlabel.streaming.row_hashes import NO_HASHES, table_hashes
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.formats import pieces_of, reading_from
 from fewlabel.tables.input_file import LiveRows, Snapshot

@@ -14,7 +14,7 @@ from fewlabel.blocks import Array
 from fewlabel.blocks.compiled import kernel
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
-from fewlabel.streaming.watching.row_hashes import hash_of, span_hashes
+from fewlabel.streaming.row_hashes import hash_of, span_hashes
 from fewlabel.tables.csv_layout import Layout, layout_of
 from fewlabel.tables.delimited import MOST_LINES_IN_A_ROW
 from fewlabel.tables.input_file import Excerpt, InputFile

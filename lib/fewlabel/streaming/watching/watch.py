@@ -13,11 +13,11 @@ from fewlabel.errors import InputError
 from fewlabel.report.summary import some_of
 from fewlabel.storage import Location
 from fewlabel.store.journal import SEEN, Journal
+from fewlabel.streaming.folder import Changed, WatchedFile, WatchedFolder
+from fewlabel.streaming.row_hashes import hash_of
 from fewlabel.streaming.watching.delta_history import Ancestry, ancestries
-from fewlabel.streaming.watching.folder import Changed, WatchedFile, WatchedFolder
 from fewlabel.streaming.watching.ledger import Amendment, Content, Ledger, SeenFile, SeenFolder
 from fewlabel.streaming.watching.new_rows import Search
-from fewlabel.streaming.watching.row_hashes import hash_of
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.input_file import Snapshot
 from fewlabel.tables.options import ReadOptions

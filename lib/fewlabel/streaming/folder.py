@@ -11,7 +11,7 @@ from glob import iglob
 
 from fewlabel.errors import InputError, NoRows
 from fewlabel.storage import Location
-from fewlabel.streaming.watching.row_hashes import hash_of
+from fewlabel.streaming.row_hashes import hash_of
 from fewlabel.tables.files import FORMATS, InputFile, glob_root, input_files
 from fewlabel.tables.input_file import suffixes
 
