@@ -72,6 +72,7 @@ def update(model: FittedModel, data: Any, given: dict[str, Any], folder: Locatio
     with running("update", options, reading, inputs, (ids, output, taught, learner), folder or model) as run:
         table, label_files = read_taught(run, ids.id or model.id_column, model.text_columns, taught, model.conventions)
         table, label_files = matched(ids.applied(table, model), label_files, taught)
+        output.kept(table)  # a wrong --keep is refused before any fit
         if isinstance(taught, LabelOptions) and taught.label and not label_files:
             table.column(taught.label, "--label" if "label" in stated else "the model")
         examples = Examples.encoded(table, model.encoding.guarded(), taught.targets(table, label_files, model.classes))

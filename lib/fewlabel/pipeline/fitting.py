@@ -1,4 +1,4 @@
-"""From a table to a fitted model: survey, encode, fit. Commands, Estimators and streams all take these steps."""
+"""From a table to a fitted model: survey, then fit. Commands, Estimators and streams all take these steps."""
 
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
