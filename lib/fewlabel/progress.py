@@ -9,6 +9,7 @@ Advance = Callable[[float], None]
 """Told which share of a job is done, from 0 to 1."""
 
 _SECONDS_BETWEEN_LINES = 5.0
+_PAUSES_BEFORE_A_REPEAT = 12
 
 
 class Progress:
@@ -30,7 +31,7 @@ class ProgressBars(Progress):
 
 
 class ProgressLines(Progress):
-    """A line for each new kind of job, and one every few seconds while long jobs and loops advance."""
+    """A line for each new kind of job, one every few seconds of a loop, and one a minute of a long job."""
 
     def __init__(self) -> None:
         self._seen: set[str] = set()
@@ -43,7 +44,8 @@ class ProgressLines(Progress):
         def advance(share: float) -> None:
             nonlocal shown
             percent = int(100 * share)
-            is_due = name not in self._seen or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES
+            pause = _SECONDS_BETWEEN_LINES * (1 if shown is None else _PAUSES_BEFORE_A_REPEAT)
+            is_due = name not in self._seen or time.monotonic() - self._last_line >= pause
             if is_due and percent != shown and percent < 100:
                 self._seen.add(name)
                 self._last_line, shown = time.monotonic(), percent
