@@ -82,7 +82,7 @@ class NumberEncoder(Encoder):
         if (cells := part.cells(self.column)).type != pa.string() or (reading and reading.is_plain):
             return Remarks(filled=cells.is_null(nan_is_null=True).false_count)
         found = self._read(part)
-        words = 0 if found.words is None else len(found.words) - found.words.null_count
+        words = found.word_count
         return Remarks(filled=int(np.count_nonzero(~np.isnan(found.values))) + words, words=words)
 
     def encode(self, part: Part, dtype: np.dtype[Any]) -> Array:
@@ -120,6 +120,5 @@ class NumberEncoder(Encoder):
         if not self.fences:
             return values, False
         low, high, for_low, for_high = self.fences
-        return np.where(values < low, for_low, np.where(values > high, for_high, values)), (values < low) | (
-            values > high
-        )
+        is_low, is_high = values < low, values > high
+        return np.where(is_low, for_low, np.where(is_high, for_high, values)), is_low | is_high

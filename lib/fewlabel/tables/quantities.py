@@ -66,6 +66,10 @@ class Floats:
         values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(len(texts), len(part))
         return {name: Floats(row, readings[name].type, None) for name, row in zip(texts, values, strict=True)}
 
+    @property
+    def word_count(self) -> int:
+        return 0 if self.words is None else int(len(self.words) - self.words.null_count)
+
     def refuse_words(self, part: Part, name: str) -> None:
         if self.words is not None:
             at = pc.index(self.words.is_valid(), True).as_py()
@@ -105,5 +109,4 @@ def count_words(part: Part, name: str) -> int:
     reading = part.readings.get(name)
     if part.table[name].type != pa.string() or (reading and (reading.is_plain or reading.kind == "vector")):
         return 0
-    words = Floats.of(part, name).words
-    return 0 if words is None else len(words) - words.null_count
+    return Floats.of(part, name).word_count
