@@ -17,7 +17,7 @@ from fewlabel.learners.graph.edges import Edges
 from fewlabel.learners.graph.nodes import Nodes
 from fewlabel.learners.graph.options import PropagationOptions
 from fewlabel.learners.graph.sample import NodeSample
-from fewlabel.learners.graph.scores import Scores, Solver
+from fewlabel.learners.graph.scores import NodeScores, Solver
 from fewlabel.learners.graph.system import Form
 
 _ALPHAS = {"spreading": 0.99, "poisson": 0.999}
@@ -37,7 +37,7 @@ class Graph:
 @dataclass(frozen=True)
 class Propagated:
     nodes: Nodes
-    scores: Scores
+    scores: NodeScores
     sample: NodeSample
     correction: Correction
 
@@ -67,7 +67,7 @@ def normalisation(graph: Graph, options: PropagationOptions) -> Form:
     return Form(options.form, options.alpha or _ALPHAS[options.form])
 
 
-def solve(graph: Graph, options: PropagationOptions) -> Scores:
+def solve(graph: Graph, options: PropagationOptions) -> NodeScores:
     """Step 3."""
     solver = Solver(options.solver, normalisation(graph, options), options.max_iter, options.tol)
     return solver.scores(graph.nodes, graph.edges, graph.edge_count)

@@ -20,7 +20,7 @@ _NODES_WORTH_A_TASK = 4096
 
 
 @dataclass(frozen=True)
-class Scores:
+class NodeScores:
     blocks: Blocks[Array]
     """In the nodes' blocks and order, and kept."""
     convergence: Convergence
@@ -35,14 +35,14 @@ class Solver:
     max_iter: int
     tol: float
 
-    def scores(self, nodes: Nodes, edges: Blocks[Edges], edge_count: int) -> Scores:
+    def scores(self, nodes: Nodes, edges: Blocks[Edges], edge_count: int) -> NodeScores:
         """Where the nodes have features, each edge must be in its source's block."""
         data = nodes.data
         cost = Cost(bytes=_BYTES_PER_EDGE * edge_count + _BYTES_PER_SCORE * data.rows * len(data.classes))
         if self.name in ("auto", "direct"):
             stated = Cost() if self.name == "direct" else cost
             if solved := in_one_task("solve the graph", stated, self._directly, nodes.labels, edges):
-                return Scores(*solved, "direct", 1)
+                return NodeScores(*solved, "direct", 1)
         # On a small graph, or with few cores, the parts are the same on every engine, and so is each round.
         side_by_side = min(data.engine.partitions, data.rows // _NODES_WORTH_A_TASK)
         count = max(_LEAST_PARTS, side_by_side, int(_PARTS_PER_FULL_TASK * cost.tasks))
@@ -53,7 +53,7 @@ class Solver:
         found = sent_home(parts, reached.map(lambda reach: reach.scores), nodes)
         reached.release()
         parts.release()
-        return Scores(found, Convergence(steps.taken, steps.converged), name, len(parts.keys))
+        return NodeScores(found, Convergence(steps.taken, steps.converged), name, len(parts.keys))
 
     def _directly(self, labels: Blocks[NodeLabels], edges: Blocks[Edges]) -> tuple[Blocks[Array], Convergence]:
         known = NodeLabels.concatenate(blocks := labels.opened())

@@ -45,7 +45,7 @@ _REGRESSIONS: dict[str, Learner] = {
 
 @storable("online.blend")
 @dataclass(frozen=True)
-class Blend(RowModel):
+class WeightedMembers(RowModel):
     members: dict[str, RowModel]
     products: Array
     """Members by members: the decayed sums of products of their errors on rows that they had not yet learned."""
@@ -80,10 +80,10 @@ class FollowTheBest(Learner):
     def fit(self, data: Dataset) -> Fit:
         members: dict[str, Any] = {name: self._member(name, data).fit(data).model for name in _member_names(data)}
         count = len(members)
-        return Fit(Blend(members, np.zeros((count, count)), 0.0, np.full(count, 1 / count)))
+        return Fit(WeightedMembers(members, np.zeros((count, count)), 0.0, np.full(count, 1 / count)))
 
     def update(self, model: Model, data: Dataset) -> Fit:
-        assert isinstance(model, Blend)
+        assert isinstance(model, WeightedMembers)
         if data.labeled_rows:
             rows = latest_labeled(data, _JUDGED_ROWS)
             kept = kept_share(min(self.half_life or np.inf, _JUDGING_HALF_LIFE), len(rows))
