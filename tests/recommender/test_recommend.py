@@ -9,7 +9,7 @@ import pytest
 
 import fewlabel
 from fewlabel.recommender.events import Ids
-from fewlabel.recommender.scores import Scores
+from fewlabel.recommender.scores import RankingScores
 from support.streams import arrive, arrive_all, points, with_column
 from support.tables import contents, rows_of, write_parts
 
@@ -209,9 +209,9 @@ def test_an_id_has_one_home_whatever_its_neighbours_and_homes_fill_evenly():
 
 
 def test_a_long_history_stays_short_and_loses_no_event():
-    scores = Scores()
+    scores = RankingScores()
     for batch in range(1000):
-        scores = scores.merge(Scores(np.array([batch]), np.array([[2.0, 1, 1, 0, 0]])))
+        scores = scores.merge(RankingScores(np.array([batch]), np.array([[2.0, 1, 1, 0, 0]])))
     facts = scores.facts()
     assert [span["batch"] for span in facts["history"]] == list(range(0, 1000, 16))
     assert (facts["prequential"]["rows"], facts["prequential"]["dcg"]) == (2000, 0.5)

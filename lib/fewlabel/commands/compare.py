@@ -101,7 +101,7 @@ def _compare(data: Any, given: dict[str, Any]) -> Result:
         if group and group not in (*columns.features, *columns.categories):
             columns = replace(columns, ignore=(*columns.ignore, group))
         unscored = picked_as_uncertain(table, label_files, targets)
-        trial = _Comparison(table, columns, targets, _groups(table, group) if group else None, unscored)
+        trial = _ComparedRows(table, columns, targets, _groups(table, group) if group else None, unscored)
         examples, problem, tests, found = trial.run(learners, splitter, stated, options.seed)
         scoring = Scoring(problem.known, tests, _shares(problem, tests, found, stated))
         standings = Standings.of(scoring, measure, {name: found[name].values for name in learners})
@@ -112,7 +112,7 @@ def _compare(data: Any, given: dict[str, Any]) -> Result:
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _ComparedRows:
     table: Table
     columns: FeatureOptions
     targets: Targets

@@ -11,7 +11,7 @@ from fewlabel.blocks import Array
 from fewlabel.features.examples import Examples
 from fewlabel.learners.base import Prediction
 from fewlabel.pipeline.answers import OutputOptions, answer_columns, beside_input
-from fewlabel.pipeline.excerpt import Excerpt
+from fewlabel.pipeline.excerpt import ShownRows
 from fewlabel.pipeline.result import Result
 from fewlabel.pipeline.run import Run
 from fewlabel.report.summary import printable
@@ -27,7 +27,7 @@ def write_held_out(
     columns: dict[str, Any],
     predicted: Mapping[str, Array],
     wanted: Array,
-) -> Excerpt:
+) -> ShownRows:
     """Every row once, with `columns`, the first method's answer, then each method's.
 
     They are given for the rows at some ascending addresses. Other rows get nulls.
@@ -44,13 +44,13 @@ def write_held_out(
         columns |= {column + suffix: values for column, values in own.items() if column != "label_given"}
     shared = run.engine.share((address, pa.table(columns)))
 
-    def answered(part: Part) -> tuple[pa.Table, Excerpt]:
+    def answered(part: Part) -> tuple[pa.Table, ShownRows]:
         address, answers = shared.value
         at = np.minimum(np.searchsorted(address, part.address), len(address) - 1)
         is_tested = address[at] == part.address
         own = answers.take(pa.array(at, mask=~is_tested))
         rows, _ = beside_input(part, kept, dict(zip(own.column_names, own.columns, strict=True)))
-        return rows, Excerpt.of(part, wanted)
+        return rows, ShownRows.of(part, wanted)
 
     return run.write_rows(examples.table.parts.map(answered), examples.table, kept)
 

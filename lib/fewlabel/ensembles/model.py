@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from fewlabel.blocks import Blocks, Dataset, Matrix, Units
-from fewlabel.ensembles.rules import Rule
+from fewlabel.ensembles.rules import CombiningRule
 from fewlabel.learners.base import Fit, Model, Prediction, RowModel
 from fewlabel.storable import storable
 
@@ -14,7 +14,7 @@ from fewlabel.storable import storable
 @dataclass(frozen=True)
 class Ensemble(Model):
     members: tuple[Model, ...]
-    rule: Rule
+    rule: CombiningRule
     weights: dict[str, float]
     """By the members' names, where that tells something."""
 
@@ -33,14 +33,16 @@ class RowEnsemble(RowModel, Ensemble):
         return Prediction(self.rule.combined([member.predict_rows(features).values for member in members]))
 
 
-def _combined(data: Dataset, rule: Rule, members: Sequence[Blocks[Prediction]]) -> Blocks[Prediction]:
+def _combined(data: Dataset, rule: CombiningRule, members: Sequence[Blocks[Prediction]]) -> Blocks[Prediction]:
     shared, opens = data.engine.share(rule), [member.open for member in members]
     return Blocks(
         data.engine, data.blocks.keys, lambda key: Prediction(shared.value.combined([o(key).values for o in opens]))
     )
 
 
-def ensemble_fit(data: Dataset, fits: Sequence[Fit], rule: Rule, weights: dict[str, float] | None = None) -> Fit:
+def ensemble_fit(
+    data: Dataset, fits: Sequence[Fit], rule: CombiningRule, weights: dict[str, float] | None = None
+) -> Fit:
     models, predictions = tuple(fit.model for fit in fits), None
     kind = RowEnsemble if all(isinstance(model, RowModel) for model in models) else Ensemble
     if any(fit.predictions for fit in fits):

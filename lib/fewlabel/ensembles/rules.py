@@ -14,7 +14,7 @@ from fewlabel.storable import storable
 _TIE_BREAK = 1e-9
 
 
-class Rule(ABC):
+class CombiningRule(ABC):
     """Members give a number for each row, or rows by classes of probabilities, in which zeros abstain."""
 
     @abstractmethod
@@ -31,7 +31,7 @@ def _as_probabilities(scores: Array, members: Sequence[Array]) -> Array:
 
 @storable("ensemble.mean")
 @dataclass(frozen=True)
-class Mean(Rule):
+class Mean(CombiningRule):
     weights: Array
 
     def combined(self, members: Sequence[Array]) -> Array:
@@ -41,7 +41,7 @@ class Mean(Rule):
 
 @storable("ensemble.majority")
 @dataclass(frozen=True)
-class Majority(Rule):
+class Majority(CombiningRule):
     """Each class's share of the votes, with ties going to the larger mean probability; of numbers, the median.
 
     >>> Majority(np.array([1.0, 1, 3])).combined([np.array([0.0]), np.array([5.0]), np.array([4.0])]).tolist()
@@ -65,7 +65,7 @@ class Majority(Rule):
 
 @storable("ensemble.blended")
 @dataclass(frozen=True)
-class Blended(Rule):
+class Blended(CombiningRule):
     blend: Blend
 
     def combined(self, members: Sequence[Array]) -> Array:
@@ -74,7 +74,7 @@ class Blended(Rule):
 
 @storable("ensemble.stacked")
 @dataclass(frozen=True)
-class Stacked(Rule):
+class Stacked(CombiningRule):
     """A model whose features are the members' predictions."""
 
     combiner: RowModel

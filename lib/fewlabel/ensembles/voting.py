@@ -11,7 +11,7 @@ from fewlabel.auto.blend import Blend, likely_power, tempered
 from fewlabel.blocks import Array, Dataset, Engine, Rows, side_by_side
 from fewlabel.ensembles.members import OfLearners, fitted_together
 from fewlabel.ensembles.model import ensemble_fit
-from fewlabel.ensembles.rules import Blended, Majority, Mean, Rule, Stacked
+from fewlabel.ensembles.rules import Blended, CombiningRule, Majority, Mean, Stacked
 from fewlabel.errors import InputError
 from fewlabel.learners.base import Fit, Learner, Model, RowModel, Task
 from fewlabel.learners.convex_weights import best_convex_weights
@@ -53,7 +53,7 @@ class _Committee(OfLearners):
         found, rows = out_of_fold(problem, self.learners("members"), tests), np.concatenate(tests)
         return _HeldOut([each.values for each in found], problem.known.target[rows], problem.known.weight[rows])
 
-    def _fit(self, data: Dataset, rule: Rule, weights: Array | None) -> Fit:
+    def _fit(self, data: Dataset, rule: CombiningRule, weights: Array | None) -> Fit:
         """The rule has a place only for members whose weight is above 0, and the others are not fitted."""
         learners = self.learners("members")
         used = learners if weights is None else [learners[at] for at in np.flatnonzero(weights)]
@@ -156,7 +156,7 @@ class StackingRegressor(StackingClassifier):
     members: tuple[str, ...] = option(_REGRESSORS, _MEMBERS, metavar="A,B")
 
 
-def _stacked(combiner: Learner, held: _HeldOut, data: Dataset) -> Rule:
+def _stacked(combiner: Learner, held: _HeldOut, data: Dataset) -> CombiningRule:
     features = np.column_stack(held.members)
     shift = features.mean(axis=0)
     scale = float((features - shift).std()) or 1.0

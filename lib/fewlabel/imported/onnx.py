@@ -14,7 +14,7 @@ from fewlabel.errors import InputError, listed, suggestion
 from fewlabel.extras import import_extra
 from fewlabel.imported.base import Binding, ImportOptions, Outputs, Predictor
 from fewlabel.imported.columns import dense, matrix, named_columns, ordered_columns, texts, whole_numbers
-from fewlabel.imported.onnx_graph import Graph, Label
+from fewlabel.imported.onnx_graph import Label, OnnxGraph
 from fewlabel.storage import Location
 from fewlabel.tables.part import Part
 from fewlabel.tables.table import Table, find_column
@@ -118,7 +118,7 @@ class OnnxPredictor(Predictor):
 
     def __init__(self, content: bytes, name: str, options: ImportOptions) -> None:
         library, model = runtime(), _parsed(content, name)
-        self._name, self._options, graph = name, options, Graph(model)
+        self._name, self._options, graph = name, options, OnnxGraph(model)
         self._tiles_a_call = _TINY_MODEL_TILES if len(content) <= _TINY_MODEL_BYTES else 1
         labels = {each.name: graph.label(each.name) for each in model.graph.output}
         keys = {each.name: graph.keys(each.name) for each in model.graph.output}

@@ -22,7 +22,7 @@ class Label:
     """Whether the scores are distances, of which the least wins."""
 
 
-class Graph:
+class OnnxGraph:
     def __init__(self, model: Any) -> None:
         self._onnx, self._model = import_extra("onnx", "onnx", "An ONNX model"), model
         self._makers = {name: node for node in model.graph.node for name in node.output}

@@ -11,7 +11,7 @@ from fewlabel.blocks import UNLABELED, Array, Blocks, Dataset, Rows
 from fewlabel.features.targets import Targets
 from fewlabel.learners.base import Prediction, Task
 from fewlabel.options import Options, option
-from fewlabel.pipeline.excerpt import Excerpt
+from fewlabel.pipeline.excerpt import ShownRows
 from fewlabel.pipeline.fitted import FittedModel
 from fewlabel.pipeline.regression_errors import in_sample_facts
 from fewlabel.pipeline.row_map import MapSample, MapSampling
@@ -58,7 +58,7 @@ class AnswerCounts:
     unsure: int = 0
     """Of those that got none, how many were only below the least confidence."""
     renamed: tuple[str, ...] = ()
-    excerpt: Excerpt | None = None
+    excerpt: ShownRows | None = None
     on_map: MapSample | None = None
 
     def merge(self, other: "AnswerCounts") -> "AnswerCounts":
@@ -135,7 +135,7 @@ def write_answers(
     targets: Targets | None = None,
     wanted: Array | None = None,
     mapped: Dataset | None = None,
-) -> tuple[dict[str, Any], Excerpt | None]:
+) -> tuple[dict[str, Any], ShownRows | None]:
     """Write the input's rows with their answers, add to the run's notes, and return facts and any `wanted` rows.
 
     With `mapped`, the rows' features, the facts include a map.
@@ -150,7 +150,7 @@ def write_answers(
         given = targets.values(part) if targets else None
         columns, counts = answer_columns(task, classes, prediction, given, probabilities, least)
         rows, renamed = beside_input(part, kept, columns)
-        excerpt = None if wanted is None else Excerpt.of(part, wanted)
+        excerpt = None if wanted is None else ShownRows.of(part, wanted)
         on_map = sampling.sample(features, choices(prediction.values)) if sampling and features else None
         return rows, replace(counts, renamed=renamed, excerpt=excerpt, on_map=on_map)
 

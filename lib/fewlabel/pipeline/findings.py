@@ -4,7 +4,7 @@ from typing import Any
 
 from fewlabel.features.examples import Examples
 from fewlabel.pipeline.answers import OutputOptions
-from fewlabel.pipeline.excerpt import Excerpt
+from fewlabel.pipeline.excerpt import ShownRows
 from fewlabel.pipeline.run import Run
 from fewlabel.report.summary import counted
 from fewlabel.tables.labels import Classes
@@ -14,7 +14,7 @@ from fewlabel.trust.advice import Advice
 from fewlabel.trust.score_table import Suspects
 
 
-def suspect_facts(suspects: Suspects, excerpt: Excerpt, classes: Classes | None, notes: list[str]) -> dict[str, Any]:
+def suspect_facts(suspects: Suspects, excerpt: ShownRows, classes: Classes | None, notes: list[str]) -> dict[str, Any]:
     assert classes is not None
     columns = {
         "id": excerpt.at(suspects.address).ids.to_pylist(),
@@ -28,7 +28,7 @@ def suspect_facts(suspects: Suspects, excerpt: Excerpt, classes: Classes | None,
 
 
 def advice_facts(
-    run: Run, advice: Advice, excerpt: Excerpt, examples: Examples, output: OutputOptions
+    run: Run, advice: Advice, excerpt: ShownRows, examples: Examples, output: OutputOptions
 ) -> dict[str, Any]:
     """Write `label_next.csv`, and list the labels that look wrong."""
     facts = suspect_facts(advice.suspects, excerpt, examples.targets.classes, run.notes)

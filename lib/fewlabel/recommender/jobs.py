@@ -13,7 +13,7 @@ from fewlabel.blocks.randomness import hashes
 from fewlabel.recommender.cohort import Cohort
 from fewlabel.recommender.events import IN_TIME_ORDER, NO_IDS, EventColumns, Ids, Survey, ids_in
 from fewlabel.recommender.parameters import Factorization, Items, Settings, Users
-from fewlabel.recommender.scores import Scores
+from fewlabel.recommender.scores import RankingScores
 from fewlabel.tables.part import Part
 
 EVENTS_PER_BLOCK = 1 << 22
@@ -41,7 +41,7 @@ class _Lesson:
     """How much each item has moved. A block that never met an item has no say in it."""
     latest: pa.Table
     reach: int
-    scores: Scores
+    scores: RankingScores
     users: int
 
     def merge(self, other: "_Lesson") -> "_Lesson":
@@ -86,7 +86,7 @@ class _Round:
                 batches.append(self.seen // self.batch_rows + batch * self.size // len(events))
                 sums.append(cohort.score(sample[at]))
         cohort.learn(draws)
-        scores = Scores().merge(Scores(np.array(batches), np.array(sums))) if sums else Scores()
+        scores = RankingScores().merge(RankingScores(np.array(batches), np.array(sums))) if sums else RankingScores()
         moved = np.linalg.norm(cohort.items.factors - before.factors, axis=1).astype(np.float64)
         latest = events.select(["item", "time", "address"])[-self.settings.reach :]
         return cohort.users, _Lesson(cohort.items, moved, latest, self.settings.reach, scores, len(cohort.users.ids))
@@ -101,7 +101,7 @@ def learned(
     rows: int,
     seed: int,
     batch_rows: int | None,
-) -> tuple[Factorization, Scores]:
+) -> tuple[Factorization, RankingScores]:
     """`model` after the events, each scored before its batch is learned. Without `batch_rows` they are one batch."""
     engine, item_ids = parts.engine, model.item_ids.including(survey.firsts["item"].combine_chunks())
     items = model.items.grown(len(item_ids), seed)
@@ -128,7 +128,7 @@ def learned(
         events, sizes = parts.shuffle_and_aggregate("group events by user", send, receive, lambda a, b: a + b, keys)
     catalogue.release()
     stride = math.ceil(rows * (len(item_ids) + settings.reach) / _SCORING_WORK)
-    users, seen, scores = model.users, model.events, Scores()
+    users, seen, scores = model.users, model.events, RankingScores()
     for number, size in enumerate(sizes.tolist()):
         if not size:
             continue

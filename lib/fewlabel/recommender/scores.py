@@ -24,20 +24,20 @@ def gains(lists: Array, taken: Array) -> Array:
 
 @storable("recommender.scores")
 @dataclass(frozen=True)
-class Scores:
+class RankingScores:
     """Sums over spans of batches. The spans widen, so that there are few."""
 
     starts: Array = field(default_factory=lambda: np.empty(0, np.int64))
     sums: Array = field(default_factory=lambda: np.empty((0, 1 + len(_MEASURES))))
     """The number of events, then the sum of each measure."""
 
-    def merge(self, other: "Scores") -> "Scores":
+    def merge(self, other: "RankingScores") -> "RankingScores":
         batches = np.concatenate([self.starts, other.starts])
         width = 1 << (int(batches.max(initial=0)) // _MOST_SPANS).bit_length()
         starts, span = np.unique(batches // width * width, return_inverse=True)
         sums = np.zeros((len(starts), self.sums.shape[1]))
         np.add.at(sums, span, np.concatenate([self.sums, other.sums]))
-        return Scores(starts, sums)
+        return RankingScores(starts, sums)
 
     def facts(self) -> dict[str, Any]:
         """For the report."""

@@ -19,7 +19,7 @@ from fewlabel.recommender.jobs import blank, learned, listed
 from fewlabel.recommender.model import Recommender, event_columns, saved_form
 from fewlabel.recommender.options import EventOptions
 from fewlabel.recommender.parameters import METHOD, Factorization, Settings
-from fewlabel.recommender.scores import Scores
+from fewlabel.recommender.scores import RankingScores
 from fewlabel.report.summary import counted
 from fewlabel.storable import storable
 from fewlabel.tables.options import ReadOptions
@@ -30,10 +30,10 @@ from fewlabel.tables.screening import Screen
 
 @storable("recommender.memory")
 @dataclass(frozen=True)
-class Memory:
+class RecommenderMemory:
     batches: int = 0
     rows: int = 0
-    scores: Scores = field(default_factory=Scores)
+    scores: RankingScores = field(default_factory=RankingScores)
     row_schema: Array | None = None
     conventions: dict[str, str] = field(default_factory=dict)
 
@@ -53,11 +53,13 @@ class Recommending:
     """Makes a model of its parameters."""
     settings: dict[str, Any]
 
-    def columns(self, model: Any, memory: Memory | None) -> tuple[Typing, Sequence[str]]:
-        return Typing([self.named.user, self.named.item], (), (memory or Memory()).conventions), astuple(self.named)
+    def columns(self, model: Any, memory: RecommenderMemory | None) -> tuple[Typing, Sequence[str]]:
+        return Typing([self.named.user, self.named.item], (), (memory or RecommenderMemory()).conventions), astuple(
+            self.named
+        )
 
-    def take(self, batch: Batch, model: Any, memory: Memory | None) -> Taken:
-        model, memory = model or self.start, replace(memory or Memory(), batches=batch.number + 1)
+    def take(self, batch: Batch, model: Any, memory: RecommenderMemory | None) -> Taken:
+        model, memory = model or self.start, replace(memory or RecommenderMemory(), batches=batch.number + 1)
         if batch.table is None:
             return Taken(model, memory)
         columns, engine = event_columns(batch.table, self.named), batch.table.parts.engine
@@ -89,14 +91,14 @@ class Recommending:
         memory = replace(memory, rows=memory.rows + table.rows, scores=scores, row_schema=packed(schema.empty_table()))
         return Taken(self.saved(after), memory, rejected)
 
-    def report(self, model: Any, memory: Memory | None) -> tuple[str, dict[str, Any]]:
-        memory = memory or Memory()
+    def report(self, model: Any, memory: RecommenderMemory | None) -> tuple[str, dict[str, Any]]:
+        memory = memory or RecommenderMemory()
         facts = {"method": METHOD, "rows": memory.rows, "batches": memory.batches, "options": self.learner.values()}
         facts |= {**memory.scores.facts(), "drifts": [], "notes": memory.scores.notes(self.learner.k)}
         taken = f"{counted(memory.rows, 'event')} in {counted(memory.batches, 'batch', 'batches')}"
         return f"The stream has taken {taken}, by {METHOD}.", facts | (model.parameters.sizes if model else {})
 
-    def progress(self, memory: Memory) -> str:
+    def progress(self, memory: RecommenderMemory) -> str:
         latest = "".join(f", recent hit rate {span['hit_rate']:.1%}" for span in memory.scores.facts()["history"][-1:])
         return f"{counted(memory.rows, 'event')} so far{latest}"
 

@@ -32,7 +32,7 @@ from fewlabel.tables.schemas import in_schema, packed, stable_schema, unpacked
 
 @storable("stream.memory")
 @dataclass(frozen=True)
-class Memory:
+class LearningMemory:
     """All that a stream knows beside its model."""
 
     track: TrackRecord = field(default_factory=TrackRecord)
@@ -43,7 +43,7 @@ class Memory:
     """That of the latest rows written, packed."""
     meanings: dict[str, Meaning] = field(default_factory=dict)
 
-    def knowing(self, meanings: Mapping[str, Meaning]) -> "Memory":
+    def knowing(self, meanings: Mapping[str, Meaning]) -> "LearningMemory":
         left_out = {name: why for name, why in self.left_out.items() if name not in meanings}
         left_out |= {name: each.why_left_out for name, each in meanings.items() if each.why_left_out}
         return replace(self, left_out=left_out, meanings=self.meanings | dict(meanings))
@@ -55,16 +55,18 @@ class Learning:
 
     plan: Plan
 
-    def _resumed(self, model: TrainedModel | None, memory: Memory | None) -> tuple[TrainedModel | None, Memory]:
+    def _resumed(
+        self, model: TrainedModel | None, memory: LearningMemory | None
+    ) -> tuple[TrainedModel | None, LearningMemory]:
         if memory is not None:
             return model, memory
         if (start := self.plan.start) is None:
-            return None, Memory(warm_up=WarmUp())
-        return start, Memory(
+            return None, LearningMemory(warm_up=WarmUp())
+        return start, LearningMemory(
             TrackRecord(remembered=start.rows_seen), Columns(classes=start.classes, conventions=start.conventions)
         )
 
-    def columns(self, model: TrainedModel | None, memory: Memory | None) -> tuple[Typing, Sequence[str]]:
+    def columns(self, model: TrainedModel | None, memory: LearningMemory | None) -> tuple[Typing, Sequence[str]]:
         plan, (model, memory) = self.plan, self._resumed(model, memory)
         label = [name for name in [plan.taught.values().get("label")] if name]
         text = [*plan.columns.text, *plan.columns.categories]
@@ -78,7 +80,7 @@ class Learning:
         )
         return typing, model.encoding.columns if model else ()
 
-    def take(self, batch: Batch, model: TrainedModel | None, memory: Memory | None) -> Taken:
+    def take(self, batch: Batch, model: TrainedModel | None, memory: LearningMemory | None) -> Taken:
         plan, (model, memory) = self.plan, self._resumed(model, memory)
         seen, rejected = surveyed(plan, batch, model.encoding if model else None, memory.columns)
         if seen is None:
@@ -94,7 +96,7 @@ class Learning:
             return Taken(model, replace(memory, track=track, row_schema=schema), rejected)
         return replace(self._warm_up(batch, seen, model, memory), rejected_rows=rejected)
 
-    def _warm_up(self, batch: Batch, seen: Surveyed, model: TrainedModel | None, memory: Memory) -> Taken:
+    def _warm_up(self, batch: Batch, seen: Surveyed, model: TrainedModel | None, memory: LearningMemory) -> Taken:
         """The encoding and the model are fitted anew to all rows so far, since a few rows say little of the columns."""
         assert memory.warm_up is not None
         everything, encoding, meanings, warm_up = memory.warm_up.including(self.plan, seen)
@@ -109,7 +111,9 @@ class Learning:
         if parameters is not None:
             model = self._model(everything, encoding, parameters, track.rows)
         is_over = parameters is not None and WarmUp.suffices(self.plan, whole)
-        return Taken(model, Memory(track, seen.columns, None if is_over else warm_up, {}, schema).knowing(meanings))
+        return Taken(
+            model, LearningMemory(track, seen.columns, None if is_over else warm_up, {}, schema).knowing(meanings)
+        )
 
     def _dataset(self, seen: Surveyed, encoding: Encoding) -> Dataset:
         data, time = dataset_of(seen.table, encoding, seen.targets, self.plan.seed), seen.time
@@ -160,11 +164,11 @@ class Learning:
 
         return deliver
 
-    def report(self, model: TrainedModel | None, memory: Memory | None) -> tuple[str, dict[str, Any]]:
+    def report(self, model: TrainedModel | None, memory: LearningMemory | None) -> tuple[str, dict[str, Any]]:
         model, memory = self._resumed(model, memory)
         return facts_of(self.plan, model, memory.track, memory.columns, memory.left_out, memory.meanings)
 
-    def progress(self, memory: Memory) -> str:
+    def progress(self, memory: LearningMemory) -> str:
         return progress_of(memory.track)
 
 

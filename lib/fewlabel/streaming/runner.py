@@ -35,7 +35,7 @@ StartEngine = Callable[[Location], Engine]
 
 @storable("stream.state")
 @dataclass(frozen=True, kw_only=True)
-class State:
+class StreamState:
     settings: dict[str, Any]
     """The options that the stream runs with."""
     memory: Any = None
@@ -62,8 +62,8 @@ class Stream:
     _started: float = field(default_factory=time.perf_counter)
 
     @property
-    def state(self) -> State:
-        return replace(self.journal.state or State(settings={}), settings=self.settings)
+    def state(self) -> StreamState:
+        return replace(self.journal.state or StreamState(settings={}), settings=self.settings)
 
     def take_waiting_files(self, start: StartEngine, is_stopped: Callable[[], bool] = bool) -> None:
         """All that is new in the watched folder."""
@@ -120,7 +120,7 @@ class Stream:
             self.take(engine, arrival, _is_text(files), **position)
 
     def take(self, engine: Engine, arrival: Arrival, is_text: bool = False, **position: Any) -> None:
-        """`position` holds the fields of `State` that say how far the source has been read with this batch."""
+        """`position` holds the fields of `StreamState` that say how far the source has been read with this batch."""
         journal, state = self.journal, self.state
         batch = Batch(journal.batches, arrival.table, is_text, journal.staging, self._rejects)
         with single_threaded_blas():

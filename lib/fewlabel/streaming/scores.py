@@ -49,7 +49,7 @@ class Baselines:
 
 @storable("stream.scores")
 @dataclass(frozen=True)
-class Scores:
+class MeasureSums:
     sums: Array
     """For the model, the constant guess and the last value: the rows scored, then for classes the rows right and the
     log loss, and for a quantity the squared and the relative errors."""
@@ -57,12 +57,12 @@ class Scores:
     """How often each class was chosen; then histograms of its log odds on other classes' rows, and on its own."""
 
     @staticmethod
-    def none() -> "Scores":
-        return Scores(np.zeros((3, 3)), np.zeros((0, 1 + 2 * _BINS)))
+    def none() -> "MeasureSums":
+        return MeasureSums(np.zeros((3, 3)), np.zeros((0, 1 + 2 * _BINS)))
 
     @staticmethod
-    def of_classes(target: Array, probabilities: Array, constant: float) -> "Scores":
-        scores = Scores(np.zeros((3, 3)), np.zeros((probabilities.shape[1], 1 + 2 * _BINS)))
+    def of_classes(target: Array, probabilities: Array, constant: float) -> "MeasureSums":
+        scores = MeasureSums(np.zeros((3, 3)), np.zeros((probabilities.shape[1], 1 + 2 * _BINS)))
         chances = np.ascontiguousarray(probabilities, np.float64)
         target, chosen = target.astype(np.int32, copy=False), choices(chances)
         losses = log_losses(target, chances, chosen, _MOST_PROBABILITY)
@@ -70,11 +70,11 @@ class Scores:
         return scores
 
     @staticmethod
-    def of_quantities(target: Array, predicted: Array, constant: float) -> "Scores":
+    def of_quantities(target: Array, predicted: Array, constant: float) -> "MeasureSums":
         pairs = (target, predicted), (target, np.full(len(target), constant)), (target[1:], target[:-1])
-        return replace(Scores.none(), sums=np.array([_errors(*pair) for pair in pairs]))
+        return replace(MeasureSums.none(), sums=np.array([_errors(*pair) for pair in pairs]))
 
-    def after(self, last: float, first: float) -> "Scores":
+    def after(self, last: float, first: float) -> "MeasureSums":
         """With the last-value guess for the first of these rows, which only the rows before them can supply."""
         if math.isnan(last):
             return self
@@ -84,17 +84,17 @@ class Scores:
             sums[_LAST, 1] += first == last
         else:
             sums[_LAST] += _errors(np.array([first]), np.array([last]))
-        return Scores(sums, self.by_class)
+        return MeasureSums(sums, self.by_class)
 
     @property
     def rows(self) -> float:
         return float(self.sums.item(_MODEL, 0))
 
-    def merge(self, other: "Scores") -> "Scores":
-        return Scores(self.sums + other.sums, _added(self.by_class, other.by_class))
+    def merge(self, other: "MeasureSums") -> "MeasureSums":
+        return MeasureSums(self.sums + other.sums, _added(self.by_class, other.by_class))
 
-    def decayed(self, factor: float) -> "Scores":
-        return Scores(self.sums * factor, self.by_class * factor)
+    def decayed(self, factor: float) -> "MeasureSums":
+        return MeasureSums(self.sums * factor, self.by_class * factor)
 
     def measures(self) -> dict[str, float]:
         """None until a row has been scored."""
@@ -122,7 +122,7 @@ class Scores:
 def _count_classes(
     target: Array, chances: Array, chosen: Array, losses: Array, constant: float, sums: Array, by_class: Array
 ) -> None:
-    """Adds the rows to the arrays of `Scores`."""
+    """Adds the rows to the arrays of `MeasureSums`."""
     count, classes = chances.shape
     for row in range(count):
         truth = target[row]

@@ -10,7 +10,7 @@ from fewlabel.blocks import Array, Rows
 from fewlabel.learners.base import kept_share
 from fewlabel.storable import storable
 from fewlabel.streaming.drift import SAMPLE_ROWS, Drift, ErrorWatch, FeatureWatch, feature_sample
-from fewlabel.streaming.scores import Baselines, Scores
+from fewlabel.streaming.scores import Baselines, MeasureSums
 
 RECENT_HALF_LIFE = 500
 LABELS_TO_JUDGE_BY = 50
@@ -29,7 +29,7 @@ class BlockScores:
     targets: Baselines
     labeled: int
     first_target: float = np.nan
-    scores: Scores | None = None
+    scores: MeasureSums | None = None
     losses: Array | None = None
     """Their count, sum and sum of squares; then for a quantity, the sum of the errors' sizes."""
 
@@ -52,14 +52,14 @@ class Scorer:
             return BlockScores(*seen)
         if self.classes:
             predicted = for_classes(predicted, self.classes)
-            scores = Scores.of_classes(target, predicted, self.constant)
+            scores = MeasureSums.of_classes(target, predicted, self.constant)
             wrong = len(target) - scores.sums.item(0, 1)
             return BlockScores(*seen, target.item(0), scores, np.array([len(target), wrong, wrong, 0.0]))
         # Errors at the level of rounding are all alike.
         error = np.abs(predicted - target) + 1e-6 * np.abs(target) + 1e-300
         loss = error / (error + self.error_unit)
         losses = np.array([len(loss), loss.sum(), loss @ loss, error.sum()])
-        return BlockScores(*seen, target.item(0), Scores.of_quantities(target, predicted, self.constant), losses)
+        return BlockScores(*seen, target.item(0), MeasureSums.of_quantities(target, predicted, self.constant), losses)
 
 
 def for_classes(probabilities: Array, classes: int) -> Array:
@@ -78,8 +78,8 @@ class TrackRecord:
     labeled_rows: int = 0
     remembered: float = 0.0
     """How many rows' weight the model holds, after forgetting."""
-    overall: Scores = field(default_factory=Scores.none)
-    recent: Scores = field(default_factory=Scores.none)
+    overall: MeasureSums = field(default_factory=MeasureSums.none)
+    recent: MeasureSums = field(default_factory=MeasureSums.none)
     baselines: Baselines = field(default_factory=lambda: Baselines(np.zeros(0), np.nan))
     errors: ErrorWatch = field(default_factory=ErrorWatch)
     error_unit: float = 0.0

@@ -16,7 +16,7 @@ from fewlabel.learners.mixture import em
 from fewlabel.learners.mixture.gaussians import COVARIANCES, GaussianFamily, check_size, described, has_matrices
 from fewlabel.learners.mixture.held_out import FoldPredictions
 from fewlabel.learners.mixture.pinned import PinnedLearner, with_components
-from fewlabel.learners.mixture.shapes import Shape, Space, Trials, first_components, sample_by_class
+from fewlabel.learners.mixture.shapes import Shape, ShapeTrials, Space, first_components, sample_by_class
 from fewlabel.options import option
 from fewlabel.storable import storable
 
@@ -99,7 +99,7 @@ class MixtureClassifier(PinnedLearner):
                 projected: Space.of(sample, extent, projection if projected else None, data.seed)
                 for projected in {shape.projected for shape in shapes}
             }
-            trials = Trials(
+            trials = ShapeTrials(
                 sample,
                 spaces,
                 lambda family, owners: self.design(family, owners, data),

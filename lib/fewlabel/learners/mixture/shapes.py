@@ -91,7 +91,7 @@ class Space:
 
 
 @dataclass(frozen=True)
-class Trials:
+class ShapeTrials:
     """Small fits on a sample."""
 
     sample: Rows
