@@ -1,9 +1,15 @@
 import gzip
+import re
 
 import pytest
 
+from fewlabel.blocks import LocalEngine
 from fewlabel.errors import InputError
-from support.cells import cells_at, pieces_at, saved
+from fewlabel.storage import Location
+from fewlabel.tables.files import input_files
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.reading import Typing, read_files
+from support.cells import cells_at, saved
 
 HEADER = "shop,x,n,kind\n"
 BODY = "north,0.5,7,a\nsouth,1.5,,b\nnorth,NA,9,\nwest,2,10,a\n"
@@ -68,6 +74,14 @@ def test_each_layout_gives_the_same_cells(tmp_path, content):
         ),
         ("0.5,1.5,2.5\n7,8,9\n", {"0.5": ["7"], "1.5": ["8"], "2.5": ["9"]}),
         ("5.1,3.5,rose\n4.9,3,iris\n", {"1": ["5.1", "4.9"], "2": ["3.5", "3"], "3": ["rose", "iris"]}),
+        ("5.1,3.5,1.4,a\n4.9,3,1.3,a\n", {"1": ["5.1", "4.9"], "2": ["3.5", "3"], "3": ["1.4", "1.3"], "4": ["a", "a"]}),
+        ("34,7\n20,9\n51,2\n", {"1": ["34", "20", "51"], "2": ["7", "9", "2"]}),
+        ("304,101\n2,5\n1,3\n", {"304": ["2", "1"], "101": ["5", "3"]}),
+        ("shop,2024\na,1500\nb,2500\n", {"shop": ["a", "b"], "2024": ["1500", "2500"]}),
+        ("0,1\n1,1\n0,1\n0,0\n", {"0": ["1", "0", "0"], "1": ["1", "1", "0"]}),
+        ("tags,n\na;b,1\nc;d,2\n", {"tags": ["a;b", "c;d"], "n": ["1", "2"]}),
+        ('a,b\n\\N,"C:\\x \\\\n \\"hi\\", then"\n', {"a": ["\\N"], "b": ['C:\\x \\n "hi", then']}),
+        ('a,b\n"Big" Joe,5" nail\n"x"  ,"p\nq"', {"a": ["Big Joe", "x  "], "b": ['5" nail', "p\nq"]}),
         ("price\n1,5\n2,25\n", {"price": ["1,5", "2,25"]}),
         ("word\nword\nSource: me\n", {"word": ["word", "Source: me"]}),
         ("Price, EUR;n\n1,5;2\n2,5;3\n", {"Price, EUR": ["1,5", "2,5"], "n": ["2", "3"]}),
@@ -94,6 +108,9 @@ def test_names_and_rows_that_look_like_something_else_are_kept(tmp_path, content
         ("a,b\n1,2,3,4\n5,6,7,8\n", "line 2: 4 cells"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8,9\n" + "1,2,3,4,5\n" * 9, "line 5: 5 cells"),
         ("x;k\n" + "".join(f"{n};0,5;\n" for n in range(99)) + "99;0,5;a\n", "one cell more in its rows"),
+        ('a,b,c\n1,"Big,x\n2,fine,y\n3,"Bad,z\n', "line 2: a quote .* is never closed"),
+        ("a\tb\n" + "1\tfine\n" * 12_000 + '2\t"Hi\n3\tlost\n4\tso "so" then\n', "line 12,002: a quote"),
+        ("Sales, March\nnorth;1,5\nsouth;2,25\nwest;3,5\n", "two ways, since its commas may be decimal.*sep=;"),
         (CSV + "sou", "line 6: 1 cells"),
         ("AB,1,1\nCD,2,3\n", "two columns called .1.. Rename one, or give --no-header"),
     ],
@@ -104,10 +121,32 @@ def test_odd_rows_are_refused_rather_than_skipped(tmp_path, content, message):
         cells_at(saved(tmp_path, content))
 
 
-def test_the_summary_counts_skipped_lines_in_a_long_file_too(tmp_path):
-    file = saved(tmp_path, "Sales\n\n" + HEADER + BODY * 3000 + "\nSource: the tills\n")
-    assert "Skipped 2 line(s) above and 1 line(s) below" in pieces_at(file)[0].notes[0]
-    assert len(cells_at(file)["x"]) == 12_000
+@pytest.mark.parametrize("title", ["Sales, March\n", "Sales,2024\n\n", "Sales, March\nby shop, net\n", "Sales\n", ""])
+@pytest.mark.parametrize("name", ["price", "price, EUR", "price,EUR"])
+@pytest.mark.parametrize("separator", ";\t|")
+def test_commas_in_titles_names_and_numbers_do_not_outvote_the_separator(tmp_path, title, name, separator):
+    content = title + f"shop;{name}\nnorth;1,5\nsouth;2,25\nwest;3,5\n".replace(";", separator)
+    assert cells_at(saved(tmp_path, content)) == {"shop": ["north", "south", "west"], name: ["1,5", "2,25", "3,5"]}
+
+
+def notes_on(path):
+    files = input_files(Location.of(path), None)
+    return " ".join(read_files(LocalEngine(), "t", files, ReadOptions(), Typing()).notes)
+
+
+@pytest.mark.parametrize(("name", "pack"), [("t.csv", bytes), ("t.csv.gz", gzip.compress)])
+def test_the_summary_counts_skipped_lines_in_a_long_file_too(tmp_path, name, pack):
+    file = saved(tmp_path, pack(("Sales\n\n" + HEADER + BODY * 1500 + "\nSource: the tills\n").encode()), name)
+    assert re.search(r"Skipped 2 line.s. above .* Skipped 1 line.s. below", notes_on(file))
+    assert len(cells_at(file)["x"]) == 6000
+
+
+def test_the_summary_names_a_doubtful_header_and_counts_the_notes_that_it_leaves_out(tmp_path):
+    assert "--no-header" in notes_on(saved(tmp_path, "0,1\n1,2\n0,0\n"))
+    assert "one name too few" in notes_on(saved(tmp_path, "x;k\n5;1;a\n6;3;b\n"))
+    for number in range(7):
+        saved(tmp_path, "Sales\n" + CSV, f"many/{number}.csv")
+    assert "3 more such notes" in notes_on(tmp_path / "many")
 
 
 @pytest.mark.parametrize(

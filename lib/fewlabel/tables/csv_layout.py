@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
-from fewlabel.errors import NoRows
+from fewlabel.errors import InputError, NoRows
 from fewlabel.tables.headers import SAMPLE_ROWS, Header, Top, footer_length
 from fewlabel.tables.text_files import Stretch
 
@@ -18,7 +18,7 @@ _TAIL_CHARACTERS = 1 << 13
 _SEPARATORS = ",;\t|"
 _R_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 _QUOTED = re.compile(r'"[^"]*"?')
-_DECIMAL_COMMA = re.compile(r"-?[\d.]*(,\d+)?\s*")
+_DECIMAL_COMMA = re.compile(r"[^\w,]*\d[\d. ]*,\d+[^\d,]{0,4}")
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,23 @@ class Layout:
     lines_above: int = 0
     """Lines that are no part of the table."""
     header_lines: int = 0
-    lines_below: int = 0
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.header.names
+
+    @property
+    def row_pattern(self) -> str:
+        """A row with its line end, for Python's `re` and for Arrow's. It matches in one way only, so it fails quickly.
+
+        A cell may go on after its closing quote, unless it has several lines: a stray quote has then swallowed rows.
+        """
+        mark, spaces = self.separator.replace("^", r"\^").replace("-", r"\-"), " " * self.is_spaced
+        other, escaped = ('"\\\\', r'(?:""|\\[\s\S])') if self.backslash_escapes else ('"', '""')
+        quoted, on_one_line = (f'"[^{ends}]*(?:{escaped}[^{ends}]*)*"' for ends in (other, other + r"\r\n"))
+        bare = rf'[^{spaces}"{mark}\r\n][^{mark}\r\n]*'
+        cell = f"{' *' * self.is_spaced}(?:{quoted}|{on_one_line}{' *' * self.is_spaced}{bare}|{bare}|)"
+        return rf"{cell}(?:[{mark}]{cell})*(?:\r\n?|\n)"
 
     def rows(self, lines: Iterable[str], strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each row's cells, after how many lines have been read with it."""
@@ -85,9 +97,13 @@ def layout_of(whole: Stretch, has_header: bool, by_first_line: bool = False) -> 
     reading = max(readings, key=_Reading.plausibility)
     if not reading.top.rows:
         raise NoRows(f"{whole.file.name} holds no table.")
+    if reading.dialect.separator == "," and (rival := next(filter(_Reading.explains_commas, readings[1:]), None)):
+        raise InputError(
+            f"{whole.file.name} can be read in two ways, since its commas may be decimal commas. Add the first line "
+            f"sep=, if they separate the cells, and otherwise {'sep=' + rival.dialect.separator!r}."
+        )
     layout = reading.layout(whole.file.name, has_header)
-    tail = head if len(head) < _HEAD_CHARACTERS else whole.tail(_TAIL_CHARACTERS)
-    return replace(layout, lines_above=layout.lines_above + bool(stated), lines_below=len(layout.footer(tail)))
+    return replace(layout, lines_above=layout.lines_above + bool(stated))
 
 
 def _lines(text: str) -> list[str]:
@@ -99,11 +115,17 @@ def _possible_separators(lines: Sequence[str], extension: str) -> str:
     top = "".join(lines[:SAMPLE_ROWS])
     if lines and _R_NAMES.fullmatch(lines[0]):
         return " "
-    is_one_column = bool(lines) and not re.search(f"[{_SEPARATORS}]", lines[0])
-    if is_one_column and "," in top and all(map(_DECIMAL_COMMA.fullmatch, lines[1:SAMPLE_ROWS])):
+    is_one_column = bool(lines) and "," not in lines[0] and not re.search("[;\t|]", top)
+    if is_one_column and _has_decimal_commas(lines[1:SAMPLE_ROWS]):
         return ";"
     usual = "\t" if extension in ("tsv", "tab") else ","
     return usual + "".join(separator for separator in _SEPARATORS if separator != usual and separator in top)
+
+
+def _has_decimal_commas(cells: Iterable[str]) -> bool:
+    """And no others."""
+    with_commas = [cell.strip() for cell in cells if "," in cell]
+    return bool(with_commas) and all(map(_DECIMAL_COMMA.fullmatch, with_commas))
 
 
 def _dialect(separator: str, lines: Sequence[str]) -> Layout:
@@ -133,7 +155,7 @@ class _Reading:
     """The top of a file under one dialect."""
 
     def __init__(self, dialect: Layout, lines: Sequence[str]) -> None:
-        self._dialect, self._lines = dialect, lines
+        self.dialect, self._lines = dialect, lines
         rows = dialect.sample(lines, SAMPLE_ROWS)
         self._lines_before = [0, *(lines_read for lines_read, _ in rows)]
         self.top = Top(cells for _, cells in rows)
@@ -146,24 +168,30 @@ class _Reading:
         if len(names) < 2:
             return ()
         # A wrong separator finds some rows that fit it, and takes the rest for titles.
-        others, unsplit = _SEPARATORS.replace(self._dialect.separator, ""), "".join(names).replace(", ", "")
-        is_contrived = top.names_at > 0 and max(map(unsplit.count, others)) >= len(names) - 1
+        others, unsplit = _SEPARATORS.replace(self.dialect.separator, ""), "".join(names).replace(", ", "")
+        may_be_title = top.names_at > 0 and not top.heads_numbers(top.names_at)
+        is_contrived = may_be_title and max(map(unsplit.count, others)) >= len(names) - 1
         fits = abs(len(names) - top.width) <= 1 and top.width > 1
         share = sum(len(row) == top.width for row in rows) / max(len(rows), 1)
         # Commas are common within cells, so they must give many more columns to win.
-        columns = top.width if self._dialect.separator == "," else 2 * top.width + 1
+        columns = top.width if self.dialect.separator == "," else 2 * top.width + 1
         is_sure = share == 1 and len(names) == top.width
-        return fits, is_sure and not top.names_at, not is_contrived, share, len(names) == top.width, columns
+        return fits, is_sure and not may_be_title, not is_contrived, share, len(names) == top.width, columns
+
+    def explains_commas(self) -> bool:
+        """Whether it too gives even rows, in which every comma is within a number."""
+        rows = self.top.rows[self.top.names_at + 1 :]
+        return all(1 < len(row) == self.top.width for row in rows) and _has_decimal_commas(chain(*rows))
 
     def layout(self, origin: str, has_header: bool) -> Layout:
         header = self.top.header(origin, has_header, self._has_row_names())
         start, end = self._lines_before[header.start], self._lines_before[header.end]
-        return replace(self._dialect, header=header, lines_above=start, header_lines=end - start)
+        return replace(self.dialect, header=header, lines_above=start, header_lines=end - start)
 
     def _has_row_names(self) -> bool | None:
         """R quotes them, even if they are numbers. Without quotes, one comma too many may be a decimal comma."""
         lines = [self._lines[at] for at in self._lines_before[:-1]]
         if 2 * sum(line.startswith('"') for line in lines) < len(lines):
-            return False if self._dialect.separator == "," else None
-        quotes_only_that_number = re.compile(rf'"\d+"(?=\W).*?(?<![^{re.escape(self._dialect.separator)}])-?\d')
+            return False if self.dialect.separator == "," else None
+        quotes_only_that_number = re.compile(rf'"\d+"(?=\W).*?(?<![^{re.escape(self.dialect.separator)}])-?\d')
         return any(map(quotes_only_that_number.match, lines)) or None

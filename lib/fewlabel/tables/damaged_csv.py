@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from fewlabel.errors import NoRows
 from fewlabel.tables.csv_layout import Layout, layout_of
-from fewlabel.tables.delimited import MOST_LINES_IN_A_ROW, open_quote, parsed, ragged
+from fewlabel.tables.delimited import MOST_LINES_IN_A_ROW, open_quote, parsed
 from fewlabel.tables.table import find_column
 from fewlabel.tables.text_files import BadRow, Stretch, undecoded
 
@@ -47,26 +47,18 @@ def _rows(layout: Layout, lines: Sequence[str]) -> Iterator[tuple[int, int, BadR
 
     A stray quote may have swallowed good lines, so of such a row only the first is given up.
     """
-    mark, opening = re.escape(layout.separator), ' *"' if layout.is_spaced else '"'
-    within = r'[^"\\]*(?:(?:""|\\.)[^"\\]*)*' if layout.backslash_escapes else '[^"]*(?:""[^"]*)*'
-    quoted, rest = f'{opening}{within}"(?!")', f"[^{mark}\r\n]*"
-    # Arrow lets a cell go on after its closing quote.
-    loose_cell, cell = f"(?:{quoted}|(?!{opening})){rest}", f"(?:{quoted}|(?!{opening}){rest})"
-    loosely_quoted, well_quoted = (
-        re.compile(rf"{each}(?:{mark}{each})*(?=[\r\n]|\Z)", re.DOTALL) for each in (loose_cell, cell)
-    )
-    quoted_cell = re.compile(f"(?<![^{mark}]){quoted}", re.DOTALL)
-    text, offsets = "".join(lines), [0, *accumulate(map(len, lines))]
+    pattern = re.compile(layout.row_pattern)
+    text, offsets = "".join(lines) + "\n", [0, *accumulate(map(len, lines))]
+    offsets[-1] += 1
     start = layout.lines_above + layout.header_lines
     while start < len(lines):
         end, bad = start + 1, None
-        quotes = lines[start].count('"') * layout.quoted
-        if quotes and not (well_quoted if quotes % 2 else loosely_quoted).match(lines[start]):
-            row = well_quoted.match(text, offsets[start], offsets[min(start + MOST_LINES_IN_A_ROW, len(lines))])
+        if layout.quoted and '"' in lines[start] and not pattern.match(text, offsets[start], offsets[end]):
+            row = pattern.match(text, offsets[start], offsets[min(start + MOST_LINES_IN_A_ROW, len(lines))])
             if row is None:
                 bad = open_quote(start)
-            elif (cells := quoted_cell.sub("", row[0]).count(layout.separator) + 1) != len(layout.names):
-                bad = ragged(start, row[0], cells, layout)
+            elif odd := parsed(row[0].encode(errors="replace").decode(), layout, start)[1]:
+                bad = odd[0]
             else:
                 end = bisect_left(offsets, row.end())
         yield start, end, bad

@@ -6,28 +6,30 @@ from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from fewlabel.errors import InputError
 from fewlabel.tables.csv_layout import Layout, layout_of
+from fewlabel.tables.headers import skipped
 from fewlabel.tables.pieces import Piece
 from fewlabel.tables.text_files import BadRow, Parsed, Stretch, is_last, line_count, next_chunk
 
 MOST_LINES_IN_A_ROW = 1000
 
 _OPEN_QUOTE = 'a quote (") is never closed'
-_END_MARK = "end-of-chunk-7f3a9c"
-_MOST_CHUNKS_IN_A_CELL = 8
+_MOST_CHARACTERS_IN_A_ROW = 64 << 20
 
 
 def pieces(whole: Stretch, has_header: bool, split: bool) -> list[Piece]:
     layout = layout_of(whole, has_header)
+    notes = layout.header.notes(whole.file.name, layout.lines_above)
     return replace(whole, begins_row=layout.begins_row).pieces(
-        partial(_read, layout),
+        partial(_read, layout, notes),
         split,
         untyped=frozenset(layout.names),
         is_semicolon_separated=layout.separator == ";",
-        notes=layout.header.notes(whole.file.name, layout.lines_above, layout.lines_below),
+        notes=notes,
     )
 
 
@@ -35,34 +37,25 @@ def open_quote(lines_before: int) -> BadRow:
     return BadRow(lines_before, _OPEN_QUOTE, f"{_OPEN_QUOTE}. Close it.")
 
 
-def ragged(lines_before: int, text: str, cells: int, layout: Layout) -> BadRow:
+def _ragged(lines_before: int, text: str, cells: int, layout: Layout) -> BadRow:
     reason = f"{cells} cells, where the table has {len(layout.names)}"
     return BadRow(
         lines_before, reason, f"{reason}: {text[:80]!r}. Complete or remove the line, or quote its separators."
     )
 
 
-def _read(layout: Layout, stretch: Stretch) -> Parsed:
+def _read(layout: Layout, notes: list[str], stretch: Stretch) -> Parsed:
     """A stretch that ends inside quotes fails, so if none does, each began at the start of a row."""
     with stretch.open() as text:
-        lines_before = 0 if stretch.start else layout.lines_above + layout.header_lines
+        lines_before, rest = 0 if stretch.start else layout.lines_above + layout.header_lines, ""
         for _ in range(lines_before):
             text.readline()
-        while chunk := next_chunk(text):
-            if stretch.end is None and is_last(chunk):
-                chunk = chunk.removesuffix("".join(layout.footer(chunk)))
-            # An odd number of quotes suggests an open cell. Whether it is one, only parsing tells.
-            rest: list[str] = []
-            quotes = chunk.count('"') * layout.quoted
-            while quotes % 2 and len(rest) < MOST_LINES_IN_A_ROW:
-                rest.append(text.readline())
-                quotes += rest[-1].count('"')
-            chunk += "".join(rest)
-            for _ in range(_MOST_CHUNKS_IN_A_CELL):
-                table, bad_rows = parsed(chunk, layout, lines_before)
-                if not bad_rows or bad_rows[0].reason != _OPEN_QUOTE or not (more := next_chunk(text)):
-                    break
-                chunk += more
+        while len(rest) < _MOST_CHARACTERS_IN_A_ROW and (chunk := next_chunk(text)):
+            if stretch.end is None and is_last(chunk) and (footer := layout.footer(chunk)):
+                chunk = chunk.removesuffix("".join(footer))
+                notes.append(skipped(len(footer), "below", stretch.file.name))
+            chunk, rest = _whole_rows(rest + chunk, layout)
+            table, bad_rows = parsed(chunk, layout, lines_before)
             yield from bad_rows
             if layout.header.ends_in_separator and table.column(-1).null_count < len(table):
                 raise InputError(
@@ -70,10 +63,21 @@ def _read(layout: Layout, stretch: Stretch) -> Parsed:
                 )
             yield layout.header.body(table)
             lines_before += line_count(chunk)
+        if rest:
+            yield open_quote(lines_before)
+
+
+def _whole_rows(text: str, layout: Layout) -> tuple[str, str]:
+    """And the rest, from the first row with a quote left open. Arrow would close that without a word."""
+    if not layout.quoted or '"' not in text:
+        return text, ""
+    text += "" if text.endswith(("\r", "\n")) else "\n"
+    rest = pc.replace_substring_regex(text.encode(), f"^(?:{layout.row_pattern})*", "").as_py().decode()
+    return text.removesuffix(rest), rest
 
 
 def parsed(chunk: str, layout: Layout, lines_before: int) -> tuple[pa.Table, list[BadRow]]:
-    """The rows of the table's width; and the others, with a last one that ends inside quotes."""
+    """The rows of the table's width, and the others."""
     odd_rows = []
 
     def on_odd_row(row: arrow_csv.InvalidRow) -> str:
@@ -82,13 +86,9 @@ def parsed(chunk: str, layout: Layout, lines_before: int) -> tuple[pa.Table, lis
             odd_rows.append(row)
         return "skip"
 
-    # Arrow closes an open quote at the end without a word. A last row of our own shows if that has happened.
-    marked = (
-        (_unspaced(chunk, layout.separator) if layout.is_spaced else chunk)
-        + "\n"
-        + layout.separator.join([_END_MARK] * len(layout.names))
-    )
-    content = marked.encode()
+    chunk = _unspaced(chunk, layout.separator) if layout.is_spaced else chunk
+    # Arrow drops every backslash, and would make an N of a database's \N.
+    content = (re.sub(r"\\\\|\\(?=\w)", r"\\\\", chunk) if layout.backslash_escapes else chunk).encode() or b"\n"
     table = arrow_csv.read_csv(
         pa.py_buffer(content),
         arrow_csv.ReadOptions(column_names=layout.names, block_size=len(content) + 1, use_threads=False),
@@ -103,17 +103,9 @@ def parsed(chunk: str, layout: Layout, lines_before: int) -> tuple[pa.Table, lis
             column_types=dict.fromkeys(layout.names, pa.string()), null_values=[""], strings_can_be_null=True
         ),
     )
-    cut_short = odd_rows.pop().text if odd_rows and _END_MARK in odd_rows[-1].text else None
-    bad_rows = [
-        ragged(lines_before + at, row.text, row.actual_columns, layout)
-        for at, row in zip(_lines_before(marked, [row.text for row in odd_rows]), odd_rows, strict=True)
-    ]
-    if cut_short is None:
-        table, last = table[:-1], table.column(-1)[-1].as_py()
-        cut_short = None if last == _END_MARK else last
-    if cut_short is not None:
-        bad_rows.append(open_quote(lines_before + line_count(marked) - line_count(cut_short)))
-    return table, bad_rows
+    places = _lines_before(content.decode(), [row.text for row in odd_rows]) if odd_rows else ()
+    found = zip(places, odd_rows, strict=True)
+    return table, [_ragged(lines_before + at, row.text, row.actual_columns, layout) for at, row in found]
 
 
 def _lines_before(text: str, rows: Sequence[str]) -> Iterator[int]:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from fewlabel.errors import InputError, NoRows, listed, suggestion
-from fewlabel.tables.headers import SAMPLE_ROWS, Top, footer_length
+from fewlabel.tables.headers import SAMPLE_ROWS, Top, footer_length, skipped
 from fewlabel.tables.input_file import InputFile
 from fewlabel.tables.pieces import Piece
 from fewlabel.tables.python_values import column_of, spelled
@@ -41,7 +41,7 @@ def pieces(file: InputFile, sheet: str | None, has_header: bool) -> list[Piece]:
     chosen = _only_table(grids, origin)
     table, notes = _table(grids[chosen], has_header, origin)
     if others := [name for name in names if name != chosen and not sheet and (name in hidden or grids[name])]:
-        notes = (f"Read the sheet {chosen!r} of {origin}, and not {listed(others, 4)}. --sheet names another.", *notes)
+        notes = [f"Read the sheet {chosen!r} of {origin}, and not {listed(others, 4)}. --sheet names another.", *notes]
     return [Piece(origin, partial(iter, [table]), notes=notes)]
 
 
@@ -86,7 +86,7 @@ def _only_table(grids: dict[str, list[list[Any]]], origin: str) -> str:
     return tables[0]
 
 
-def _table(rows: list[list[Any]], has_header: bool, origin: str) -> tuple[pa.Table, tuple[str, ...]]:
+def _table(rows: list[list[Any]], has_header: bool, origin: str) -> tuple[pa.Table, list[str]]:
     blanks = next(at for at, row in enumerate(rows) if row.count(None) < len(row))
     header = Top(_as_text(rows[: blanks + SAMPLE_ROWS])).header(origin, has_header)
     rows = rows[header.end :]
@@ -94,7 +94,8 @@ def _table(rows: list[list[Any]], has_header: bool, origin: str) -> tuple[pa.Tab
     typed_names = [cell or None for cell in header.cells]
     rows = [row for row in rows[: len(rows) - below] if row.count(None) < len(row) and row != typed_names]
     columns = {name: column_of(cells) for name, cells in zip(header.names, zip(*rows, strict=True), strict=False)}
-    return header.without_unused_columns(pa.table(columns)), header.notes(origin, header.start, below)
+    notes = [*header.notes(origin, header.start), skipped(below, "below", origin)]
+    return header.without_unused_columns(pa.table(columns)), notes
 
 
 def _as_text(rows: Iterable[Sequence[Any]]) -> Iterator[list[str]]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import accumulate, groupby, islice, pairwise
+from itertools import accumulate, compress, groupby, islice, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +21,7 @@ _ROWS_COMPARED = 20
 _MOST_KEYS_ABOVE = 20
 _NUMBER = re.compile(r"[-+\u2212($€£¥]*\s?[.,]?\d[\d\s.,:/TZ+\-eE]*[%)€]?")
 _PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_YEARS = frozenset(range(1900, 2101))
 _GAPS = frozenset(("na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"))
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
 _FOOTNOTE = re.compile(r"(sources?|notes?)\s*:|\(\d+ rows?( affected)?\)$|```$|©", re.IGNORECASE)
@@ -39,18 +40,17 @@ class Header:
     ends_in_separator: bool = False
     """Whether the first rows, unlike the header, end in an empty cell that is no column."""
 
-    def notes(self, origin: str, lines_above: int, lines_below: int) -> tuple[str, ...]:
-        places = {"above": lines_above, "below": lines_below}
-        skipped = " and ".join(f"{count} line(s) {place}" for place, count in places.items() if count)
-        notes = [skipped and f"Skipped {skipped} the table in {origin}.", self.remark and f"{origin} {self.remark}."]
-        return tuple(filter(None, notes))
+    def notes(self, origin: str, lines_above: int) -> list[str]:
+        return [skipped(lines_above, "above", origin), f"{origin} {self.remark}." if self.remark else ""]
 
     def body(self, table: pa.Table) -> pa.Table:
         """Of a table of text, without empty rows, repeats of the header and unused columns."""
         if all(column.null_count for column in table.itercolumns()):
             table = table.filter(reduce(pc.or_, (column.is_valid() for column in table.itercolumns())))
         named = [(place, cell) for place, cell in enumerate(self.cells) if cell]
-        if len(named) > 1 and pc.any(pc.match_substring(table[named[-1][0]], named[-1][1])).as_py():
+        # Under names such as 0, 1 and 2, a row of the same numbers is a row.
+        is_telling = len(named) > 1 and not all(_PLAIN_NUMBER.fullmatch(cell) for _, cell in named)
+        if is_telling and pc.any(pc.match_substring(table[named[-1][0]], named[-1][1])).as_py():
             # Files that were joined keep their headers, and their byte-order marks before the first name.
             matches = (pc.equal(pc.utf8_trim(table[place], ' "\ufeff'), cell) for place, cell in named)
             table = table.filter(pc.invert(reduce(pc.and_, matches).fill_null(False)))
@@ -101,8 +101,17 @@ class Top:
                 f"{origin} has two columns called {twins[0]!r}. Rename one, or give --no-header if that line is a row."
             )
         final = distinct_names([name or str(number) for number, name in enumerate(names, 1)])
-        remark = "has a row of units, which was skipped" if self._holds_units(at + 1) else None
-        return Header(final, start, start + 1 + bool(remark), tuple(cells), remark, cells == [*row, ""])
+        remarks = {
+            "has a row of units, which was skipped": (has_units := self._holds_units(at + 1)),
+            "has one name too few, so its first column was taken to name the rows": cells == ["", *row],
+            "has numbers for names. If that line is a row, give --no-header": self._resembles_rows(at),
+        }
+        remark = next(compress(remarks, remarks.values()), None)
+        return Header(final, start, start + 1 + has_units, tuple(cells), remark, cells == [*row, ""])
+
+    def heads_numbers(self, at: int) -> bool:
+        """Whether the row is words above columns of numbers, as no row of data is."""
+        return self._is_names(at) and bool(self._number_columns(at))
 
     def _fullness(self, row: Row) -> int:
         names = set(row) - {""}
@@ -152,17 +161,36 @@ class Top:
         return not has_values and not self._recurs(at)
 
     def _is_data(self, at: int) -> bool:
-        """Numbers can be names too, but then they are whole or in order, as years and wavelengths are."""
+        """Numbers can be names too, but then they count, as years do, or are unlike the numbers below them."""
+        row, numbers = self.rows[at], list(self._numbers_over_numbers(at).values())
+        if not numbers:
+            return False
+        if self._recurs(at) or len(set(numbers)) < len(numbers) == len(row):
+            return True
+        steps = {round(after - before, 6) for before, after in pairwise(numbers)}
+        counts = steps == {1} or (len(numbers) > 2 and len(steps) == 1)
+        if counts or all(number in _YEARS for number in numbers):
+            return False
+        is_in_order = len(numbers) > 2 and (min(steps) > 0 or max(steps) < 0)
+        return self._resembles_rows(at) or not (is_in_order or all(map(float.is_integer, numbers)))
+
+    def _numbers_over_numbers(self, at: int) -> dict[int, float]:
+        """The row's numbers by place; none if it has a word, or pandas' blank, where a row would not."""
         row = self.rows[at]
-        numbers = [float(cell.replace(",", ".")) for cell in row if _PLAIN_NUMBER.fullmatch(cell)]
+        numbers = _numbers_among(row)
         if not numbers or not row[0] or len(row) != self.width or not (columns := self._number_columns(at)):
+            return {}
+        return numbers if all(_NUMBER.fullmatch(row[place]) or _is_gap(row[place]) for place in columns) else {}
+
+    def _resembles_rows(self, at: int) -> bool:
+        """Whether most of the row's numbers are near those below them."""
+        if not (numbers := self._numbers_over_numbers(at)):
             return False
-        if not all(_NUMBER.fullmatch(row[place]) or _is_gap(row[place]) for place in columns):
-            return False
-        is_in_order = len(numbers) > 2 and sorted(numbers) in (numbers, numbers[::-1])
-        has_fractions = not all(number.is_integer() for number in numbers)
-        has_only_twins = len(set(numbers)) < len(numbers) == len(row)
-        return has_only_twins or ((has_fractions or self._recurs(at)) and not is_in_order)
+        near, columns = 0, self._columns_below(at)
+        for place, number in numbers.items():
+            if below := _numbers_among(columns[place]).values():
+                near += 2 * min(below) - max(below) <= number <= 2 * max(below) - min(below)
+        return 2 * near > len(numbers)
 
     def _widened(self, at: int, has_row_names: bool | None) -> list[str]:
         """The names, with a blank added or removed if all rows have one cell more or fewer."""
@@ -184,8 +212,17 @@ class Top:
         return bool(numbers) and all(place in numbers or _UNIT.fullmatch(cell) for place, cell in cells if cell)
 
 
+def skipped(lines: int, where: str, origin: str) -> str:
+    """A note for the summary, or nothing."""
+    return f"Skipped {lines} line(s) {where} the table in {origin}." if lines else ""
+
+
 def _filled(row: Row) -> int:
     return len(row) - row.count("")
+
+
+def _numbers_among(cells: Row) -> dict[int, float]:
+    return {place: float(cell.replace(",", ".")) for place, cell in enumerate(cells) if _PLAIN_NUMBER.fullmatch(cell)}
 
 
 def _is_gap(cell: str) -> bool:

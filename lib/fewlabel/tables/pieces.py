@@ -1,6 +1,6 @@
 """The unit of reading."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -20,4 +20,5 @@ class Piece:
     """Cut from a text file at a guess. If it meets any fault, the file is read again in one piece."""
     is_semicolon_separated: bool = False
     """As spreadsheets write where the decimal mark is a comma."""
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
+    """For the summary. Reading may add to them, and empty ones do not count."""

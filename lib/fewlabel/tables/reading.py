@@ -21,8 +21,7 @@ __all__ = ["MOST_BLOCK_BYTES", "Typing", "read_files", "read_memory"]
 _LEAST_BLOCK_BYTES = 1 << 20
 _BLOCKS_WANTED = 8
 _MOST_FILES_IN_A_TASK = 512
-_MOST_NOTES = 3
-_JSON = ("jsonl", "json")
+_MOST_NOTES = 4
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,10 @@ def read_files(engine: Engine, name: str, files: Sequence[InputFile], options: R
         places = (task.files[0].location for task in tasks)
         found = [again.pop(at, None) if at in misread else read for at, read in zip(places, found, strict=True)]
     table = assemble(engine, name, [block for read in found if read for block in read[0]], options, typing)
-    notes = dict.fromkeys([files[0].note, *(note for read in found if read for note in read[1])])
-    return replace(table, notes=tuple(filter(None, notes))[:_MOST_NOTES])
+    notes = list(filter(None, dict.fromkeys([files[0].note, *(note for read in found if read for note in read[1])])))
+    if len(notes) > _MOST_NOTES + 1:
+        notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES:,} more such notes on the input's files are not shown."]
+    return replace(table, notes=tuple(notes))
 
 
 def read_memory(
@@ -98,7 +99,7 @@ def _read(
         some = [task.piece] if task.piece else [p for file in task.files for p in pieces_of(file, options, split=False)]
         habits = Habits(
             frozenset().union(*(piece.untyped for piece in some)),
-            task.files[0].format in _JSON,
+            task.files[0].format == "jsonl",
             any(piece.is_semicolon_separated for piece in some),
         )
         try:
@@ -108,7 +109,7 @@ def _read(
             if task.piece and task.piece.is_speculative:
                 return None
             raise
-        return stored, [note for piece in some for note in piece.notes][:_MOST_NOTES]
+        return stored, [note for piece in some for note in piece.notes if note]
 
     found = Blocks(engine, range(len(tasks)), lambda number: number).collect(job, read, touches="input")
     shared.release()

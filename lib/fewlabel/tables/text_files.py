@@ -100,13 +100,6 @@ class Stretch:
                 yield lines_before, chunk
                 lines_before += line_count(chunk)
 
-    def tail(self, size: int) -> str:
-        """The end of the file, if that can be had without reading all of it."""
-        if self.file.is_compressed or not self._is_utf8:
-            return ""
-        with self.file.location.open() as file:
-            return bytes(file.read_at(size, max(file.size() - size, 0))).decode(errors="replace")
-
     def refuse_wide_characters(self, head: str) -> None:
         """UTF-16 without a byte-order mark is valid UTF-8, but for its zeros."""
         if "\0" in head[:4]:
