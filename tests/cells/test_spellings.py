@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fewlabel.blocks import LocalEngine
+from fewlabel.cells.reading import Reading
 from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.tables.files import input_files
@@ -104,6 +105,11 @@ def test_a_date_or_time_is_read_however_it_is_spelled(cell, value):
 )
 def test_codes_stay_text(cells):
     assert read(*cells) == cells
+
+
+def test_amounts_in_another_currency_than_the_columns_are_gaps():
+    assert read("$5", "6 USD", "¥900", "US$7", "8", "9 €") == [5, 6, None, 7, 8, None]
+    assert Reading("number").values(pa.array(["$5", "50%", "5 kg"])).to_pylist() == [5, 0.5, None]
 
 
 def test_words_and_other_units_among_values_are_gaps():

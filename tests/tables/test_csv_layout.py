@@ -74,7 +74,10 @@ def test_each_layout_gives_the_same_cells(tmp_path, content):
         ),
         ("0.5,1.5,2.5\n7,8,9\n", {"0.5": ["7"], "1.5": ["8"], "2.5": ["9"]}),
         ("5.1,3.5,rose\n4.9,3,iris\n", {"1": ["5.1", "4.9"], "2": ["3.5", "3"], "3": ["rose", "iris"]}),
-        ("5.1,3.5,1.4,a\n4.9,3,1.3,a\n", {"1": ["5.1", "4.9"], "2": ["3.5", "3"], "3": ["1.4", "1.3"], "4": ["a", "a"]}),
+        (
+            "5.1,3.5,1.4,a\n4.9,3,1.3,a\n",
+            {"1": ["5.1", "4.9"], "2": ["3.5", "3"], "3": ["1.4", "1.3"], "4": ["a", "a"]},
+        ),
         ("34,7\n20,9\n51,2\n", {"1": ["34", "20", "51"], "2": ["7", "9", "2"]}),
         ("304,101\n2,5\n1,3\n", {"304": ["2", "1"], "101": ["5", "3"]}),
         ("shop,2024\na,1500\nb,2500\n", {"shop": ["a", "b"], "2024": ["1500", "2500"]}),
@@ -109,7 +112,7 @@ def test_names_and_rows_that_look_like_something_else_are_kept(tmp_path, content
         ("a,b,c\n1,2,3\n4,5,6\n7,8,9\n" + "1,2,3,4,5\n" * 9, "line 5: 5 cells"),
         ("x;k\n" + "".join(f"{n};0,5;\n" for n in range(99)) + "99;0,5;a\n", "one cell more in its rows"),
         ('a,b,c\n1,"Big,x\n2,fine,y\n3,"Bad,z\n', "line 2: a quote .* is never closed"),
-        ("a\tb\n" + "1\tfine\n" * 12_000 + '2\t"Hi\n3\tlost\n4\tso "so" then\n', "line 12,002: a quote"),
+        ("a\tb\n" + '1\t"fine"\n' * 9 + '2\t"cut sho', "line 11: a quote"),
         ("Sales, March\nnorth;1,5\nsouth;2,25\nwest;3,5\n", "two ways, since its commas may be decimal.*sep=;"),
         (CSV + "sou", "line 6: 1 cells"),
         ("AB,1,1\nCD,2,3\n", "two columns called .1.. Rename one, or give --no-header"),
@@ -127,6 +130,19 @@ def test_odd_rows_are_refused_rather_than_skipped(tmp_path, content, message):
 def test_commas_in_titles_names_and_numbers_do_not_outvote_the_separator(tmp_path, title, name, separator):
     content = title + f"shop;{name}\nnorth;1,5\nsouth;2,25\nwest;3,5\n".replace(";", separator)
     assert cells_at(saved(tmp_path, content)) == {"shop": ["north", "south", "west"], name: ["1,5", "2,25", "3,5"]}
+
+
+@pytest.mark.parametrize(
+    ("separator", "typed", "cells"),
+    [
+        ("\t", ['"Hi', "lost", 'so "so" then'], ['"Hi', "lost", 'so "so" then']),
+        ("\t", ['"one\ntwo"', '"say ""hi"""'], ["one\ntwo", 'say "hi"']),
+        (",", ['"say \\"hi\\""', '"a, \\"b\\", c"'], ['say "hi"', 'a, "b", c']),
+    ],
+)
+def test_quotes_that_first_appear_far_down_are_read_as_they_would_be_at_the_top(tmp_path, separator, typed, cells):
+    lines = [f"n{separator}say", *(f"1{separator}{cell}" for cell in ["fine"] * 12_000 + typed)]
+    assert cells_at(saved(tmp_path, "\n".join(lines)))["say"][12_000:] == cells
 
 
 def notes_on(path):

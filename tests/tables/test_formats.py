@@ -2,6 +2,7 @@ import collections
 import dataclasses
 import datetime
 import json
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -61,6 +62,34 @@ def test_a_sheet_keeps_its_types_and_mixed_columns_become_text(tmp_path):
 def test_a_cell_that_spans_rows_stands_in_each(tmp_path):
     rows = [[], [None, "shop", "n"], [None, "north", 1], [None, None, 2], [None, None, 3]]
     assert cells_at(workbook(tmp_path / "t.xlsx", merged=["B3:B4"], t=rows))["shop"] == ["north", "north", None]
+
+
+def test_in_opendocument_too_a_cell_that_spans_rows_stands_in_each(tmp_path):
+    def cell(text, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'
+
+    def row(*cells, times=1):
+        margin = '<table:table-cell table:number-columns-repeated="2"/>'
+        return f'<table:table-row table:number-rows-repeated="{times}">{margin}{"".join(cells)}</table:table-row>'
+
+    rows = [
+        row(times=3),
+        row(cell("shop"), cell("n")),
+        row(cell("north", 'table:number-rows-spanned="3"'), cell("a")),
+        row("<table:covered-table-cell/>", cell("b"), times=2),
+        row("<table:table-cell/>", cell("c")),
+        row(cell("west", 'table:number-rows-spanned="2" table:number-columns-spanned="0"'), cell("d")),
+        row(cell("east"), cell("e")),
+    ]
+    spaces = [
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+    ]
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        sheet = f'<table:table table:name="t">{"".join(rows)}</table:table>'
+        book.writestr("content.xml", f"<office:document-content {' '.join(spaces)}>{sheet}</office:document-content>")
+    assert cells_at(tmp_path / "t.ods") == {"shop": ["north"] * 3 + [None, "west", "east"], "n": list("abbcde")}
 
 
 def test_several_tables_need_a_sheet_but_notes_and_hidden_sheets_are_only_named(tmp_path):
@@ -201,7 +230,7 @@ def test_records_of_any_kind_with_keys_that_come_late():
     Pair, Point = collections.namedtuple("Pair", "x y"), dataclasses.make_dataclass("Point", ["x"])
     assert arrow_table([{"x": 1}, Pair(2, "b"), Point(3)]).to_pydict() == {"x": [1, 2, 3], "y": [None, "b", None]}
     records = [{"x": 0.0}, {"x": 9.0}, {"x": 0.5, "k": "low"}, {"x": 9.5, "k": "high"}]
-    assert fewlabel.label(records, label="k", method="knn", k=1).rows["prediction"].to_pylist() == ["low", "high"] * 2
+    assert fewlabel.label(records, label="k", method="logistic").rows["prediction"].to_pylist() == ["low", "high"] * 2
     with pytest.raises(InputError, match="is not a record"):
         arrow_table([[1, 2]])
     (endless := []).append(endless)

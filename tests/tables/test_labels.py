@@ -6,7 +6,11 @@ import pytest
 
 import fewlabel
 from fewlabel import InputError
+from fewlabel.blocks import LocalEngine
+from fewlabel.features.targets import LabelOptions
 from fewlabel.tables.labels import Classes
+from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.reading import Typing, read_memory
 from support.streams import arrive
 from support.tables import write_csv
 
@@ -105,6 +109,19 @@ def test_null_markers_are_no_labels_in_any_command(tmp_path):
         arrive(tmp_path / "in", number, pa.table(columns), "csv")
     stream(tmp_path)()
     assert fewlabel.load(tmp_path / "out").classes.names == ("a", "b")
+
+
+def test_null_markers_are_counted_and_named_in_the_table_and_in_further_labels():
+    def notes(labels, further=(), **options):
+        typing = Typing(["kind"])
+        main, *others = (read_memory(LocalEngine(), pa.table(t), typing, ReadOptions()) for t in (labels, *further))
+        targets = LabelOptions(label="kind", **options).targets(main := main.with_ids(None), others)
+        return targets.settled(*main.parts.collect("count", targets.profile), main, False).notes
+
+    labels = table(("a", 5), ("b", 5), ("NULL", 3), ("nan", 2), ("#N/A", 1), (None, 9), ("NA", 1))
+    (note,) = notes(labels, [{"id": [20], "kind": ["NULL"]}])
+    assert note.startswith("7 cells of kind stood for no label: 'NULL' (4), 'nan' (2), '#N/A' (1).")
+    assert notes(labels, unlabeled="") == notes(few(None)) == notes(few(np.nan, 1.0, 2.0)) == []
 
 
 def test_a_null_marker_can_be_declared_a_class():

@@ -104,6 +104,14 @@ def test_folders_as_spark_and_hive_leave_them(tmp_path):
     assert read((tmp_path / "year=2025").as_uri()) == {"n": [3.5]}
 
 
+@pytest.mark.parametrize(("name", "content"), [("info.json", '{"title": "Sales"}'), ("LICENSE", "Free\nfor all\n")])
+def test_a_file_that_shares_no_column_with_the_others_adds_no_rows_to_them(tmp_path, name, content):
+    saved(tmp_path, CSV)
+    saved(tmp_path, content, name)
+    with pytest.raises(InputError, match=f"none of the columns of .*{name}"):
+        read(tmp_path)
+
+
 def test_libsvm_rows_are_sparse_vectors(tmp_path):
     table = read(saved(tmp_path, "+1 1:0.5 7:2 # note\n\n-1 qid:3 2:1e1\n", "t.libsvm"), exact=["label"])
     assert table["label"] == [1, -1]

@@ -41,7 +41,6 @@ class Evidence:
     sightings: dict[str, Sighting] = field(default_factory=dict)
     """The first number, and the first date, that can be read in two ways."""
     units: Counter[str] = field(default_factory=Counter)
-    currencies: frozenset[str] = frozenset()
     short_years: frozenset[int] = frozenset()
     words: frozenset[str] = frozenset()
     """Some of the cells that hold no digit."""
@@ -59,7 +58,6 @@ class Evidence:
             self.counts + other.counts,
             other.sightings | self.sightings,
             self.units + other.units,
-            self.currencies | other.currencies,
             self.short_years | other.short_years,
             self.words if len(self.words) > FEW_WORDS else self.words | other.words,
             max(self.variety, other.variety),
@@ -227,7 +225,6 @@ def _any_cells(cells: pa.Array) -> Examined:
         counts,
         sightings,
         Counter(dict(units.most_common(_MOST_UNITS))),
-        frozenset(numbers.currency[is_number & numbers.is_decorated]) - {""},
         frozenset(dates.short_year[tallies["time"]].tolist()) - {-1},
         words,
         len(at),

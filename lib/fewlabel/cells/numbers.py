@@ -19,6 +19,17 @@ _DECORATED = (
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?)(?:[.,]-+|\.)?(?P<times>(?:[kKMB]|bn)\b)?(?P<early>\)?) ?"
     rf"(?:(?P<after>{_CURRENCY}|[%‰])|(?P<unit>(?:[ck]?m|ft)[23]|°?\pL[\pL/]{{0,9}}\.?|°))?(?P<close>[-)]?)"
 )
+_SYMBOLS = {
+    "USD": "$",
+    "US$": "$",
+    "EUR": "€",
+    "GBP": "£",
+    "JPY": "¥",
+    "円": "¥",
+    "INR": "₹",
+    "PLN": "zł",
+    "Fr.": "CHF",
+}
 _POWERS = {"%": -2.0, "‰": -3.0, "k": 3.0, "K": 3.0, "M": 6.0, "B": 9.0, "bn": 9.0}
 CODE = r"0\d+|\+\d{6,}"
 """Digits such as 007 and +4930123, which a number would misspell."""
@@ -53,8 +64,10 @@ class Numbers:
     by_comma: Array
     is_decorated: Array
     """Whether it says more than its value, as a currency does."""
-    currency: Array
     unit: Array
+    """Such as `kg`, `%` or a currency."""
+    has_symbol: Array
+    """Whether that is a currency or a percent sign, which a column of bare numbers may be formatted with."""
 
     @staticmethod
     def of(cells: pa.Array) -> "Numbers":
@@ -67,7 +80,7 @@ class Numbers:
         rest = np.flatnonzero(np.isnan(by_point) & np.isnan(by_comma))
         found, part = groups(cells.take(rest), _DECORATED)
         at = rest[found]
-        currency, unit = np.full(count, "", object), np.full(count, "", object)
+        unit, has_symbol = np.full(count, "", object), np.zeros(count, bool)
         if len(at):
             signs = pc.binary_join_element_wise(*(part[n] for n in ("open", "sign", "late", "early", "close")), "")
             sign = looked_up(signs, {"": 1, "+": 1, "-": -1, "()": -1}, np.nan)
@@ -76,9 +89,12 @@ class Numbers:
                 digits = sign * _values(part["digits"], *marks)
                 values[at] = digits * 10.0 ** np.maximum(power, 0) / 10.0 ** np.maximum(-power, 0)
             symbols = pc.if_else(lengths(part["before"]) > 0, part["before"], part["after"])
-            currency[at] = pc.utf8_trim_whitespace(symbols).to_numpy(zero_copy_only=False)
-            unit[at] = pc.replace_substring_regex(part["unit"], r"(...)s?\.?$", r"\1").to_numpy(zero_copy_only=False)
-        return Numbers(by_point, by_comma, spread(count, at, np.ones(len(at), bool), False), currency, unit)
+            units = pc.replace_substring_regex(part["unit"], r"(...)s?\.?$", r"\1")
+            has_symbol[at] = lengths(units) == 0
+            units = pc.utf8_trim_whitespace(pc.if_else(has_symbol[at], symbols, units)).dictionary_encode()
+            names = [_SYMBOLS.get(name, name.rstrip(".")) for name in units.dictionary.to_pylist()]
+            unit[at] = np.array(names, object)[units.indices.to_numpy()]
+        return Numbers(by_point, by_comma, spread(count, at, np.ones(len(at), bool), False), unit, has_symbol)
 
     def under(self, decimal: str | None) -> Array:
         """With this mark, except in cells that only the other one fits."""

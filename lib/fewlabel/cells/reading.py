@@ -55,8 +55,7 @@ class Reading:
     convention: str | None = None
     """The decimal mark or the order of dates, for cells that fit both."""
     unit: str = ""
-    """Such as `kg`. A number with another unit is a word."""
-    currencies: tuple[str, ...] = ()
+    """Such as `kg` or `€`. A number with another unit is a word."""
     first_year: int | None = None
     """The earliest that two digits stand for, if any cell has only two."""
     ends_in_day: bool = False
@@ -86,6 +85,7 @@ class Reading:
                     np.isnan(values), looked_up(pc.ascii_lower(cells), {"true": 1, "false": 0}, np.nan), values
                 )
             is_other = (numbers.unit != "") & (numbers.unit != self.unit) & (self.unit != ANY_UNIT)
+            is_other &= bool(self.unit) | ~numbers.has_symbol
             return pa.array(values, mask=np.isnan(values) | is_other)
         if self.kind == "integer":
             return integers(cells)

@@ -135,6 +135,5 @@ def verdict(
         reading,
         kind="integer" if counts["integer"] == counts["number"] else "number",
         unit=max(seen.units, key=seen.units.__getitem__, default=""),
-        currencies=tuple(sorted(seen.currencies)),
         is_plain=reading.is_plain and not (convention == "comma" and counts["two-way number"]),
     )

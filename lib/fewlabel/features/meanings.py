@@ -87,7 +87,7 @@ def meaning_as_feature(profile: Profile) -> Meaning:
         return Meaning("flag")
     reading, details = profile.reading, []
     if reading:
-        details += [*reading.currencies[:3], reading.unit]
+        details.append(reading.unit)
         details.append(
             {"comma": "decimal comma", "dmy": "day first", "mdy": "month first"}.get(reading.convention or "", "")
         )

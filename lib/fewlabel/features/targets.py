@@ -1,7 +1,8 @@
 """What a learner is taught: labels, quantities, or nothing."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fewlabel.blocks import UNLABELED, Array
 from fewlabel.blocks.collection import Mergeable
 from fewlabel.errors import InputError
 from fewlabel.options import Options, option
+from fewlabel.report.summary import counted
 from fewlabel.tables.extra_labels import gather_labels
 from fewlabel.tables.labels import Classes, LabelProfile, LabelSource
 from fewlabel.tables.part import Part, plain_type
@@ -36,6 +38,10 @@ class Targets:
     classes: Classes | None = None
     class_counts: tuple[int, ...] = ()
 
+    @property
+    def notes(self) -> list[str]:
+        return []
+
     def profile(self, part: Part) -> Mergeable:
         return Count(0)
 
@@ -55,6 +61,18 @@ class Labels(Targets):
     source: LabelSource
     kind: pa.DataType
     keep_case: bool
+    markers: Counter[str] = field(default_factory=Counter)
+    """The cells, such as `#N/A`, that were taken for no label."""
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.markers:
+            return []
+        named = ", ".join(f"{name!r} ({count:,})" for name, count in self.markers.most_common())
+        return [
+            f"{counted(self.markers.total(), 'cell')} of {self.source.column} stood for no label: {named}. "
+            "With --unlabeled '' such a cell names a class."
+        ]
 
     def profile(self, part: Part) -> LabelProfile:
         return LabelProfile.of(part, self.source)
@@ -66,8 +84,9 @@ class Labels(Targets):
             )
         classes, counts = profile.classes(self.source, self.kind, self.keep_case, self.classes)
         if not continuing:
-            profile.check_can_learn(self.source, classes, table.name, table.rows)
-        return replace(self, classes=classes, class_counts=counts, labeled_rows=sum(counts))
+            profile.check_can_learn(self.source, classes, table.name)
+        markers = self.markers + profile.markers(self.source, classes)
+        return replace(self, classes=classes, class_counts=counts, labeled_rows=sum(counts), markers=markers)
 
     def values(self, part: Part) -> Array:
         assert self.classes is not None
@@ -135,12 +154,18 @@ class LabelOptions(TargetOptions):
         kind = plain_type(table.schema.field(column).type) if column else pa.string()
         if pa.types.is_boolean(kind):
             source = replace(source, fold_case=True)
+        markers = Counter[str]()
         if label_files:
-            extra, extra_kind = gather_labels(table, label_files, source)
+            extra, extra_kind, markers = gather_labels(table, label_files, source)
             source = replace(source, extra=table.parts.engine.share(extra))
             kind = kind if column and not pa.types.is_null(kind) else extra_kind
         return Labels(
-            columns=(source.column,), source=source, kind=kind, keep_case=self.label_case == "keep", classes=known
+            columns=(source.column,),
+            source=source,
+            kind=kind,
+            keep_case=self.label_case == "keep",
+            classes=known,
+            markers=markers,
         )
 
 

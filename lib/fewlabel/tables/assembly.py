@@ -167,6 +167,8 @@ def _one_schema(blocks: Sequence[StoredBlock]) -> pa.Schema:
             continue
         origin = block.files[0][1]
         missing = [name for name in fields if block.schema.get_field_index(name) < 0]
+        # Objects of JSON may have any keys.
+        is_foreign = len(missing) == len(fields) and previous and not (previous.habits.is_json and block.habits.is_json)
         for field in block.schema:
             if missing and field.name not in fields and (other := find_column(missing, field.name)):
                 raise InputError(f"{origin} has {field.name!r} where earlier rows have {other!r}. Spell them alike.")
@@ -182,5 +184,10 @@ def _one_schema(blocks: Sequence[StoredBlock]) -> pa.Schema:
                         "Give the column one type."
                     )
                 fields[field.name] = pa.field(field.name, kind)
+        if is_foreign:
+            raise InputError(
+                f"{origin} has none of the columns of {blocks[0].files[0][1]}, so they are no parts of one table. "
+                "Move one of them, or name the table's files with a glob."
+            )
         filled |= set(block.schema.names) - block.empty
     return pa.schema(fields.values(), blocks[0].schema.metadata)

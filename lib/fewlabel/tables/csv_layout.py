@@ -3,14 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
+import pyarrow.compute as pc
+
 from fewlabel.errors import InputError, NoRows
 from fewlabel.tables.headers import SAMPLE_ROWS, Header, Top, footer_length
-from fewlabel.tables.text_files import Stretch
+from fewlabel.tables.text_files import Stretch, line_count
 
 _HEAD_CHARACTERS = 1 << 16
 _LEAST_LINES = 6
@@ -18,6 +20,7 @@ _TAIL_CHARACTERS = 1 << 13
 _SEPARATORS = ",;\t|"
 _R_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 _QUOTED = re.compile(r'"[^"]*"?')
+_QUOTED_IN_TSV = re.compile(r'(?<![^\t\n])"[^"\t\n]*"(?![^\t\r\n])')
 _DECIMAL_COMMA = re.compile(r"[^\w,]*\d[\d. ]*,\d+[^\d,]{0,4}")
 
 
@@ -37,36 +40,52 @@ class Layout:
     def names(self) -> tuple[str, ...]:
         return self.header.names
 
-    @property
-    def row_pattern(self) -> str:
-        """A row with its line end, for Python's `re` and for Arrow's. It matches in one way only, so it fails quickly.
+    def row_pattern(self, strict: bool = False) -> str:
+        """A row with its line end, for Python's `re` and Arrow's. It matches in one way only, so it fails quickly.
 
-        A cell may go on after its closing quote, unless it has several lines: a stray quote has then swallowed rows.
+        Unless `strict`, a cell may go on after its closing quote. One of several lines never may: there, a stray quote
+        has swallowed rows.
         """
-        mark, spaces = self.separator.replace("^", r"\^").replace("-", r"\-"), " " * self.is_spaced
-        other, escaped = ('"\\\\', r'(?:""|\\[\s\S])') if self.backslash_escapes else ('"', '""')
-        quoted, on_one_line = (f'"[^{ends}]*(?:{escaped}[^{ends}]*)*"' for ends in (other, other + r"\r\n"))
-        bare = rf'[^{spaces}"{mark}\r\n][^{mark}\r\n]*'
-        cell = f"{' *' * self.is_spaced}(?:{quoted}|{on_one_line}{' *' * self.is_spaced}{bare}|{bare}|)"
+        mark, space = re.escape(self.separator) if self.separator in "^-" else self.separator, " " * self.is_spaced
+        special, escape = (r'"\\', r'(?:""|\\[\s\S])') if self.backslash_escapes else ('"', '""')
+        quoted, on_one_line = (f'"[^{ends}]*(?:{escape}[^{ends}]*)*"' for ends in (special, special + r"\r\n"))
+        bare, spaces = rf'[^{space}"{mark}\r\n][^{mark}\r\n]*', space and " *"
+        cell = f"{spaces}(?:{quoted}|{bare}|{'' if strict else f'{on_one_line}{spaces}{bare}|'})"
         return rf"{cell}(?:[{mark}]{cell})*(?:\r\n?|\n)"
 
-    def rows(self, lines: Iterable[str], strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Each row's cells, after how many lines have been read with it."""
+    def from_open_quote(self, text: str, strict: bool = False) -> str:
+        """The text from the first row that leaves a quote open, which Arrow would close without a word."""
+        if not self.quoted or '"' not in text:
+            return ""
+        rest = pc.replace_substring_regex(f"{text}\n".encode(), f"^(?:{self.row_pattern(strict)})*", "")
+        return str(rest.as_py()[:-1], "utf-8")
+
+    def suiting(self, text: str, is_cut_short: bool) -> "Layout":
+        """Quotes are as RFC 4180 has them, until that fails where backslashes, or in TSV no quoting, succeed."""
+
+        def fits(layout: Layout) -> bool:
+            rest = layout.from_open_quote(text, strict=True)
+            return not rest or (is_cut_short and not layout.from_open_quote(rest + '"', strict=True))
+
+        if not self.quoted or self.backslash_escapes or not ('\\"' in text or self.separator == "\t") or fits(self):
+            return self
+        if fits(escaped := replace(self, backslash_escapes=True)):
+            return escaped
+        is_unquoted = self.separator == "\t" and 4 * len(_QUOTED_IN_TSV.findall(text)) < line_count(text)
+        return replace(self, quoted=not is_unquoted)
+
+    def sample(self, lines: Iterable[str], most: int | None = None) -> list[tuple[int, list[str]]]:
+        """Each row's cells, after how many lines have been read with it, up to a cell too long for Python's parser."""
         reader = csv.reader(
             lines,
             delimiter=self.separator,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             escapechar="\\" if self.backslash_escapes else None,
             skipinitialspace=self.is_spaced,
-            strict=strict,
         )
-        return ((reader.line_num, cells) for cells in reader)
-
-    def sample(self, lines: Iterable[str], most: int | None = None) -> list[tuple[int, list[str]]]:
-        """The rows before any cell that is too long for Python's parser."""
         rows = list[tuple[int, list[str]]]()
         with suppress(csv.Error):
-            rows += islice(self.rows(lines), most)
+            rows += ((reader.line_num, cells) for cells in islice(reader, most))
         return rows
 
     def begins_row(self, text: str) -> bool:
@@ -129,26 +148,9 @@ def _has_decimal_commas(cells: Iterable[str]) -> bool:
 
 
 def _dialect(separator: str, lines: Sequence[str]) -> Layout:
-    """Quotes are as RFC 4180 has them, unless that fails where backslashes, or in TSV no quoting at all, succeed."""
     text, unquoted = "".join(lines), _QUOTED.sub("_", "".join(lines[:SAMPLE_ROWS]))
     is_spaced = unquoted.count(separator + " ") > 1 and not re.search(f"{re.escape(separator)}[^ \r\n]", unquoted)
-    usual = Layout(separator, is_spaced=is_spaced)
-    others = [replace(usual, backslash_escapes=True)] if '\\"' in text else []
-    others += [replace(usual, quoted=False)] if separator == "\t" and '"' in text else []
-    fitting = (each for each in [usual, *others] if _is_well_quoted(each, lines, len(text) >= _HEAD_CHARACTERS))
-    return next(fitting, usual) if others else usual
-
-
-def _is_well_quoted(layout: Layout, lines: Sequence[str], is_cut_short: bool) -> bool:
-    lines_read = 0
-    try:
-        for lines_read, _ in layout.rows(lines, strict=True):  # noqa: B007 (it is read after an error)
-            pass
-    except csv.Error as error:
-        # A stray quote in TSV also runs to the end, but over lines that are whole rows.
-        tabs = {line.count("\t") for line in lines[max(lines_read - 1, 0) :]}
-        return is_cut_short and "expected after" not in str(error) and (len(tabs) > 1 or tabs == {0})
-    return True
+    return Layout(separator, is_spaced=is_spaced).suiting(text, len(text) >= _HEAD_CHARACTERS)
 
 
 class _Reading:
@@ -181,7 +183,8 @@ class _Reading:
     def explains_commas(self) -> bool:
         """Whether it too gives even rows, in which every comma is within a number."""
         rows = self.top.rows[self.top.names_at + 1 :]
-        return all(1 < len(row) == self.top.width for row in rows) and _has_decimal_commas(chain(*rows))
+        is_even = all(len(row) == self.top.width for row in rows) and any(all(row[:2]) for row in rows)
+        return is_even and self.top.width > 1 and _has_decimal_commas(chain(*rows))
 
     def layout(self, origin: str, has_header: bool) -> Layout:
         header = self.top.header(origin, has_header, self._has_row_names())

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from fewlabel.errors import InputError
@@ -51,10 +50,12 @@ def _read(layout: Layout, notes: list[str], stretch: Stretch) -> Parsed:
         for _ in range(lines_before):
             text.readline()
         while len(rest) < _MOST_CHARACTERS_IN_A_ROW and (chunk := next_chunk(text)):
-            if stretch.end is None and is_last(chunk) and (footer := layout.footer(chunk)):
+            ends_file = stretch.end is None and is_last(chunk)
+            if ends_file and (footer := layout.footer(chunk)):
                 chunk = chunk.removesuffix("".join(footer))
                 notes.append(skipped(len(footer), "below", stretch.file.name))
-            chunk, rest = _whole_rows(rest + chunk, layout)
+            layout = layout.suiting(chunk := rest + chunk, is_cut_short=not ends_file)
+            chunk = chunk.removesuffix(rest := layout.from_open_quote(chunk))
             table, bad_rows = parsed(chunk, layout, lines_before)
             yield from bad_rows
             if layout.header.ends_in_separator and table.column(-1).null_count < len(table):
@@ -65,15 +66,6 @@ def _read(layout: Layout, notes: list[str], stretch: Stretch) -> Parsed:
             lines_before += line_count(chunk)
         if rest:
             yield open_quote(lines_before)
-
-
-def _whole_rows(text: str, layout: Layout) -> tuple[str, str]:
-    """And the rest, from the first row with a quote left open. Arrow would close that without a word."""
-    if not layout.quoted or '"' not in text:
-        return text, ""
-    text += "" if text.endswith(("\r", "\n")) else "\n"
-    rest = pc.replace_substring_regex(text.encode(), f"^(?:{layout.row_pattern})*", "").as_py().decode()
-    return text.removesuffix(rest), rest
 
 
 def parsed(chunk: str, layout: Layout, lines_before: int) -> tuple[pa.Table, list[BadRow]]:

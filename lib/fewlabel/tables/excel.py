@@ -1,9 +1,13 @@
 """Reading a sheet of a workbook. Columns keep the types of their cells, and those that mix types become text."""
 
 import io
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
 
@@ -14,6 +18,10 @@ from fewlabel.tables.pieces import Piece
 from fewlabel.tables.python_values import column_of, spelled
 
 _MOST_LINES_OF_NOTES = 50
+_ODF = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+_Merged = list[tuple[tuple[int, int], tuple[int, int]]]
+"""The first and last row and column of each merged cell."""
 
 
 def pieces(file: InputFile, sheet: str | None, has_header: bool) -> list[Piece]:
@@ -29,13 +37,17 @@ def pieces(file: InputFile, sheet: str | None, has_header: bool) -> list[Piece]:
             hidden = [each.name for each in sheets if each.visible != calamine.SheetVisibleEnum.Visible]
             names = [each.name for each in sheets]
             wanted = [_named(sheet, names, origin)] if sheet else [name for name in names if name not in hidden]
-            merges = not content.startswith(b"mimetype", 30)  # OpenDocument's are not known to calamine
-            grids = {name: _grid(book.get_sheet_by_name(name, load_merged_cells=merges)) for name in wanted}
+            is_odf = content.startswith(b"mimetype", 30)
+            merged, grids = _merged_in_opendocument(content) if is_odf else {}, {}
+            for name in wanted:
+                cells = book.get_sheet_by_name(name, load_merged_cells=not is_odf)
+                grids[name] = _grid(cells, merged.get(name, []) if is_odf else cells.merged_cell_ranges)
     except calamine.PasswordError:
         raise InputError(f"{origin} is locked with a password. Save a copy without one.") from None
     except BaseException as error:
         # A fault within calamine arrives as a PanicException, which cannot be imported.
-        if not isinstance(error, calamine.CalamineError) and type(error).__name__ != "PanicException":
+        is_damage = isinstance(error, calamine.CalamineError | BadZipFile | ElementTree.ParseError)
+        if not is_damage and type(error).__name__ != "PanicException":
             raise
         raise InputError(f"{origin} cannot be read as a workbook: {error}. Save it again, or as CSV.") from None
     chosen = _only_table(grids, origin)
@@ -52,13 +64,37 @@ def _named(sheet: str, names: Sequence[str], origin: str) -> str:
     raise InputError(f"{origin} has no sheet {sheet!r}. {suggestion(sheet, names)}")
 
 
-def _grid(sheet: Any) -> list[list[Any]]:
+def _merged_in_opendocument(content: bytes) -> dict[str, _Merged]:
+    """By sheet. calamine does not know them."""
+    xml, merged = ZipFile(io.BytesIO(content)).read("content.xml"), defaultdict[str, _Merged](list)
+    if not re.search(rb"number-rows-spanned=.(?!1\D)", xml):
+        return {}
+
+    def count(element: ElementTree.Element, what: str) -> int:
+        return max(int(given), 1) if (given := element.get(f"{_ODF}number-{what}", "")).isdecimal() else 1
+
+    for sheet in ElementTree.fromstring(xml).iter(f"{_ODF}table"):
+        top = 0
+        for row in sheet.iter(f"{_ODF}table-row"):
+            left = 0
+            for cell in row:
+                if (rows := count(cell, "rows-spanned")) > 1:
+                    last = top + rows - 1, left + count(cell, "columns-spanned") - 1
+                    merged[sheet.get(f"{_ODF}name", "")].append(((top, left), last))
+                left += count(cell, "columns-repeated")
+            top += count(row, "rows-repeated")
+    return merged
+
+
+def _grid(sheet: Any, merged: _Merged) -> list[list[Any]]:
     """The cells, from the first row and column that hold any. A cell that spans rows stands in each of them."""
     rows: list[list[Any]] = sheet.to_python(preserve_errors=True, empty_as_none=True)
-    for (top, left), (bottom, right) in (rows and sheet.merged_cell_ranges) or ():
+    for (top, left), (bottom, right) in merged if rows else ():
         first, place = top - sheet.start[0], left - sheet.start[1]
         if left == right and 0 <= first < len(rows) and 0 <= place < len(rows[first]):
             for row in rows[first + 1 : bottom - sheet.start[0] + 1]:
+                if _plain(row[place]) is not None:  # pandas overstates the spans in OpenDocument
+                    break
                 row[place] = rows[first][place]
     rows = [list(map(_plain, row)) for row in rows]
     return rows if any(cell is not None for row in rows for cell in row) else []

@@ -1,5 +1,6 @@
 """`--labels FILE`: labels kept in other tables, joined on the id."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -12,21 +13,26 @@ from fewlabel.tables.part import Part, plain_type
 from fewlabel.tables.table import Table
 
 
-def gather_labels(main: Table, files: Sequence[Table], source: LabelSource) -> tuple[pa.Table, pa.DataType]:
-    """The labelled rows of `files` as `id`, `name` and `origin`, each id once; and the labels' type."""
+def gather_labels(
+    main: Table, files: Sequence[Table], source: LabelSource
+) -> tuple[pa.Table, pa.DataType, Counter[str]]:
+    """The labelled rows of `files` as `id`, `name` and `origin`, each id once; their type; and null markers."""
     kind = id_type(main)
-    found, label_types = [], []
+    found, label_types, markers = [], [], Counter[str]()
     for file in files:
         id_column, column = file.column(main.id_name, "--id"), file.column(source.column, "--label")
 
-        def labeled(part: Part, id_column: str = id_column, column: str = column) -> pa.Table:
+        def labeled(part: Part, id_column: str = id_column, column: str = column) -> tuple[pa.Table, Counter[str]]:
             names, ids = source.names_in(part.column(column)), part.column(id_column)
             if (at := pc.index(pc.and_(names.is_valid(), ids.is_null()), True).as_py()) >= 0:
                 raise part.error(at, id_column, "the row has a label but no id. Fill it in.")
             ids = as_ids_of(kind, ids.filter(names.is_valid()), part.origin)
-            return pa.table({"id": ids, "name": names.drop_null(), "origin": pa.repeat(part.origin, len(ids))})
+            rows = pa.table({"id": ids, "name": names.drop_null(), "origin": pa.repeat(part.origin, len(ids))})
+            return rows, source.markers_in(part.column(column))
 
-        found += file.parts.collect("read further labels", labeled)
+        for rows, counts in file.parts.collect("read further labels", labeled):
+            found.append(rows)
+            markers += counts
         label_types.append(plain_type(file.schema.field(column).type))
     labels = pa.concat_tables(found).sort_by("id").combine_chunks()
     if len(labels) > 1:
@@ -39,4 +45,4 @@ def gather_labels(main: Table, files: Sequence[Table], source: LabelSource) -> t
                 f"{second['name']!r} in {second['origin']}. Correct one of them."
             )
         labels = labels.filter(pa.concat_arrays([pa.array([True]), pc.invert(repeats)]))
-    return labels, label_types[0] if len(set(label_types)) == 1 else pa.string()
+    return labels, label_types[0] if len(set(label_types)) == 1 else pa.string(), markers

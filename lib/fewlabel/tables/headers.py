@@ -172,7 +172,9 @@ class Top:
         if counts or all(number in _YEARS for number in numbers):
             return False
         is_in_order = len(numbers) > 2 and (min(steps) > 0 or max(steps) < 0)
-        return self._resembles_rows(at) or not (is_in_order or all(map(float.is_integer, numbers)))
+        if all(map(float.is_integer, numbers)):
+            return self._resembles_rows(at) and not (is_in_order and min(steps) > 0)
+        return self._resembles_rows(at) or not is_in_order
 
     def _numbers_over_numbers(self, at: int) -> dict[int, float]:
         """The row's numbers by place; none if it has a word, or pandas' blank, where a row would not."""

@@ -14,7 +14,7 @@ _TYPESET = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212
 NULL_MARKERS = pa.array(
     [
         *("\\N", "NULL", "(null)", "(NULL)", "<null>", "<NULL>", "[null]", "[NULL]"),
-        *("<NA>", "<nil>", "NaT", "(blank)", "(Blank)"),
+        *("<NA>", "<nil>", "nan", "NaN", "NAN", "NaT", "(blank)", "(Blank)"),
         *("#N/A", "#NA", "#N/A N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!"),
         *("#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#CONNECT!", "#UNKNOWN!", "#BUSY!", "#GETTING_DATA", "#ERROR!"),
         # The errors of a failed look-up, as Excel writes them in other languages.

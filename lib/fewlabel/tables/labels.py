@@ -60,13 +60,20 @@ class LabelSource:
 
     def _written(self, values: pa.Array) -> pa.Array:
         """With null markers still in place, since a model may have one as a class."""
-        marks = {"", "nan", "NaN", "NAN"}
+        marks = {""}
         if self.unlabeled is not None:
             mark = as_read(pa.array([self.unlabeled.strip()]))[0].as_py()
             marks |= {mark, re.sub(r"^(-?\d+)\.0*$", r"\1", mark)}
             marks |= {f"{mark}.0" for mark in marks if re.fullmatch(r"-?\d+", mark)}
+        if pa.types.is_floating(values.type):
+            marks.add("nan")
         names = spelled(values)
         return pc.if_else(pc.is_in(as_read(names), pa.array(marks)), None, names)
+
+    def markers_in(self, values: pa.Array) -> Counter[str]:
+        """How often each null marker stands for a label."""
+        names = self._written(values)
+        return _counted(names.filter(self.are_null_markers(names)))
 
     def are_null_markers(self, names: pa.Array) -> pa.Array:
         """`--unlabeled ''` says that only a blank is no label."""
@@ -116,8 +123,7 @@ class LabelProfile:
 
     @staticmethod
     def of(part: Part, source: LabelSource) -> "LabelProfile":
-        found = source.names(part).drop_null().value_counts()[: MOST_CLASSES + 1]
-        counts = Counter(dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)))
+        counts = _counted(source.names(part))
         extra_found = pc.is_in(part.ids, source.extra.value["id"].combine_chunks()).true_count if source.extra else 0
         return LabelProfile(counts, extra_found, len(part))
 
@@ -166,10 +172,13 @@ class LabelProfile:
                 f"label, give --unlabeled {quote(name)}; if it is a class, give --unlabeled ''."
             )
 
-    def check_can_learn(self, source: LabelSource, classes: Classes, table_name: str, rows: int) -> None:
-        where = f"{table_name}, column {source.column!r}"
-        seen = pa.array(list(self.counts), pa.string())
-        markers = seen.filter(source.are_null_markers(seen)).to_pylist()
+    def markers(self, source: LabelSource, classes: Classes) -> Counter[str]:
+        """The null markers that are no class, with their counts."""
+        seen = pa.array([name for name in self.counts if name not in classes.names], pa.string())
+        return Counter({name: self.counts[name] for name in seen.filter(source.are_null_markers(seen)).to_pylist()})
+
+    def check_can_learn(self, source: LabelSource, classes: Classes, table_name: str) -> None:
+        where, markers = f"{table_name}, column {source.column!r}", self.markers(source, classes)
         aside = f" Cells of {listed(markers)} are no labels, unless you give --unlabeled ''." if markers else ""
         if not classes.names:
             raise InputError(f"{where}: no row has a label. Label a few rows of each class.{aside}")
@@ -177,6 +186,11 @@ class LabelProfile:
             raise InputError(
                 f"{where}: the only class is {classes.names[0]!r}. Label rows of at least two classes.{aside}"
             )
+
+
+def _counted(names: pa.Array) -> Counter[str]:
+    found = names.drop_null().value_counts()[: MOST_CLASSES + 1]
+    return Counter(dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)))
 
 
 def _refuse_mixed_case(column: str, names: list[str], old: tuple[str, ...]) -> None:
