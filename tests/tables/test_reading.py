@@ -112,6 +112,13 @@ def test_a_file_that_shares_no_column_with_the_others_adds_no_rows_to_them(tmp_p
         read(tmp_path)
 
 
+def test_a_far_date_survives_beside_a_file_of_nanoseconds(tmp_path):
+    times = {"ns": datetime.datetime(2024, 3, 1), "us": datetime.datetime(9999, 12, 31)}
+    for unit, time in times.items():
+        pq.write_table(pa.table({"until": pa.array([time], pa.timestamp(unit))}), tmp_path / f"{unit}.parquet")
+    assert read(tmp_path) == {"until": list(times.values())}
+
+
 def test_libsvm_rows_are_sparse_vectors(tmp_path):
     table = read(saved(tmp_path, "+1 1:0.5 7:2 # note\n\n-1 qid:3 2:1e1\n", "t.libsvm"), exact=["label"])
     assert table["label"] == [1, -1]

@@ -67,7 +67,8 @@ class Layout:
             rest = layout.from_open_quote(text, strict=True)
             return not rest or (is_cut_short and not layout.from_open_quote(rest + '"', strict=True))
 
-        if not self.quoted or self.backslash_escapes or not ('\\"' in text or self.separator == "\t") or fits(self):
+        is_open_to_doubt = self.separator == "\t" or ("\\" in text and '\\"' in text)
+        if not self.quoted or self.backslash_escapes or not is_open_to_doubt or fits(self):
             return self
         if fits(escaped := replace(self, backslash_escapes=True)):
             return escaped
@@ -187,7 +188,8 @@ class _Reading:
         return is_even and self.top.width > 1 and _has_decimal_commas(chain(*rows))
 
     def layout(self, origin: str, has_header: bool) -> Layout:
-        header = self.top.header(origin, has_header, self._has_row_names())
+        lacks_a_name = len(self.top.rows[self.top.names_at]) < self.top.width
+        header = self.top.header(origin, has_header, lacks_a_name and self._has_row_names())
         start, end = self._lines_before[header.start], self._lines_before[header.end]
         return replace(self.dialect, header=header, lines_above=start, header_lines=end - start)
 

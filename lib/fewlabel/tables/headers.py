@@ -67,9 +67,8 @@ class Top:
     """The first rows of a file or sheet."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
-        numbered = [(number, row) for number, row in enumerate(rows) if any(map(str.strip, row))]
-        self._numbers = [number for number, _ in numbered]
-        self.rows = [list(map(str.strip, row)) for _, row in numbered]
+        filled = {number: cells for number, row in enumerate(rows) if any(cells := list(map(str.strip, row)))}
+        self._numbers, self.rows = list(filled), list(filled.values())
         # Of equally common widths the last wins, since titles come first.
         widths = Counter(map(len, reversed(self.rows))).most_common(1)
         self.width = widths[0][0] if widths else 0

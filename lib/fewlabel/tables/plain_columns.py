@@ -37,9 +37,12 @@ def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     """One that holds the values of both, if there is one."""
     try:
         pair = [pa.schema([("", plain_type(kind))]) for kind in (one, other)]
-        return pa.unify_schemas(pair, promote_options="permissive").types[0]
+        kind = pa.unify_schemas(pair, promote_options="permissive").types[0]
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return None
+    # Nanoseconds end in 2262, and a coarser column's 9999-12-31 would wrap around.
+    is_too_fine = pa.types.is_timestamp(kind) and kind.unit == "ns" and one != other and pa.null() not in (one, other)
+    return pa.timestamp("us", kind.tz) if is_too_fine else kind
 
 
 def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
