@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv
 from scipy import io, sparse
 from scipy.sparse.linalg import lsqr
 
@@ -96,27 +97,62 @@ def bench_lsqr_sparse(settings: Settings, rows: int = 1_000_000) -> Iterator[Row
     yield versus(f"`lsqr`, sparse, {rows:,} x {width:,}", ours, "SciPy `lsqr`, columns scaled", peer, quality)
 
 
-def bench_held_out_coverage(settings: Settings, draws: int = 20) -> Iterator[Row]:
-    """`regress` on the first 3,000 rows of a table, of which a random 50 or 300 keep their target; 20 draws of each.
-    The true errors are those of the other rows. A text's target is 1 in one class, and else 0. The intervals' constants
-    were chosen on other sets.
+def _coverage_tables(settings: Settings) -> Iterator[tuple[str, pa.Table, np.ndarray, list[tuple[str, int]]]]:
+    """Each with its name, its target, and the methods and numbers of targets to try."""
+    random = np.random.default_rng(0)
+    features, noise = random.standard_normal((8000, 4)), random.standard_normal(8000)
+    signal, sizes = features.sum(axis=1) / 2, [("lsqr", 30), ("lsqr", 300), ("lsqr", 2000)]
+    for name, target in {
+        "normal": signal + noise,
+        "lognormal": np.exp(signal + noise),
+        "Student's t, 3 degrees": signal + random.standard_t(3, 8000),
+        "zero-inflated": (signal + noise > 1.2) * random.lognormal(size=8000),
+    }.items():
+        yield name, pa.table(dict(zip("abcd", features.T, strict=True))), target, sizes
+    few = [("lsqr", 50), ("lsqr", 300), ("tree", 300)]
+    for file, column, cases in (
+        ("housing.csv", "median_house_value", sizes),
+        ("titanic.csv", "Fare", few[:2]),
+        ("fraud.parquet", "Age", few[2:]),
+        ("mammography.parquet", "x0", few),
+        ("trec.parquet", "label", few[1:2]),
+    ):
+        rows = (csv.read_csv if file.endswith(".csv") else pq.read_table)(settings.data / file)
+        rows = rows.take(random.permutation(len(rows)))
+        target = rows[column].to_numpy()
+        target = (target == target[0] if column == "label" else target).astype(float)
+        yield f"`{file.split('.')[0]}`, `{column}`", rows.drop_columns(column), target, cases
+
+
+def bench_held_out_coverage(settings: Settings, draws: int = 40) -> Iterator[Row]:
+    """`regress` on up to 3,000 rows, or four for each target, of which a random few keep their target; 40 draws of
+    each. The true errors are those of the other rows. An interval holds if the ends that it gives do. Its upper end is
+    the median over the draws that give one, as a multiple of the true error. A text's target is 1 in one class, and
+    else 0. The intervals' constants were chosen on other draws from such tables, but not on `titanic` or `trec`.
     """
-    for name, target in (("fraud", "Age"), ("mammography", "x0"), ("trec", "label")):
-        rows = pq.read_table(settings.data / f"{name}.parquet")[:3000]
-        truth = rows[target].to_numpy()
-        truth = (truth == truth[0] if target == "label" else truth).astype(float)
-        options = {"text": "text"} if target == "label" else {}
-        for method, known in (("lsqr", 50), ("lsqr", 300), ("tree", 300)):
-            held, explained = [], []
+    for name, table, target, cases in _coverage_tables(settings):
+        for method, known in cases:
+            size = max(3000, 4 * known)
+            rows, truth, held = table[:size], target[:size], []
+            ends: dict[str, list[float]] = {"rmse": [], "mae": []}
+            options = {"text": "text"} if "text" in rows.column_names else {}
             for draw in range(draws):
                 hidden = np.random.default_rng(draw).permutation(len(truth)) >= known
-                given = rows.drop_columns(target).append_column("y", pa.array(truth, mask=hidden))
+                given = rows.append_column("y", pa.array(truth, mask=hidden))
                 result = fewlabel.regress(given, target="y", method=method, **options)
                 errors, found = (result.rows["prediction"].to_numpy() - truth)[hidden], result.report["held_out"]
-                explained.append(1 - np.mean(errors**2) / truth[hidden].var())
-                true = {"rmse": np.mean(errors**2) ** 0.5, "mae": np.mean(abs(errors)), "r2": explained[-1]}
-                held.append([found[f"{key}_low"] <= value <= found[f"{key}_high"] for key, value in true.items()])
+                squared = np.mean(errors**2)
+                true = {"rmse": squared**0.5, "mae": np.mean(abs(errors)), "r2": 1 - squared / truth[hidden].var()}
+                held.append([_holds(found[f"{key}_low"], true[key], found[f"{key}_high"]) for key in true])
+                for key, ratios in ends.items():
+                    if found[f"{key}_high"] is not None:
+                        ratios.append(found[f"{key}_high"] / true[key])
+            row = {"target": name, "method": f"`{method}`", "targets": f"{known:,}"}
             shares = (f"{share:.0%}" for share in np.mean(held, axis=0))
-            row = {"set": f"`{name}`", "target": f"`{target}`", "method": f"`{method}`", "targets": str(known)}
-            row["mean true R²"] = f"{np.mean(explained):.2f}"
-            yield row | dict(zip(("interval holds RMSE", "MAE", "R²"), shares, strict=True))
+            row |= zip(("interval holds RMSE", "MAE", "R²"), shares, strict=True)
+            row["RMSE has an upper end"] = f"{len(ends['rmse']) / draws:.0%}"
+            yield row | {f"{key.upper()}'s upper end": f"{np.median(of):.2f}" if of else "" for key, of in ends.items()}
+
+
+def _holds(low: float | None, value: float, high: float | None) -> bool:
+    return (low is None or low <= value) and (high is None or value <= high)

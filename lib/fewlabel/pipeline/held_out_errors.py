@@ -1,19 +1,18 @@
-"""A regression's errors on targets that it has not seen, with intervals, at a bounded cost."""
+"""A regression's errors on targets that it has not seen, at a bounded cost."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtrit
 
-from fewlabel.blocks import Array, Dataset, LocalEngine
+from fewlabel.blocks import Dataset, LocalEngine
 from fewlabel.ensembles.voting import StackingRegressor
 from fewlabel.errors import InputError
 from fewlabel.learners.base import HeldOut, Learner
-from fewlabel.trust.estimates import LEVEL, Scoring
+from fewlabel.learners.copies import Copies
 from fewlabel.validation.measures import measure_named
 from fewlabel.validation.out_of_fold import out_of_fold
 from fewlabel.validation.questions import Problem
-from fewlabel.validation.resampling import KFold, Known
+from fewlabel.validation.resampling import KFold
 from fewlabel.validation.tuning import Tuned
 
 FEWEST_ROWS = 5
@@ -32,7 +31,10 @@ def on_folds(learner: Learner, data: Dataset) -> HeldOut | None:
     unlabeled = min(most // 10, data.rows - data.labeled_rows)
     rows = data.sample("gather rows to hold out", labeled=most, unlabeled=unlabeled)
     sample = Dataset.from_arrays(LocalEngine(), rows.features, rows.target, rows.weight, seed=data.seed)
-    problem = Problem.of(replace(sample, units=data.units))
+    labeled, unit = rows.take(rows.labeled), np.arange(len(rows))
+    if copies := Copies.among(labeled.features, labeled.target, rows.features[~rows.labeled]):
+        unit[rows.labeled] = unit[rows.labeled][copies.first[copies.kind]]
+    problem = Problem.of(replace(sample, units=data.units), sample.blocks.map(lambda block: unit[block.address]))
     known = problem.known
     tests = KFold(_FOLDS).tests(known, data.seed)[: most // len(known)]
     if isinstance(learner, Tuned | StackingRegressor):  # whose every fit is itself a cross-validation
@@ -42,45 +44,10 @@ def on_folds(learner: Learner, data: Dataset) -> HeldOut | None:
     except InputError:  # such as for tuning, which needs folds within a fold
         return None
     at = np.concatenate(tests)
-    return HeldOut("folds", known.target[at], found.values, known.weight[at], len(known) - len(tests[0]))
-
-
-@dataclass(frozen=True)
-class Figure:
-    """With its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
-def errors_of(held_out: HeldOut, fitted_rows: int, in_sample: dict[str, float]) -> dict[str, Figure]:
-    """RMSE, MAE and R² of a model that learned from `fitted_rows`, and has the errors `in_sample` on those."""
-    count = len(held_out.target)
-    everyone = np.arange(count)
-    scoring = Scoring(Known(everyone, held_out.target, held_out.weight, everyone, np.ones(count, bool)), [everyone])
-    # More rows lower an error by about their ratio's fourth root at most, and not below the in-sample error.
-    gain = min(held_out.fitted_rows / fitted_rows, 1) ** 0.25
-    # Few rows share their fits, and mostly miss the rare large errors, so their spread understates the doubt.
-    below, above = 1 + 2.5 / np.sqrt(count), 1 + 6 / np.sqrt(count)
-
-    def figure(value: float, pseudo_values: Array, least: float, power: int = 1) -> Figure:
-        if not value > 0:
-            return Figure(0.0, 0.0, 0.0)
-        batches = len(pseudo_values)
-        reach = stdtrit(batches - 1, 1 - LEVEL / 2) * pseudo_values.std(ddof=1) / np.sqrt(batches) / value
-        low, high = value * np.exp(-min(below * reach, 20)), value * np.exp(min(above * reach, 20))
-        return Figure(value, float(min(low, max(low * gain**power, least))), float(high))
-
-    rmse, mae, r2 = (
-        scoring.estimate(measure_named("regress", name), held_out.predicted) for name in ("rmse", "mae", "r2")
-    )
-    left = figure(1 - r2.value, r2.by_batch, 1 - in_sample["r2"], power=2)
-    return {
-        "rmse": figure(rmse.value, rmse.by_batch, in_sample["rmse"]),
-        "mae": figure(mae.value, mae.by_batch, in_sample["mae"]),
-        "r2": Figure(r2.value, 1 - left.high, 1 - left.low),
-    }
+    _, first, same = np.unique(known.unit[at], return_index=True, return_inverse=True)
+    weight, fitted_rows = np.bincount(same, known.weight[at]), len(known) - len(tests[0])
+    held_out = HeldOut("folds", known.target[at[first]], found.values[first], weight, fitted_rows)
+    return copies.noted_in(held_out) if copies else held_out
 
 
 def errors_of_the_mean(held_out: HeldOut) -> dict[str, float]:

@@ -14,6 +14,7 @@ from scipy.special import softmax
 from fewlabel.blocks import Array, Blocks, Dataset, LocalEngine, Units
 from fewlabel.blocks.randomness import generator
 from fewlabel.learners.base import HeldOut
+from fewlabel.learners.copies import Copies
 from fewlabel.learners.linear.columns import ColumnScales
 from fewlabel.learners.linear.digest import Digest
 from fewlabel.learners.linear.equations import Equations
@@ -80,9 +81,20 @@ def shrinkage_note(shrinkage: float) -> str:
 
 
 def chosen_on_rows(
-    equations: Equations, units: Units, intercept: bool, least_sizes: Array | float, seed: int
+    equations: Equations,
+    units: Units,
+    intercept: bool,
+    least_sizes: Array | float,
+    seed: int,
+    copies: Copies | None = None,
 ) -> DampingChoice:
     """By leaving out each row where one decomposition allows that, and else on one held-out fold."""
+    if copies is not None:
+        choice = chosen_on_rows(equations.merged(copies), units, intercept, least_sizes, seed)
+        # A shrinkage is relative to the mean weight, which merging has raised.
+        each, found = len(equations) / len(copies.first), choice.held_out
+        held_out = found and copies.noted_in(replace(found, fitted_rows=round(each * found.fitted_rows)))
+        return DampingChoice(each * choice.shrinkage, held_out)
     if len(equations) < 3:
         return DampingChoice(1.0)
     used = np.flatnonzero(ColumnScales.of(Digest.of(equations, ColumnMoments), units, intercept).informative)

@@ -19,6 +19,7 @@ Scatter = TypeVar("Scatter", Triangle, ColumnMoments)
 
 RANGING_ROWS = 2000
 """Enough rows without a target to show how far the features range."""
+_SAMPLED_UNTARGETED = 500
 _INSPECTED_ROWS = 64
 _ROWS_PER_TRIANGLE_COLUMN = 4
 """A mapper takes enough blocks that merging its triangle costs little beside making it."""
@@ -104,9 +105,13 @@ def _looks_float32(equations: Equations, units: Units) -> Array:
 def digest_of(
     data: Dataset, half_life: float | None, kind: type[Scatter], sampled: int = 0
 ) -> tuple[Digest[Scatter], Rows | None]:
-    """The same job also draws a uniform sample of about `sampled` rows with a target, or all if there are no more."""
+    """The same job also draws a uniform sample of about `sampled` rows with a target, or all if there are no more.
+
+    A few rows without a target come with them.
+    """
     width, keys, open_block, newest = data.width, data.blocks.keys, data.blocks.open, data.rows - 1
     seed, chance, units = data.seed, sampled / max(data.labeled_rows, 1), data.units if kind is Triangle else None
+    others = min(sampled, _SAMPLED_UNTARGETED) / max(data.rows - data.labeled_rows, 1)
     name, together = "measure the columns", 1
     if kind is Triangle:
         name = "factor the rows"
@@ -120,7 +125,8 @@ def digest_of(
             if units is not None:
                 digest = replace(digest, is_float32=digest.is_float32 | _looks_float32(equations, units))
             if chance:
-                drawn.append(rows.take(rows.labeled & (uniform(rows.address, seed, "least squares") < chance)))
+                draws = uniform(rows.address, seed, "least squares")
+                drawn.append(rows.take(draws < np.where(rows.labeled, chance, others)))
         return digest, drawn
 
     groups = Blocks(data.engine, range(0, len(keys), together), lambda at: map(open_block, keys[at : at + together]))

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from fewlabel.blocks import Array, Blocks, Dataset, Matrix, Rows
 from fewlabel.errors import InputError
+from fewlabel.learners.copies import Copies
 
 _MOST_HALF_LIVES = 200
 """Older rows are left out, before their weights underflow."""
@@ -47,6 +48,10 @@ class Equations:
     def take(self, at: Array) -> "Equations":
         freshness = None if self.freshness is None else self.freshness[at]
         return Equations(self.features[at], self.target[at], self.weight[at], freshness)
+
+    def merged(self, copies: Copies | None) -> "Equations":
+        """The same sum of squares, with one equation for a row and its copies."""
+        return self if copies is None else replace(self.take(copies.first), weight=copies.totals(self.weight))
 
     def sums(self) -> Array:
         """The weighted sum of each feature, then of the target."""

@@ -11,6 +11,7 @@ from fewlabel.blocks import Array, Blocks, Dataset, LocalEngine, Matrix, Rows
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
 from fewlabel.learners.base import SCORED_ROWS, Fit, HeldOut, Learner, Model, kept_share
+from fewlabel.learners.copies import Copies
 from fewlabel.learners.linear.columns import ColumnScales, untargeted_sizes
 from fewlabel.learners.linear.damping import (
     DAMP_HELP,
@@ -117,20 +118,22 @@ class LeastSquares(Learner):
 
     def _fit_with_r(self, data: Dataset, scored: int) -> Fit:
         """About `scored` rows get the prediction of a fit without them."""
-        is_scarce, scored = self._has_scarce_targets(data), min(scored, _GATHERED_BYTES // (32 * data.width + 1))
-        digest, columns, sample = self._first_job(data, Triangle, data.labeled_rows if is_scarce else scored)
-        gathered = sample if is_scarce else None
+        may_be_scarce, scored = self._may_be_scarce(data), min(scored, _GATHERED_BYTES // (32 * data.width + 1))
+        digest, columns, sample = self._first_job(data, Triangle, data.labeled_rows if may_be_scarce else scored)
+        rows, copies = (None, None) if sample is None else self._equations_in(sample, data)
+        distinct = data.labeled_rows if copies is None else len(copies.first)
+        gathered = sample if may_be_scarce and _are_scarce(distinct, data.width) else None
         direct, factorisation, columns, shrinkage = self._from_triangle(digest, columns, data, gathered)
         basis, penalty = factorisation.preconditioner(), Penalty.damping(*self._damped(columns, shrinkage))
         refined = self._lsqr(data, columns, penalty, basis, direct.coefficients, from_triangle=True)
         solution = replace(direct, coefficients=refined.coefficients, stop=refined.stop, iterations=refined.iterations)
         fit = self._fitted(solution, columns, digest, shrinkage)
-        if not scored or sample is None:
+        if not scored or rows is None:
             return fit
-        rows = Equations.of(sample, data.rows - 1, self.half_life)
-        weight = columns.weight if self.intercept else np.inf
+        rows, weight = rows.merged(copies), columns.weight if self.intercept else np.inf
         predicted = left_out_predictions(rows, columns, basis, solution.coefficients, weight)
-        return replace(fit, held_out=HeldOut("leave-one-out", rows.target, predicted, rows.weight, digest.rows - 1))
+        held_out = HeldOut("leave-one-out", rows.target, predicted, rows.weight, digest.rows - 1)
+        return replace(fit, held_out=copies.noted_in(held_out) if copies else held_out)
 
     def update(self, model: Model, data: Dataset) -> Fit:
         """With R, the fit to all rows so far, in one job. Without, earlier rows anchor each coefficient."""
@@ -172,16 +175,20 @@ class LeastSquares(Learner):
         most = _affordable_rows(data)
         return most if self.damp is None or (self.precondition and data.labeled_rows <= most) else 0
 
-    def _has_scarce_targets(self, data: Dataset) -> bool:
-        """With many rows a column, leverages are all small, and R alone tells the held-out error."""
+    def _may_be_scarce(self, data: Dataset) -> bool:
+        """Whether to gather the rows with a target, of which many can turn out to be copies."""
         if self.damp is not None or is_plainly_narrow(data, self.intercept):
             return False
         rows = data.labeled_rows
-        return rows <= min(_affordable_rows(data), _SCARCE_ROWS * data.width) and can_leave_one_out(rows, data.width)
+        return rows <= _affordable_rows(data) and (rows <= SCORED_ROWS or _are_scarce(rows, data.width))
+
+    def _equations_in(self, sample: Rows, data: Dataset) -> tuple[Equations, Copies | None]:
+        rows = Equations.of(sample, data.rows - 1, self.half_life)
+        return rows, Copies.among(rows.features, rows.target, sample.features[~sample.labeled])
 
     def _gathered(self, data: Dataset, sample: Rows | None) -> Dataset:
         """On the driver if the sample is all rows with a target, so that the steps are no jobs."""
-        if sample is None or len(sample) < data.labeled_rows or not self.precondition:
+        if sample is None or sample.labeled.sum() < data.labeled_rows or not self.precondition:
             return data
         return data.with_blocks(Blocks.of(LocalEngine(partitions=1), [sample]))
 
@@ -192,9 +199,10 @@ class LeastSquares(Learner):
         return self.damp is None and not (is_plain and is_narrow(columns.rows, unknowns, unexplained=0))
 
     def _choice(self, data: Dataset, digest: Digest[Any], sample: Rows | None) -> DampingChoice:
-        if sample is None or not len(rows := Equations.of(sample, data.rows - 1, self.half_life)):
+        if sample is None:
             return DampingChoice(1.0)
-        return chosen_on_rows(rows, data.units, self.intercept, untargeted_sizes(digest), data.seed)
+        rows, copies = self._equations_in(sample, data)
+        return chosen_on_rows(rows, data.units, self.intercept, untargeted_sizes(digest), data.seed, copies)
 
     def _damped(self, columns: ColumnScales, shrinkage: float) -> tuple[ColumnScales, float]:
         return (columns.damped_by_size(), float(np.sqrt(shrinkage))) if shrinkage else (columns, self.damp or 0.0)
@@ -280,6 +288,11 @@ class LeastSquares(Learner):
             },
             notes=tuple(notes),
         )
+
+
+def _are_scarce(rows: int, width: int) -> bool:
+    """With many rows a column, leverages are all small, and R alone tells the held-out error."""
+    return rows <= _SCARCE_ROWS * width and can_leave_one_out(rows, width)
 
 
 def _affordable_rows(data: Dataset) -> int:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabel.blocks import Array, Rows
+from fewlabel.learners.copies import Copies
+from fewlabel.learners.linear.damping import is_plainly_narrow
 from fewlabel.learners.margin.examples import TrainingSet
 from fewlabel.learners.margin.models import LinearRegression
 from fewlabel.learners.margin.objective import Objective
@@ -64,14 +66,24 @@ class Lasso(SGDRegressor):
         strongest = float(np.max(abs(unit.losses(rows)(start)[1][0, :-1]) / unit.lasso[:-1]))
         if len(rows) < 3 or not strongest:
             return replace(problem, noise=strongest / 2), start
-        noise, start = self._cross_validated(problem, rows, strongest * _PATH, start)
+        noise, start = self._cross_validated(
+            problem, rows, self._units(problem, rows, examples), strongest * _PATH, start
+        )
         return replace(problem, noise=noise), start
 
+    def _units(self, problem: RegressionProblem, rows: Rows, examples: TrainingSet) -> Array:
+        """A number for each row, which those that are held out together share."""
+        if not is_plainly_narrow(problem.data, self.intercept):
+            untargeted = None if examples.unlabeled is None else examples.unlabeled.features
+            if copies := Copies.among(rows.features, rows.target, untargeted):
+                return copies.kind
+        return np.arange(len(rows))
+
     def _cross_validated(
-        self, problem: RegressionProblem, rows: Rows, path: Array, start: Array
+        self, problem: RegressionProblem, rows: Rows, unit: Array, path: Array, start: Array
     ) -> tuple[float, Array]:
         """Down the path, each fit starting from the last, until the held-out error has stopped falling."""
-        fold = np.arange(len(rows)) % _FOLDS
+        fold = unit % _FOLDS
         tried = range(min(_FOLDS, len(rows), -(-_FOLDS * _ENOUGH_HELD_OUT // len(rows))))
         splits = [(rows.take(fold != number), rows.take(fold == number)) for number in tried]
         solutions, means, losses = [start] * len(splits), [], []
