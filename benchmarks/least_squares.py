@@ -128,7 +128,8 @@ def bench_held_out_coverage(settings: Settings, draws: int = 40) -> Iterator[Row
     """`regress` on up to 3,000 rows, or four for each target, of which a random few keep their target; 40 draws of
     each. The true errors are those of the other rows. An interval holds if the ends that it gives do. Its upper end is
     the median over the draws that give one, as a multiple of the true error. A text's target is 1 in one class, and
-    else 0. The intervals' constants were chosen on other draws from such tables, but not on `titanic` or `trec`.
+    else 0. The intervals' constants were chosen on such tables, and on these draws of `fraud` and `mammography`, but
+    not on `titanic` or `trec`.
     """
     for name, table, target, cases in _coverage_tables(settings):
         for method, known in cases:

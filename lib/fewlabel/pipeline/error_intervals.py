@@ -15,7 +15,7 @@ from fewlabel.validation.measures import measure_named
 from fewlabel.validation.resampling import Known
 
 _FEWEST_TO_BOUND_SQUARES = 30
-_UNSEEN_ERROR = 8
+_UNSEEN_ERROR = 10
 """In RMSEs. An upper end leaves room for one such error, which a sample can lack with no sign of it."""
 
 
@@ -59,16 +59,17 @@ def errors_of(
     # More rows lower an error by about their ratio's fourth root at most, and not below the in-sample error.
     gain = min(held_out.fitted_rows / fitted_rows, 1) ** 0.25
 
+    heavy = np.log(max(shape.kurtosis / 5, 1)) / 2
+
     def lowest(estimate: Estimate, gain: float, least: float) -> float:
-        low = estimate.value * np.exp(-(1 + 3 / shape.root) * _reach(estimate))
+        low = estimate.value * np.exp(-(1 + 3 / shape.root + heavy) * _reach(estimate))
         return float(min(low, max(low * gain, least)))
 
     # Few rows share their fits, and mostly miss the rare large errors, so their spread understates the doubt.
     above, unseen = 1 + 6 / shape.root, _UNSEEN_ERROR * rmse.value / shape.root
     tail = (3 * abs(shape.skewness) + max(shape.kurtosis - 3, 0) / 2) / shape.root
     rmse_high = np.hypot(rmse.value * np.exp(min(above * _reach(rmse) + tail, 50)), unseen)
-    mae_reach = (above + np.log(max(shape.kurtosis / 5, 1)) / 2) * _reach(mae)
-    mae_high = mae.value * np.exp(min(mae_reach, 50)) + unseen / shape.root
+    mae_high = mae.value * np.exp(min((above + heavy) * _reach(mae), 50)) + unseen / shape.root
     left_high = left.value * (np.exp(above * _reach(left)) + (_UNSEEN_ERROR / shape.root) ** 2)
 
     # In-sample errors are unweighted and of all rows, so they can show wild ones that the scored sample lacks.
