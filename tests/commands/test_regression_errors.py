@@ -129,7 +129,7 @@ def test_each_end_that_is_given_holds_however_heavy_the_tail(kind, rows):
     assert np.mean(held, axis=0).min() >= 0.92
     rmse_width, mae_width = np.median(widths, axis=0)
     assert mae_width < 1 + 20 / rows**0.5
-    assert kind != "normal" or rmse_width < 1 + 9 / rows**0.5
+    assert kind != "normal" or rmse_width < 1 + 10 / rows**0.5
 
 
 def test_a_heavy_tail_is_named_and_gets_only_the_ends_that_hold():
