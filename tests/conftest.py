@@ -101,9 +101,17 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "cluster" in getattr(item, "fixturenames", ()) and not item.get_closest_marker("long_cluster"):
+            item.add_marker(pytest.mark.cluster)
+    if "cluster" not in config.getoption("markexpr"):
+        on_cluster = [item for item in items if "cluster" in getattr(item, "fixturenames", ())]
+        config.hook.pytest_deselected(items=on_cluster)
+        items[:] = [item for item in items if item not in on_cluster]
     # One worker has the released code store its models while the other goes on. Later, both might wait for that.
     items.sort(key=lambda item: item.path.parent.name != "released")
     for item in items:
-        if "spark" in getattr(item, "fixturenames", ()):
+        if {"spark", "cluster"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.jvm)

@@ -43,6 +43,10 @@ class NoRows(InputError):
     """The input has nothing to read, which for a stream is no error."""
 
 
+class StorageFault(OSError):
+    """A remote file system has kept failing. Nothing is wrong with the input, and a later try may work."""
+
+
 class JobFailed(RuntimeError):
     """The cluster gave up on a job."""
 

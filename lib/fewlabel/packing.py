@@ -31,7 +31,6 @@ _STORAGE_VARIABLES = (
     "AWS_ENDPOINT_URL_S3",
     "AWS_REGION",
     "AWS_DEFAULT_REGION",
-    "ARROW_LIBHDFS_DIR",
 )
 _NEVER_IMPORTED = re.compile(r"^\.\./|/include/.*\.h$|/tests/(.*/)?(test_[^/]*|data/.*)$")
 _SECONDS_KEPT = 14 * 24 * 3600
@@ -55,7 +54,7 @@ exit 1
 def storage_variables() -> dict[str, str]:
     """What tasks need to reach the same storage. Never credentials: all who can see a job can read its settings."""
     variables = {name: os.environ[name] for name in _STORAGE_VARIABLES if name in os.environ}
-    # Without Kerberos, containers run as YARN's own user, whom libhdfs would take for the job's owner.
+    # Without Kerberos, containers run as YARN's own user, whom HDFS would take for the job's owner.
     with suppress(KeyError, OSError):  # a user without a name
         variables["HADOOP_USER_NAME"] = os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
     return variables

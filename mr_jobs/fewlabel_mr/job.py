@@ -33,7 +33,7 @@ from fewlabel.blocks.serialization import loads
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
-from fewlabel.storage import Location
+from fewlabel.storage import Location, trust_addresses
 
 _OUTCOME = b"outcome"
 _MESSAGE = "a task's message"
@@ -109,6 +109,7 @@ class BlockJob(MRJob):  # type: ignore[misc]
         if self.options.launcher != packing.PYTHON:
             versions = f"The tasks run {packing.PYTHON}, and the launcher {self.options.launcher}"
             return self._refusal(InputError(f"{versions}. Give --python-bin a Python of the launcher's version."))
+        trust_addresses()
         try:
             self.seal.check(self.job_file.uri, content := self.job_file.read())
             return self.seal.loads(self.job_file.uri, content)

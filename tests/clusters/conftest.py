@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from support.cluster import Cluster
 from support.tables import write_parts
 
 STAND_INS = Path(__file__).with_name("stand_ins")
@@ -24,6 +25,27 @@ def launchers_environment(monkeypatch, tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     monkeypatch.setenv("XDG_CACHE_HOME", str(base.parent if "PYTEST_XDIST_WORKER" in os.environ else base))
     monkeypatch.setenv("MRJOB_CONF", os.devnull)
+
+
+@pytest.fixture(scope="session")
+def running_cluster(tmp_path_factory):
+    """The one that FEWLABEL_CLUSTER names, which stays up; else one of this session's own."""
+    named = os.environ.get("FEWLABEL_CLUSTER")
+    cluster = Cluster(Path(named or tmp_path_factory.mktemp("cluster")))
+    try:
+        cluster.start()
+        yield cluster
+    finally:
+        if not named:
+            cluster.stop()
+
+
+@pytest.fixture
+def cluster(running_cluster, launchers_environment, monkeypatch):
+    """Real HDFS, YARN, Kafka and S3, and the environment of a user who has started them."""
+    for name, value in running_cluster.variables.items():
+        monkeypatch.setenv(name, value)
+    return running_cluster
 
 
 @pytest.fixture

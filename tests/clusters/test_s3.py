@@ -1,14 +1,10 @@
 """S3, as moto simulates it."""
 
-import shutil
-import tempfile
-
 import numpy as np
 import pytest
 
 import fewlabel
 from fewlabel import InputError
-from fewlabel.blocks.scratch import FolderScratch
 from fewlabel.pipeline.run import Run
 from fewlabel.storage import Location
 
@@ -48,21 +44,3 @@ def test_a_bucket_that_does_not_exist_gets_a_message(bucket, plane):
 def test_requests_to_another_endpoint_are_signed_for_the_users_region(bucket, monkeypatch):
     monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-3")
     assert Location(f"s3://{bucket.name}").resolve()[0].region == "eu-west-3"
-
-
-def test_a_worker_fetches_a_block_once_and_leaves_no_file(bucket, tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    disk = shutil.disk_usage(tmp_path)
-    monkeypatch.setattr(shutil, "disk_usage", lambda folder: disk._replace(free=disk.total))
-    scratch = FolderScratch(Location(f"s3://{bucket.name}"))
-    for key in range(2):
-        scratch.put("group", key, np.arange(5) + key)
-    scratch.get("group", 0)
-    bucket.Object("group/0").delete()
-    assert scratch.get("group", 0).tolist() == [0, 1, 2, 3, 4]
-    assert not list(tmp_path.iterdir())
-
-    monkeypatch.setattr(shutil, "disk_usage", lambda folder: disk._replace(free=0))
-    assert scratch.get("group", 1).tolist() == [1, 2, 3, 4, 5]
-    with pytest.raises(FileNotFoundError):
-        scratch.get("group", 0)

@@ -9,7 +9,7 @@ from typing import Any
 
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.errors import CANNOT_WRITE, InputError
-from fewlabel.storage import Unreachable
+from fewlabel.storage import Unreachable, trust_addresses
 
 
 class _CarriedError(InputError):
@@ -25,11 +25,12 @@ def not_shared(detail: object) -> InputError:
 
 @contextmanager
 def _sorting_errors(is_first_contact: bool) -> Iterator[None]:
+    trust_addresses()
     try:
         yield
     except Unreachable as error:
         if is_first_contact:
-            raise InputError(f"A task on {os.uname().nodename} failed. {error}") from None
+            raise Unreachable(f"A task on {os.uname().nodename} failed. {error}") from None
         raise OSError(str(error)) from None
     except OSError as error:
         if error.errno in CANNOT_WRITE:

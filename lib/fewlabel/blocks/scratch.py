@@ -1,26 +1,16 @@
 """Where a run keeps its blocks and side data, so that any task can open them by name."""
 
-import os
-import shutil
-import tempfile
-import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections import OrderedDict
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from fewlabel.blocks import side_data
+from fewlabel.blocks import local_copies, side_data
 from fewlabel.blocks.sealing import DamagedScratch, Seal
 from fewlabel.storage import Location
-
-_UPLOAD_BYTES = 8 << 20
-_FREE_DISK_FOR_COPIES = 0.2
-_MOST_COPIES = 20_000  # Linux gives a process 65,530 mappings.
 
 
 class Scratch(ABC):
@@ -105,7 +95,7 @@ class FolderScratch(Scratch):
 
     def _content(self, file: Location) -> pa.Buffer:
         try:
-            return file.mapped() if file.is_local else _copies.content(self.run, file)
+            return file.mapped() if file.is_local else local_copies.copies.content(self.run, file)
         except FileNotFoundError:
             # A task that sees no folder at all is on the wrong disk, which is no reason to give up the work.
             if self.is_resumed and self.folder.exists():
@@ -128,49 +118,5 @@ class FolderScratch(Scratch):
             return file
         copy = self.folder / f"inputs{file.uri}"
         if copy.info().size != file.info().size:
-            copy.parent.make_folder()
-            system, path = copy.resolve()
-            with file.open() as source, system.open_output_stream(path, compression=None) as target:
-                shutil.copyfileobj(source, target, _UPLOAD_BYTES)
+            copy.copy_from(file)
         return copy
-
-
-class _Copies:
-    """This process's copies of remote files, of which the longest unused go when the disk gets full.
-
-    Each is mapped and then deleted, so that nothing is left behind when a cluster kills the process.
-    """
-
-    def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[str, Location], pa.Buffer] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def content(self, run: str, file: Location) -> pa.Buffer:
-        with self._lock:
-            if (run, file) in self._kept:
-                self._kept.move_to_end((run, file))
-                return self._kept[run, file]
-        content = pa.py_buffer(file.read())
-        # YARN and Spark name their data disks, which are larger than the one of /tmp.
-        folder = (os.environ.get("LOCAL_DIRS") or os.environ.get("SPARK_LOCAL_DIRS") or "").split(",")[0]
-        with suppress(OSError):  # A copy only saves time.
-            if self._make_room(folder or tempfile.gettempdir()):
-                with tempfile.NamedTemporaryFile(prefix="fewlabel-block-", dir=folder or None) as copy:
-                    copy.write(content)
-                    copy.flush()
-                    content = Location(copy.name).mapped()
-                with self._lock:
-                    self._kept[run, file] = content
-        return content
-
-    def _make_room(self, folder: str) -> bool:
-        with self._lock:
-            while True:
-                disk = shutil.disk_usage(folder)
-                has_room = disk.free > _FREE_DISK_FOR_COPIES * disk.total and len(self._kept) < _MOST_COPIES
-                if has_room or not self._kept:
-                    return has_room
-                self._kept.popitem(last=False)
-
-
-_copies = _Copies()

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from fewlabel import __version__
 from fewlabel.commands.catalog import COMMANDS, command_named
 from fewlabel.commands.command import Command
-from fewlabel.errors import CANNOT_WRITE, InputError, JobFailed
+from fewlabel.errors import CANNOT_WRITE, InputError, JobFailed, StorageFault
 from fewlabel.options import Declaration, flag
 from fewlabel.report.summary import printable
 
@@ -53,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python would complain again as it flushes standard output on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        if error.errno not in CANNOT_WRITE:
+        if error.errno not in CANNOT_WRITE and not isinstance(error, StorageFault):
             raise
         print(f"fewlabel: {error}. Any earlier result is whole, and the same command resumes.", file=sys.stderr)
         return 1

@@ -1,5 +1,7 @@
 """Files by URI."""
 
-from fewlabel.storage.location import Location, Unreachable
+from fewlabel.errors import StorageFault
+from fewlabel.storage.faults import Unreachable, trust_addresses
+from fewlabel.storage.location import Location
 
-__all__ = ["Location", "Unreachable"]
+__all__ = ["Location", "StorageFault", "Unreachable", "trust_addresses"]

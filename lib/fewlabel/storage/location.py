@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -14,60 +16,37 @@ from pyarrow import fs
 
 from fewlabel.credentials import Login, split_login
 from fewlabel.errors import InputError
-from fewlabel.storage.hdfs import connect
+from fewlabel.storage.faults import kind_of, patiently, unreachable
+from fewlabel.storage.hdfs import Hdfs
+from fewlabel.storage.remote_file import RemoteFile
+
+T = TypeVar("T")
 
 _REMOTE = re.compile(r"([a-z][a-z0-9]+)://([^/]*)(.*)", re.DOTALL | re.IGNORECASE)
 _LOCAL_URI = re.compile(r"file:(?://[^/]*)?(/.*)", re.DOTALL)
 _OBJECT_STORES = ("s3", "gcs")
-_REMEDIES = {
-    "hdfs": "It needs Hadoop's client and libhdfs.so: set HADOOP_HOME, or ARROW_LIBHDFS_DIR to the library's folder.",
-    "s3": "Check the bucket's name and the AWS credentials; a store other than Amazon's needs AWS_ENDPOINT_URL.",
-}
-
-_has_worked: set[tuple[str, str, str]] = set()
-
-
-class Unreachable(InputError):
-    """A remote file system failed at its first use, which points to its address or to credentials."""
-
-
-def _kind(scheme: str) -> str:
-    """Hadoop has several names for these."""
-    return {"s3a": "s3", "s3n": "s3", "viewfs": "hdfs"}.get(scheme, scheme)
-
-
-def _unreachable(action: str, uri: str, cause: str) -> Unreachable:
-    scheme = _kind(uri.partition(":")[0])
-    remedy = _REMEDIES.get(scheme, "Use a local path, or a URI on HDFS, S3 or Google Cloud Storage.")
-    return Unreachable(f"Cannot {action} {uri}: {cause.strip().rstrip('.')}. {remedy}")
-
-
-@contextmanager
-def _first_use(action: str, uri: str) -> Iterator[None]:
-    """Later failures stay what they are, so that a network's bad minute is not taken for wrong input."""
-    remote = _REMOTE.fullmatch(uri)
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        if not remote or (action, remote[1], remote[2]) in _has_worked:
-            raise
-        raise _unreachable(action, uri, str(error)) from None
-    if remote:
-        _has_worked.add((action, remote[1], remote[2]))
+_BUFFER_BYTES = 8 << 20
 
 
 @cache
 def _file_system(scheme: str, authority: str, login: Login | None) -> tuple[fs.FileSystem, str]:
-    place = f"{_kind(scheme)}://{authority}/"
-    whole = login.put_into(_kind(scheme), authority) if login else place
-    try:
-        if _kind(scheme) == "hdfs":
-            return connect(scheme, authority), ""
-        # For S3, Arrow takes the endpoint from AWS_ENDPOINT_URL or, without one, asks Amazon for the bucket's region.
-        system, root = fs.FileSystem.from_uri(whole)
-    except (pa.ArrowException, OSError) as error:
-        raise _unreachable("open", f"{scheme}://{authority}", str(error).replace(whole, place)) from None
-    return system, root.rstrip("/")
+    place = f"{kind_of(scheme)}://{authority}/"
+    whole = login.put_into(kind_of(scheme), authority) if login else place
+
+    def connect() -> tuple[fs.FileSystem, str]:
+        try:
+            if kind_of(scheme) == "hdfs":
+                return fs.PyFileSystem(Hdfs(scheme, authority)), ""
+            # For S3, Arrow takes the endpoint from AWS_ENDPOINT_URL or, without one, asks Amazon for the region.
+            system, root = fs.FileSystem.from_uri(whole)
+        except (pa.ArrowException, OSError, ValueError) as error:
+            cause = str(error).replace(whole, place).rstrip(".")
+            if isinstance(error, OSError) and kind_of(scheme) == "s3" and "not found" not in cause:
+                raise OSError(cause) from None
+            raise unreachable("open", f"{scheme}://{authority}", cause) from None
+        return system, root.rstrip("/")
+
+    return patiently("open", f"{scheme}://{authority}", connect, is_answer=False)
 
 
 @dataclass(frozen=True, order=True)
@@ -110,7 +89,7 @@ class Location:
     def at(self, uri: str) -> "Location":
         """Another place, with this one's login if it is in the same bucket."""
         here, there = _REMOTE.fullmatch(self.uri), _REMOTE.fullmatch(uri)
-        is_same = here and there and (_kind(here[1]), here[2]) == (_kind(there[1]), there[2])
+        is_same = here and there and (kind_of(here[1]), here[2]) == (kind_of(there[1]), there[2])
         return Location(uri, self.login if is_same else None)
 
     def __str__(self) -> str:
@@ -142,10 +121,15 @@ class Location:
         """One spelling for each file, whatever links lead to it."""
         return Location(os.path.realpath(self.uri)) if self.is_local else self
 
-    def info(self) -> fs.FileInfo:
+    def _call(self, action: str, operation: Callable[[fs.FileSystem, str], T]) -> T:
+        """A remote file system's passing faults are waited out, so the operation must be safe to repeat."""
         system, path = self.resolve()
-        with _first_use("read", self.uri):
-            return system.get_file_info(path)
+        return (
+            operation(system, path) if self.is_local else patiently(action, self.uri, lambda: operation(system, path))
+        )
+
+    def info(self) -> fs.FileInfo:
+        return self._call("read", fs.FileSystem.get_file_info)
 
     def exists(self) -> bool:
         return bool(self.info().type != fs.FileType.NotFound)
@@ -153,26 +137,51 @@ class Location:
     def is_folder(self) -> bool:
         return bool(self.info().type == fs.FileType.Directory)
 
+    def is_open_on_hdfs(self) -> bool:
+        """Whether a writer holds the file there, where its length and time lag until it is closed."""
+        is_hdfs = kind_of(self.uri.partition(":")[0]) == "hdfs"
+        return is_hdfs and self._call("read", lambda system, path: bool(system.handler.is_being_written(path)))
+
     def files(self, recursive: bool = True) -> dict[str, fs.FileInfo]:
         """The files in this folder, by relative path; none if it does not exist."""
-        system, path = self.resolve()
-        found = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
-        return {info.path.removeprefix(path).lstrip("/"): info for info in found if info.is_file}
+        path = self.resolve()[1]
+        return {info.path.removeprefix(path).lstrip("/"): info for info in self._listing(recursive) if info.is_file}
 
     def names(self) -> list[str]:
         """Of the files and folders directly in this folder; none if it does not exist."""
-        system, path = self.resolve()
-        return [info.base_name for info in system.get_file_info(fs.FileSelector(path, allow_not_found=True))]
+        return [info.base_name for info in self._listing(recursive=False)]
+
+    def _listing(self, recursive: bool) -> list[fs.FileInfo]:
+        return self._call(
+            "list", lambda system, path: list(system.get_file_info(fs.FileSelector(path, True, recursive)))
+        )
 
     def open(self) -> pa.NativeFile:
         """For reading, with random access."""
-        system, path = self.resolve()
-        return system.open_input_file(path)
+        file = self._call("read", fs.FileSystem.open_input_file)
+        if self.is_local:
+            return file
 
-    def stream(self) -> pa.NativeFile:
-        """For reading from the start, decompressed if the name says so."""
+        def read_range(start: int, length: int) -> bytes:
+            nonlocal file
+            try:
+                return bytes(file.read_at(length, start))
+            except OSError:
+                file = self._reopened(size)  # HDFS may have moved its blocks
+                raise
+
+        size = file.size()
+        return pa.PythonFile(RemoteFile(size, lambda *at: patiently("read", self.uri, lambda: read_range(*at))), "r")
+
+    def _reopened(self, size: int) -> pa.NativeFile:
         system, path = self.resolve()
-        return system.open_input_stream(path)
+        if (file := system.open_input_file(path)).size() != size:
+            raise FileNotFoundError(f"{self} was replaced while it was being read")
+        return file
+
+    def stream(self, compression: str | None = None) -> pa.NativeFile:
+        """For reading from the start. Decompression asks for a little at a time, and each request is slow."""
+        return pa.input_stream(self.open(), compression, None if self.is_local or not compression else _BUFFER_BYTES)
 
     def read(self) -> bytes:
         with self.open() as file:
@@ -186,54 +195,80 @@ class Location:
     @contextmanager
     def create(self) -> Iterator[pa.NativeFile]:
         """For writing. Readers see the whole file or none of it, even when two tasks write it at once."""
-        if self._is_object:
-            yield (content := pa.BufferOutputStream())
-            self._upload(content.getvalue())
-            return
-        draft = self.parent / f".{self.name}.{uuid.uuid4().hex}"
-        system, path = draft.resolve()
-        self.parent.make_folder()
-        try:
-            with system.open_output_stream(path, compression=None) as file:
+        if self.is_local:
+            with self._drafted() as file:
                 yield file
-            draft.move_to(self)
-        except BaseException:
-            draft.remove()
-            raise
+        else:
+            yield (written := pa.BufferOutputStream())
+            content = written.getvalue()
+            self._upload(lambda: pa.BufferReader(content), content.size)
 
     def write(self, content: bytes | pa.Buffer) -> None:
         with self.create() as file:
             file.write(content)
 
+    def copy_from(self, source: "Location") -> None:
+        """For a remote place. The file need not fit in memory."""
+        self._upload(source.open, source.info().size)
+
     def make_folder(self) -> None:
         if not self._is_object:
-            system, path = self.resolve()
-            system.create_dir(path)
+            self._call("write", fs.FileSystem.create_dir)
 
     def move_to(self, destination: "Location") -> None:
         """Move one file within its file system, over any that is there. On S3 that is a copy, then a deletion."""
-        system, path = self.resolve()
-        system.move(path, destination.resolve()[1])
+        tries = 0
+
+        def move(system: fs.FileSystem, path: str) -> None:
+            nonlocal tries
+            tries += 1
+            if tries == 1 or self.exists():  # else the move worked, and only its answer was lost
+                system.move(path, destination.resolve()[1])
+
+        if not self.is_local and not self.exists():
+            raise FileNotFoundError(f"{self} does not exist")
+        self._call("move", move)
 
     def remove(self) -> None:
         """Delete the file or the whole folder, if it is there."""
-        system, path = self.resolve()
-        if (kind := self.info().type) != fs.FileType.NotFound:
-            with suppress(FileNotFoundError):
+
+        def remove(system: fs.FileSystem, path: str) -> None:
+            if (kind := system.get_file_info(path).type) != fs.FileType.NotFound:
                 (system.delete_dir if kind == fs.FileType.Directory else system.delete_file)(path)
+
+        with suppress(FileNotFoundError):
+            self._call("remove", remove)
 
     @property
     def _is_object(self) -> bool:
         """Object stores have no folders and no rename, but show an upload only once it is closed."""
         return not self.is_local and self.resolve()[0].type_name in _OBJECT_STORES
 
-    def _upload(self, content: pa.Buffer) -> None:
+    @contextmanager
+    def _drafted(self) -> Iterator[pa.NativeFile]:
         system, path = self.resolve()
+        folder, _, name = path.rpartition("/")
+        draft = f"{folder}/.{name}.{uuid.uuid4().hex}"
+        system.create_dir(folder or "/")
         try:
-            with _first_use("write", self.uri), system.open_output_stream(path, compression=None) as file:
-                file.write(content)
+            with system.open_output_stream(draft, compression=None) as file:
+                yield file
+            system.move(draft, path)
+        except BaseException:
+            with suppress(OSError):
+                system.delete_file(draft)
+            raise
+
+    def _upload(self, source: Callable[[], pa.NativeFile], size: int) -> None:
+        def upload(system: fs.FileSystem, path: str) -> None:
+            target = system.open_output_stream(path, compression=None) if self._is_object else self._drafted()
+            with source() as content, target as file:
+                shutil.copyfileobj(content, file, _BUFFER_BYTES)
+
+        try:
+            self._call("write", upload)
         except KeyboardInterrupt:
             # Arrow has no way to abandon an upload: closing it has published whatever was written.
-            if self.info().size != content.size:
+            if self._is_object and self.info().size != size:
                 self.remove()
             raise

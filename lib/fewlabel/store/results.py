@@ -14,7 +14,7 @@ from pyarrow.fs import FileInfo
 
 from fewlabel.blocks.sealing import DamagedScratch
 from fewlabel.errors import InputError
-from fewlabel.storage import Location, Unreachable
+from fewlabel.storage import Location, StorageFault, Unreachable
 from fewlabel.store.lock import FolderTaken, sole_writer
 from fewlabel.store.written import Written, json_text
 
@@ -59,6 +59,8 @@ class ResultFolder:
                 raise InputError(f"--out {self.root} is inside the result in {outer.root}. Choose another folder.")
         try:
             self.root.make_folder()
+        except StorageFault:
+            raise
         except OSError as error:
             raise InputError(f"--out {self.root} cannot be made: {error}") from None
         return is_new
@@ -78,7 +80,7 @@ class ResultFolder:
                 except InputError as error:
                     # Other failures leave the work for a second try; this one needs other input or options.
                     # An earlier run's work stays, since the mistake may be in how the cluster was named this time.
-                    if not is_resumed or isinstance(error, DamagedScratch):
+                    if not (is_resumed or isinstance(error, Unreachable)) or isinstance(error, DamagedScratch):
                         self._remove_work()
                     raise
                 self._remove_work()
@@ -120,7 +122,7 @@ class ResultFolder:
 
     def checksums(self, folder: str) -> dict[str, str]:
         """Of a finished result's files in that folder, by their paths within it; none if there is no such result."""
-        with suppress(InputError, OSError):
+        with suppress(InputError, PermissionError, NotADirectoryError):
             if (manifest := self._read_manifest())["complete"]:
                 paths = ((entry["name"].partition("/"), entry["sha256"]) for entry in manifest["files"])
                 return {name: checksum for (top, _, name), checksum in paths if top == folder}

@@ -97,8 +97,7 @@ class InputFile:
 
     def stream(self) -> pa.NativeFile:
         """Its content from the start, decompressed."""
-        system, path = self.location.resolve()
-        return system.open_input_stream(path, compression=suffixes(self.location.name)[1])
+        return self.location.stream(suffixes(self.location.name)[1])
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The one definition of each measure of predictions: its terms by row, and how their sums give it.
 
-A `Measure` looks at the rows once, and can then be taken under any row weights. `Residuals` and a stream's `MeasureSums` add
-the same terms up block by block.
+A `Measure` looks at the rows once, and can then be taken under any row weights. `Residuals` and a stream's
+`MeasureSums` add the same terms up block by block.
 """
 
 import math
