@@ -121,7 +121,8 @@ def test_null_markers_are_counted_and_named_in_the_table_and_in_further_labels()
     labels = table(("a", 5), ("b", 5), ("NULL", 3), ("nan", 2), ("#N/A", 1), (None, 9), ("NA", 1))
     (note,) = notes(labels, [{"id": [20], "kind": ["NULL"]}])
     assert note.startswith("7 cells of kind stood for no label: 'NULL' (4), 'nan' (2), '#N/A' (1).")
-    assert notes(labels, unlabeled="") == notes(few(None)) == notes(few(np.nan, 1.0, 2.0)) == []
+    assert notes(labels, unlabeled="") == ["2 cells of kind stood for no label: 'nan' (2)."]
+    assert notes(few(None)) == notes(few(np.nan, 1.0, 2.0)) == []
 
 
 def test_a_null_marker_can_be_declared_a_class():

@@ -2,6 +2,7 @@ import csv
 import datetime
 import gzip
 import json
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -112,15 +113,31 @@ def test_a_file_that_shares_no_column_with_the_others_adds_no_rows_to_them(tmp_p
         read(tmp_path)
 
 
-def test_a_far_date_survives_beside_a_file_of_nanoseconds(tmp_path):
-    times = {"ns": datetime.datetime(2024, 3, 1), "us": datetime.datetime(9999, 12, 31)}
-    for unit, time in times.items():
-        pq.write_table(pa.table({"until": pa.array([time], pa.timestamp(unit))}), tmp_path / f"{unit}.parquet")
-    assert read(tmp_path) == {"until": list(times.values())}
+@pytest.mark.parametrize(
+    ("values", "kinds"),
+    [
+        ([datetime.datetime(2024, 3, 1), datetime.datetime(9999, 12, 31)], [pa.timestamp("ns"), pa.timestamp("us")]),
+        ([Decimal("1.25"), 10**18], [pa.decimal128(3, 2), pa.int64()]),
+        ([2**63 - 1, -1], [pa.uint64(), pa.int64()]),
+    ],
+)
+def test_values_survive_where_files_give_a_column_different_types(tmp_path, values, kinds):
+    for number, (value, kind) in enumerate(zip(values, kinds, strict=True)):
+        pq.write_table(pa.table({"v": pa.array([value], kind)}), tmp_path / f"{number}.parquet")
+    assert read(tmp_path) == {"v": values}
 
 
-def test_libsvm_rows_are_sparse_vectors(tmp_path):
-    table = read(saved(tmp_path, "+1 1:0.5 7:2 # note\n\n-1 qid:3 2:1e1\n", "t.libsvm"), exact=["label"])
+def test_a_value_that_the_shared_type_cannot_hold_is_refused(tmp_path):
+    pq.write_table(pa.table({"v": pa.array([2**63], pa.uint64())}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"v": [-1]}), tmp_path / "1.parquet")
+    with pytest.raises(InputError, match="'v' is signed in some files"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_libsvm_rows_are_sparse_vectors(tmp_path, ending):
+    content = ending.join(["+1 1:0.5 7:2 # note", "", "-1 qid:3 2:1e1", ""])
+    table = read(saved(tmp_path, content, "t.libsvm"), exact=["label"])
     assert table["label"] == [1, -1]
     assert table["features"] == [{"indices": [1, 7], "values": [0.5, 2]}, {"indices": [2], "values": [10]}]
 

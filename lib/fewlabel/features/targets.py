@@ -69,10 +69,7 @@ class Labels(Targets):
         if not self.markers:
             return []
         named = ", ".join(f"{name!r} ({count:,})" for name, count in self.markers.most_common())
-        return [
-            f"{counted(self.markers.total(), 'cell')} of {self.source.column} stood for no label: {named}. "
-            "With --unlabeled '' such a cell names a class."
-        ]
+        return [f"{counted(self.markers.total(), 'cell')} of {self.source.column} stood for no label: {named}."]
 
     def profile(self, part: Part) -> LabelProfile:
         return LabelProfile.of(part, self.source)

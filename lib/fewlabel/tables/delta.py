@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from fewlabel.blocks import Array
+from fewlabel.credentials import without_secrets
 from fewlabel.errors import InputError
-from fewlabel.storage import Location
+from fewlabel.storage import Location, StorageFault, Unreachable
 from fewlabel.tables import parquet
 from fewlabel.tables.input_file import InputFile, LiveRows, Snapshot, natural_order
 from fewlabel.tables.lakes import UNREADABLE
@@ -40,7 +41,12 @@ def live_files(folder: Location) -> list[InputFile]:
             for row in (batch.slice(at, 1) for at in range(len(batch)))
         }
     except (DeltaError, OSError, pa.ArrowException) as error:
-        cause = " ".join(str(error).split()).rstrip(".")
+        cause = " ".join(re.sub(r"\x1b\[\d+m↳?", " ", str(error)).split()).rstrip(".")
+        # deltalake has a client of its own, whose failures only their words tell from a damaged log.
+        if not folder.is_local and re.search(r"Generic \w+ error", cause):
+            raise StorageFault(without_secrets(f"Could not read the Delta table {folder}: {cause}")) from None
+        if "lacked the necessary privileges" in cause or "lacked valid authentication" in cause:
+            raise Unreachable(f"Cannot read the Delta table {folder}: {cause}. Check the credentials.") from None
         raise InputError(f"The Delta table {folder} cannot be read: {cause}. {UNREADABLE}") from None
 
     snapshot = Snapshot("Delta", folder, table.version())

@@ -19,7 +19,7 @@ from pyiceberg.table.metadata import TableMetadata
 
 from fewlabel.errors import InputError, listed
 from fewlabel.storage import Location
-from fewlabel.tables.input_file import InputFile, LiveRows, Snapshot, natural_order
+from fewlabel.tables.input_file import InputFile, LiveRows, Snapshot, is_fault_of_storage, natural_order
 from fewlabel.tables.lakes import UNREADABLE
 from fewlabel.tables.pieces import Piece
 
@@ -41,11 +41,7 @@ class _Files(FileIO):
         return self.folder.at(re.sub(r"^file:(//[^/]*)?", "", path))
 
     def new_input(self, location: str) -> PyArrowFile:
-        found = self.copies.get(location) or self.place(location)
-        if isinstance(found, bytes):
-            return _Carried(location, found)
-        system, path = found.resolve()
-        return PyArrowFile(location, path, system)
+        return _Input(location, self.copies.get(location) or self.place(location))
 
     def new_output(self, location: Any) -> NoReturn:
         raise PermissionError("Input is only read.")
@@ -53,14 +49,14 @@ class _Files(FileIO):
     delete = new_output
 
 
-class _Carried(PyArrowFile):
-    """A file that travels with its task."""
+class _Input(PyArrowFile):
+    """A file in storage, or one whose content travels with its task."""
 
-    def __init__(self, location: str, content: bytes) -> None:
-        self._location, self._content = location, content
+    def __init__(self, location: str, found: Location | bytes) -> None:
+        self._location, self._found = location, found
 
     def open(self, seekable: bool = True) -> Any:
-        return pa.BufferReader(self._content)
+        return pa.BufferReader(self._found) if isinstance(self._found, bytes) else self._found.open()
 
 
 @contextmanager
@@ -68,8 +64,8 @@ def _refusing(table: Location) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # Damaged manifests raise errors of any kind. A failing network or disk is no fault of the table.
-        if isinstance(error, InputError | MemoryError | OSError) and not isinstance(error, FileNotFoundError):
+        # Damaged manifests raise errors of any kind.
+        if isinstance(error, InputError | MemoryError) or is_fault_of_storage(error):
             raise
         cause = " ".join(str(error).partition(": https://")[0].split()).rstrip(".")[:300]
         raise InputError(f"The Iceberg table {table} cannot be read: {cause}. {UNREADABLE}") from None
@@ -111,7 +107,7 @@ def live_files(source: Location) -> list[InputFile]:
 
 
 def _metadata(file: Location) -> TableMetadata:
-    return FromInputFile.table_metadata(_Files(file.parent, copies={file.uri: file}).new_input(file.uri))
+    return FromInputFile.table_metadata(_Input(file.uri, file))
 
 
 def _newest_metadata(table: Location) -> Location:

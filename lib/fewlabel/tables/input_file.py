@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fewlabel.blocks import Array
 from fewlabel.errors import InputError
-from fewlabel.storage import Location
+from fewlabel.storage import Location, StorageFault
 from fewlabel.tables.pieces import Piece
 
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
@@ -91,9 +91,13 @@ class InputFile:
         """Whether its rows are lines of text, which can be read without each other."""
         if self.format != "jsonl":
             return self.format in ("csv", "libsvm")
-        with suppress(OSError), self.stream() as stream:
-            return not _JSON_ARRAY.match(stream.read(256))
-        return True
+        try:
+            with self.stream() as stream:
+                return not _JSON_ARRAY.match(stream.read(256))
+        except OSError as error:
+            if is_fault_of_storage(error):
+                raise
+            return True
 
     def stream(self) -> pa.NativeFile:
         """Its content from the start, decompressed."""
@@ -102,14 +106,20 @@ class InputFile:
 
 @contextmanager
 def reading_from(origin: str) -> Iterator[None]:
+    """Damaged content becomes an `InputError`, and a failure of storage stays what it is."""
     try:
         yield
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, UnicodeError, OSError) as error:
-        # Arrow reports damaged data as an I/O error that has no number. A full disk is no fault of the input.
-        if getattr(error, "errno", None) and not isinstance(error, PermissionError | FileNotFoundError):
+        if is_fault_of_storage(error):
             raise
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"{origin} cannot be read: {cause}. Check that it is whole and readable.") from None
+
+
+def is_fault_of_storage(error: BaseException) -> bool:
+    """Arrow reports damaged content as an I/O error too, but without the number that a failing disk gives."""
+    is_local_fault = getattr(error, "errno", None) and not isinstance(error, PermissionError | FileNotFoundError)
+    return bool(is_local_fault) or isinstance(error, StorageFault)
 
 
 def suffixes(name: str) -> tuple[str, str | None]:

@@ -11,10 +11,12 @@ _INVISIBLE = re.compile("[\x00-\x08\x7f\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u
 _LIGATURES_AND_WIDTHS = re.compile("[\ufb00-\ufb06\uff01-\uffee]+")
 _TYPESET = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212", "''\"\"-----")
 
+_NANS = "nan", "NaN", "NAN"
+NANS = pa.array(_NANS)
 NULL_MARKERS = pa.array(
     [
         *("\\N", "NULL", "(null)", "(NULL)", "<null>", "<NULL>", "[null]", "[NULL]"),
-        *("<NA>", "<nil>", "nan", "NaN", "NAN", "NaT", "(blank)", "(Blank)"),
+        *("<NA>", "<nil>", "NaT", *_NANS, "(blank)", "(Blank)"),
         *("#N/A", "#NA", "#N/A N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!"),
         *("#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#CONNECT!", "#UNKNOWN!", "#BUSY!", "#GETTING_DATA", "#ERROR!"),
         # The errors of a failed look-up, as Excel writes them in other languages.

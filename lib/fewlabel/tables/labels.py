@@ -13,7 +13,7 @@ from fewlabel.blocks import UNLABELED, Array, Shared
 from fewlabel.cells.spelling import spelled, without_point_zero
 from fewlabel.errors import InputError, listed
 from fewlabel.storable import storable
-from fewlabel.tables.label_spellings import NULL_MARKERS, as_read, doubtful_class, may_mean_no_label
+from fewlabel.tables.label_spellings import NANS, NULL_MARKERS, as_read, doubtful_class, may_mean_no_label
 from fewlabel.tables.part import Part
 
 MOST_CLASSES = 10_000
@@ -76,8 +76,8 @@ class LabelSource:
         return _counted(names.filter(self.are_null_markers(names)))
 
     def are_null_markers(self, names: pa.Array) -> pa.Array:
-        """`--unlabeled ''` says that only a blank is no label."""
-        return pc.is_in(as_read(names), NULL_MARKERS[:0] if self.unlabeled == "" else NULL_MARKERS)
+        """`--unlabeled ''` says that only a blank or NaN is no label."""
+        return pc.is_in(as_read(names), NANS if self.unlabeled == "" else NULL_MARKERS)
 
     def names(self, part: Part) -> pa.Array:
         own = pa.nulls(len(part), pa.string())

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from fewlabel.errors import InputError
 from fewlabel.extras import require
-from fewlabel.storage import Location
+from fewlabel.storage import Location, Unreachable
 from fewlabel.tables.input_file import InputFile
 
 UNREADABLE = "Check that it is whole, or export it as Parquet."
@@ -40,7 +40,7 @@ def tables_among(names: Iterable[str]) -> dict[str, str]:
 def table_around(folder: Location) -> tuple[Location, str] | None:
     """The lake table of which this is a partition or the data folder, and its kind."""
     # A user may be allowed to read a folder, and not the one above it.
-    with suppress(OSError):
+    with suppress(PermissionError, Unreachable):
         while ("=" in folder.name or folder.name == "data") and folder != folder.parent:
             folder = folder.parent
             logs = (log for log in _LOG_FOLDERS if (folder / log).is_folder())

@@ -43,7 +43,7 @@ def _matched(lines: pa.Array, lines_before: int) -> tuple[pa.Array, Iterator[Bad
 def _read(stretch: Stretch) -> Parsed:
     """A feature's number is its index as written, so files that count from 0 and from 1 both work."""
     for lines_before, chunk in stretch.chunks():
-        parsed, bad = _matched(pc.split_pattern(pa.array([chunk]), "\n").flatten(), lines_before)
+        parsed, bad = _matched(pc.split_pattern([chunk], "\n" if "\n" in chunk else "\r").flatten(), lines_before)
         yield from bad
         label, pairs = parsed.flatten()
         words = pc.ascii_split_whitespace(pc.replace_substring(pairs, ":", " ")).flatten()

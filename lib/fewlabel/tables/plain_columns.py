@@ -1,7 +1,9 @@
 """Changing columns' types: to those that all of Arrow's functions take, and to one that several blocks share."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from fewlabel.errors import InputError
 from fewlabel.tables.part import plain_type
 
 
@@ -40,6 +42,8 @@ def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
         kind = pa.unify_schemas(pair, promote_options="permissive").types[0]
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return None
+    if pa.types.is_decimal128(kind) and (pa.types.is_integer(one) or pa.types.is_integer(other)):
+        return pa.decimal128(min(kind.precision + 1, 38), kind.scale)  # Arrow's cast wants a digit more than its union
     # Nanoseconds end in 2262, and a coarser column's 9999-12-31 would wrap around.
     is_too_fine = pa.types.is_timestamp(kind) and kind.unit == "ns" and one != other and pa.null() not in (one, other)
     return pa.timestamp("us", kind.tz) if is_too_fine else kind
@@ -58,6 +62,10 @@ def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     def column(field: pa.Field) -> pa.Array | pa.ChunkedArray:
         if (values := present.get(field.name)) is None:
             return pa.nulls(len(rows), field.type)
+        if values.type == pa.uint64() and field.type == pa.int64() and pc.max(values).as_py() >= 2**63:
+            raise InputError(
+                f"Column {field.name!r} is signed in some files and too large for that in others. Give it one type."
+            )
         return values if values.type == field.type else values.cast(field.type, safe=False)
 
     return pa.Table.from_arrays([column(field) for field in schema], schema=schema)
