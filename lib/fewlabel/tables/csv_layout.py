@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fewlabel.errors import InputError, NoRows
@@ -18,6 +19,7 @@ _HEAD_CHARACTERS = 1 << 16
 _LEAST_LINES = 6
 _TAIL_CHARACTERS = 1 << 13
 _SEPARATORS = ",;\t|"
+_ALL_BYTES = bytes(range(256))
 _R_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 _QUOTED = re.compile(r'"[^"]*"?')
 _QUOTED_IN_TSV = re.compile(r'(?<![^\t\n])"[^"\t\n]*"(?![^\t\r\n])')
@@ -51,14 +53,19 @@ class Layout:
         quoted, on_one_line = (f'"[^{ends}]*(?:{escape}[^{ends}]*)*"' for ends in (special, special + r"\r\n"))
         bare, spaces = rf'[^{space}"{mark}\r\n][^{mark}\r\n]*', space and " *"
         cell = f"{spaces}(?:{quoted}|{bare}|{'' if strict else f'{on_one_line}{spaces}{bare}|'})"
-        return rf"{cell}(?:[{mark}]{cell})*(?:\r\n?|\n)"
+        return rf"{cell}(?:[{mark}]{cell})*(?:\r\n?|\n|$)"
 
     def from_open_quote(self, text: str, strict: bool = False) -> str:
         """The text from the first row that leaves a quote open, which Arrow would close without a word."""
         if not self.quoted or '"' not in text:
             return ""
-        rest = pc.replace_substring_regex(f"{text}\n".encode(), f"^(?:{self.row_pattern(strict)})*", "")
-        return str(rest.as_py()[:-1], "utf-8")
+        # Quotes that pair up between separators are closed. A small file is thus spared compiling the pattern.
+        if len(text) < _HEAD_CHARACTERS and not (strict or self.backslash_escapes):
+            others = _ALL_BYTES.translate(None, f'"\r\n{self.separator}'.encode())
+            if b'"' not in text.encode().translate(None, others).replace(b'""', b""):
+                return ""
+        rest = pc.replace_substring_regex(pa.scalar(text, pa.binary()), f"^(?:{self.row_pattern(strict)})*", "")
+        return str(rest.as_py(), "utf-8")
 
     def suiting(self, text: str, is_cut_short: bool) -> "Layout":
         """Quotes are as RFC 4180 has them, until that fails where backslashes, or in TSV no quoting, succeed."""

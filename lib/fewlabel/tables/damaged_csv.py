@@ -48,8 +48,7 @@ def _rows(layout: Layout, lines: Sequence[str]) -> Iterator[tuple[int, int, BadR
     A stray quote may have swallowed good lines, so of such a row only the first is given up.
     """
     pattern = re.compile(layout.row_pattern())
-    text, offsets = "".join(lines) + "\n", [0, *accumulate(map(len, lines))]
-    offsets[-1] += 1
+    text, offsets = "".join(lines), [0, *accumulate(map(len, lines))]
     start = layout.lines_above + layout.header_lines
     while start < len(lines):
         end, bad = start + 1, None
