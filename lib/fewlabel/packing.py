@@ -17,14 +17,17 @@ from importlib import metadata, util
 from pathlib import Path
 
 from fewlabel.errors import InputError
+from fewlabel.storage import Location, Unreachable
 
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 """Jobs travel as bytecode, so nodes must run the launcher's minor version."""
 ENVIRONMENT = "fewlabel-environment"
 """The name under which a task's working folder holds the unpacked environment."""
 PACKED_PYTHON = f"./{ENVIRONMENT}/bin/python"
+DRIVERS_KEY = "fewlabel-resume.key"
+"""The name of the file by which a driver on YARN, which has no home, knows its command's earlier work."""
 
-_LEARNER_EXTRAS = ("trees", "onnx", "pmml")
+_EXTRAS_FOR_TASKS = ("trees", "onnx", "pmml", "lake")
 _NOT_FOR_TASKS = {"pyspark", "boto3"}  # Spark brings its own, and only the launcher calls EMR.
 _STORAGE_VARIABLES = (
     "AWS_ENDPOINT_URL",
@@ -79,7 +82,7 @@ def needed_packages(extra: str) -> list[metadata.Distribution]:
                     for each in needed.extras or ("",):
                         visit(canonicalize_name(needed.name), each)
 
-    for each in (extra, *_LEARNER_EXTRAS):
+    for each in (extra, *_EXTRAS_FOR_TASKS):
         visit("fewlabel", each)
     if found.pop("fewlabel", None) is None:
         raise InputError("fewlabel is not installed, so its requirements are unknown. Run `pip install .` on it.")
@@ -128,6 +131,41 @@ def environment_archive(extra: str) -> Path:
                 archive.add(file, f"lib/{PYTHON}/site-packages/{name}")
 
     return _cached("environment", repr((script, pinned_requirements(extra))), ".tar.gz", pack)
+
+
+def jar_archive(folder: Path) -> Path:
+    """A zip of Spark's jars, which are compressed already."""
+    jars = sorted(folder.glob("*.jar"))
+
+    def pack(path: Path) -> None:
+        with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+            for jar in jars:
+                archive.write(jar, jar.name)
+
+    return _cached("jars", repr([(jar.name, jar.stat().st_size) for jar in jars]), ".zip", pack)
+
+
+def key_file(key: bytes) -> Path:
+    def write(path: Path) -> None:
+        path.touch(0o600)
+        path.write_bytes(key)
+
+    return _cached("key", key.hex(), "", write)
+
+
+def kept_for_yarn(archive: Path) -> str:
+    """The URI of a lasting copy in the user's home on HDFS, which each node unpacks once for all commands.
+
+    Where there is no such home, it is the URI of the archive itself, which is then uploaded for each command.
+    """
+    with suppress(Unreachable):
+        home = Location(f"hdfs:///user/{storage_variables().get('HADOOP_USER_NAME')}")
+        if home.is_folder():
+            if not (copy := home / ".cache" / "fewlabel" / archive.name).exists():
+                print(f"Uploading {copy}; this happens once.", file=sys.stderr)
+                copy.copy_from(Location.of(archive))
+            return copy.uri
+    return archive.as_uri()
 
 
 def _installed_files(package: metadata.Distribution) -> Iterator[tuple[str, Path]]:

@@ -50,7 +50,7 @@ yarn.nodemanager.aux-services=mapreduce_shuffle
 yarn.nodemanager.local-dirs=$state/\${node}/disk
 yarn.nodemanager.log-dirs=$state/\${node}/logs
 yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage=99
-yarn.nodemanager.admin-env=MALLOC_ARENA_MAX=4,SPARK_LOCAL_IP=127.0.0.1,LD_PRELOAD=$state/loopback.so,$(IFS=,; echo "${aws[*]}")
+yarn.nodemanager.env-whitelist=JAVA_HOME,HADOOP_CONF_DIR,PATH,LANG,LD_PRELOAD,SPARK_LOCAL_IP,FEWLABEL_DAEMON,$(IFS=,; echo "${aws[*]%%=*}")
 yarn.nodemanager.user-home-dir=/dev/null
 yarn.log-aggregation-enable=true
 yarn.application.classpath=$HADOOP_CONF_DIR
@@ -86,7 +86,7 @@ start_hadoop() {
   daemon datanode "${java[@]}" $hdfs.datanode.DataNode
   daemon resourcemanager "${java[@]}" $yarn.resourcemanager.ResourceManager
   for node in nodemanager-1 nodemanager-2; do
-    daemon $node "${java[@]}" -Dnode=$node $yarn.nodemanager.NodeManager
+    daemon $node SPARK_LOCAL_IP=127.0.0.1 "${aws[@]}" "${java[@]}" -Dnode=$node $yarn.nodemanager.NodeManager
   done
 }
 

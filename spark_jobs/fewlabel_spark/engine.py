@@ -28,7 +28,7 @@ from fewlabel.errors import JobFailed
 from fewlabel.progress import Advance, Progress
 from fewlabel.storage import Location
 from fewlabel_spark.boosters import train_together, workers_for
-from fewlabel_spark.session import session_for_command, ship_code
+from fewlabel_spark.session import session_for_command, ship_code, task_slots
 
 _SECONDS_BETWEEN_POLLS = 0.25
 _JVM_ERRORS = (Py4JError, PySparkException, ConnectionError)
@@ -100,7 +100,7 @@ class SparkEngine(Engine, TrainsXGBoost):
     def __init__(
         self, spark: SparkSession, folder: Location, partitions: int | None = None, owned: bool = False
     ) -> None:
-        super().__init__(FolderScratch(folder), partitions or spark.sparkContext.defaultParallelism)
+        super().__init__(FolderScratch(folder), partitions or task_slots(spark))
         self.spark, self.folder = spark, folder
         self._owned = owned
         self._placeholders: dict[int, RDD[int]] = {}

@@ -1,4 +1,4 @@
-"""From the command line of spark-submit.sh to that of `spark-submit`, which this process then becomes."""
+"""From the command line of spark-submit.sh to that of `spark-submit`, which this process then becomes or awaits."""
 
 import os
 import re
@@ -8,8 +8,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn
 
+from fewlabel import packing
 from fewlabel.errors import InputError
-from fewlabel_spark import paths, settings
+from fewlabel_spark import paths, settings, yarn
 
 _SWITCHES = ("-v", "--verbose", "--supervise", "--load-spark-defaults")
 _OURS = ("-h", "--help", "--version")
@@ -18,6 +19,7 @@ _SETTING_OF = {
     "--deploy-mode": "spark.submit.deployMode",
     "--executor-cores": "spark.executor.cores",
     "--archives": "spark.archives",
+    "--files": "spark.files",
     "--py-files": "spark.submit.pyFiles",
 }
 _PROPERTY = re.compile(r"^[ \t]*(spark\.[^\s=:]+)[ \t]*[=:]?[ \t]*(.*?)[ \t\r]*$", re.MULTILINE)
@@ -76,7 +78,8 @@ def _additions(given: dict[str, str]) -> list[Option]:
     return added + [("--conf", f"{name}={value}") for name, value in defaults.items() if name not in given]
 
 
-def _program(arguments: Sequence[str]) -> list[str]:
+def _program(arguments: Sequence[str], tag: str) -> list[str]:
+    """On YARN, the application bears the `tag`."""
     options, command = _split(arguments)
     if not command or command[0] in (*_OURS, "show") or {"-h", "--help"} & set(command):
         return [sys.executable, "-m", "fewlabel", *command]
@@ -84,15 +87,20 @@ def _program(arguments: Sequence[str]) -> list[str]:
     given = _given(options)
     command = paths.withholding_secrets(command, settings.is_cluster_mode(given))
     if settings.is_cluster_mode(given):
+        from fewlabel.blocks.sealing import Seal
         from fewlabel.commands.catalog import command_named
         from fewlabel.commands.cli import parser_for
 
         # A mistake would otherwise show minutes later, and only in YARN's logs.
         parser_for(command[0], command_named(command[0])).parse_args(command[1:])
         os.environ.pop("FEWLABEL_STDERR", None)
+        key = packing.key_file(Seal.lasting(repr(command).encode()).key)
+        options.append(("--files", settings.appended(given.get("spark.files"), f"{key}#{packing.DRIVERS_KEY}")))
     else:
         settings.quieten_log()
     options += _additions(given)
+    if given.get("spark.master") == "yarn":
+        options.append(("--conf", f"spark.yarn.tags={settings.appended(given.get('spark.yarn.tags'), tag)}"))
     if settings.is_cluster_mode(given):
         print("The driver runs on YARN: `yarn logs -applicationId ID` shows its summary or error.", file=sys.stderr)
     os.environ["SPARK_HOME"] = str(home := settings.spark_home())
@@ -102,13 +110,15 @@ def _program(arguments: Sequence[str]) -> list[str]:
 
 def main() -> NoReturn:
     try:
-        program = _program(sys.argv[1:])
+        program = _program(sys.argv[1:], tag := yarn.new_tag())
         if not os.access(program[0], os.X_OK):
             raise InputError(f"{program[0]} is no program. Set SPARK_HOME to Spark's folder, or unset it.")
     except InputError as error:
         print(f"fewlabel: {error}", file=sys.stderr)
         sys.exit(2)
     with nullcontext() if program[0] == sys.executable else settings.java_without_incubator():
+        if any(word.endswith(tag) for word in program):
+            sys.exit(yarn.supervise(program, tag))
         os.execv(program[0], program)
 
 

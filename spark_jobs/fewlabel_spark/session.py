@@ -66,6 +66,13 @@ def session_for_command() -> SparkSession:
     return quiet_builder().getOrCreate()
 
 
+def task_slots(spark: SparkSession) -> int:
+    """How many tasks may run at once. Spark's own figure counts only the executors that have come so far."""
+    context = spark.sparkContext
+    asked = 0 if runs_on_this_machine(context.master) else settings.slots_asked_for(dict(context.getConf().getAll()))
+    return max(context.defaultParallelism, asked)
+
+
 def ship_code(spark: SparkSession) -> None:
     """Send both packages to a cluster's workers, once an application."""
     context = spark.sparkContext

@@ -12,6 +12,8 @@ from fewlabel.errors import InputError
 
 WORKER_PYTHON = "spark.pyspark.python"
 
+_DYNAMIC_SLOTS = 64
+"""Planned for where executors come on demand. A larger input gets more tasks anyway."""
 _PYTHON_MEGABYTES = 1536
 """Outside the JVM's heap, for each task that runs at once. YARN kills a container that takes more than it asked for."""
 
@@ -70,7 +72,9 @@ def environment_for_workers(given: Mapping[str, str]) -> str | None:
     """The packed environment as an entry of `--archives`; None if the user has named the workers' Python."""
     if WORKER_PYTHON in given or "PYSPARK_PYTHON" in os.environ:
         return None
-    return f"{packing.environment_archive('spark').as_uri()}#{packing.ENVIRONMENT}"
+    archive = packing.environment_archive("spark")
+    uri = packing.kept_for_yarn(archive) if given["spark.master"] == "yarn" else archive.as_uri()
+    return f"{uri}#{packing.ENVIRONMENT}"
 
 
 def cluster_defaults(given: Mapping[str, str]) -> dict[str, str]:
@@ -79,12 +83,33 @@ def cluster_defaults(given: Mapping[str, str]) -> dict[str, str]:
     prefixes = ["spark.executorEnv", *(["spark.yarn.appMasterEnv"] if is_cluster_mode(given) else [])]
     defaults |= {f"{to}.{name}": value for to in prefixes for name, value in packing.storage_variables().items()}
     if given["spark.master"] == "yarn":
+        # Spark would zip and upload its own jars for every application, and each node would unpack them again.
+        if not given.keys() & {"spark.yarn.jars", "spark.yarn.archive"}:
+            defaults["spark.yarn.archive"] = packing.kept_for_yarn(packing.jar_archive(spark_home() / "jars"))
         cores = int(given.get("spark.executor.cores", 1))
         if "spark.executor.pyspark.memory" not in given:
             defaults["spark.executor.memoryOverhead"] = f"{cores * _PYTHON_MEGABYTES}m"
         if is_cluster_mode(given):
             defaults["spark.driver.memoryOverhead"] = f"{_PYTHON_MEGABYTES}m"
     return {name: value for name, value in defaults.items() if name not in given}
+
+
+def slots_asked_for(given: Mapping[str, str]) -> int:
+    """The cores of the executors that are on their way, or that enough tasks would bring.
+
+    >>> slots_asked_for({"spark.executor.instances": "5", "spark.executor.cores": "4", "spark.task.cpus": "2"})
+    10
+    >>> slots_asked_for({"spark.dynamicAllocation.enabled": "true", "spark.dynamicAllocation.maxExecutors": "6"})
+    6
+    """
+    if "spark.default.parallelism" in given:
+        return int(given["spark.default.parallelism"])
+    each = int(given.get("spark.executor.cores", 1)) // int(given.get("spark.task.cpus", 1))
+    slots = each * int(given.get("spark.executor.instances", 0))
+    if given.get("spark.dynamicAllocation.enabled", "").lower() != "true":
+        return slots
+    most = each * int(given.get("spark.dynamicAllocation.maxExecutors", _DYNAMIC_SLOTS))
+    return max(slots, min(most, _DYNAMIC_SLOTS))
 
 
 def appended(listing: str | None, entry: object) -> str:

@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -53,14 +55,18 @@ def test_a_node_without_that_python_or_of_another_kind_says_so(unpacked, monkeyp
     assert "packed on Plan9 mips" in unpacked("").stderr
 
 
-def test_a_kernel_runs_from_the_zip_with_no_folder_for_numbas_cache(tmp_path):
+def test_a_task_without_a_home_finds_the_kernels_that_an_earlier_one_compiled(tmp_path):
     (tmp_path / "extra").mkdir()
     (tmp_path / "extra/__init__.py").write_text(KERNEL)
-    environment = {"PYTHONPATH": str(packing.code_archive(tmp_path / "extra")), "HOME": os.devnull}
-    command = [
-        sys.executable,
-        "-P",
-        "-c",
-        "import extra, fewlabel; print(extra.twice(21), '.zip/' in fewlabel.__file__)",
-    ]
-    assert subprocess.check_output(command, env=environment, text=True) == "42 True\n"
+    archive, kernels = packing.code_archive(tmp_path / "extra"), tmp_path / f"fewlabel-kernels-{os.getuid()}"
+
+    def task(container):
+        code = shutil.copy(archive, tmp_path / f"{container}.zip")
+        environment = {"PYTHONPATH": code, "HOME": os.devnull, "TMPDIR": tmp_path, "NUMBA_DEBUG_CACHE": "1"}
+        command = [sys.executable, "-P", "-c", "import extra; print(extra.twice(21))"]
+        return subprocess.check_output(command, env=environment, text=True)
+
+    assert "data saved" in task("first")
+    assert re.fullmatch(r"(?s).*data loaded.*\n42\n", task("second"))
+    kernels.chmod(0o777)
+    assert task("third") == "42\n", "code that others could have written is not loaded"

@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
@@ -110,3 +111,17 @@ def test_the_lease_of_a_run_killed_on_this_machine_ends_at_once(tmp_path):
         holder.kill()
         holder.wait()
     assert not lease._has_rival()
+
+
+@pytest.mark.parametrize(
+    ("second", "takes_over"),
+    [("container_e3_17_0005_02_000001", True), ("container_17_0005_01_000002", False), ("container_17_6_02_1", False)],
+)
+def test_only_a_later_attempt_of_a_yarn_application_takes_over_its_lease(root, monkeypatch, second, takes_over):
+    monkeypatch.setenv("CONTAINER_ID", "container_17_0005_01_000001")
+    with sole_writer(root) as check_first:
+        monkeypatch.setenv("CONTAINER_ID", second)
+        with nullcontext() if takes_over else pytest.raises(FolderTaken), sole_writer(root) as check_second:
+            check_second()
+        with pytest.raises(FolderTaken) if takes_over else nullcontext():
+            check_first()

@@ -1,13 +1,19 @@
 """Numba kernels that release the GIL, compile once for each dtype, and are cached where a cache can be written."""
 
+import hashlib
 import inspect
 import os
+import sys
+import tempfile
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from fewlabel.storage import Location
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,9 +33,8 @@ def kernel(*, writes: tuple[str, ...] = (), **numba_options: Any) -> Callable[[F
         written = [name in writes for name in inspect.signature(function).parameters]
         options = {"nogil": True, "error_model": "numpy", **numba_options}
         try:
-            # For code in a zip, Numba would write under the home folder without asking whether it can.
-            compiled = numba.njit(cache=os.path.isfile(inspect.getfile(function)), **options)(function)
-        except RuntimeError:  # no cache folder is writable, as in a YARN container
+            compiled = numba.njit(cache=True, **options)(_with_source_on_disk(function))
+        except (RuntimeError, OSError):  # no cache folder is writable
             compiled = numba.njit(**options)(function)
 
         @wraps(function)
@@ -39,6 +44,26 @@ def kernel(*, writes: tuple[str, ...] = (), **numba_options: Any) -> Callable[[F
         return cast(F, call)
 
     return compile_on_first_call
+
+
+def _with_source_on_disk(function: F) -> F:
+    """Numba caches beside the source. A task has its code in a zip, and no home, so it uses the node's /tmp."""
+    if os.path.isfile(inspect.getfile(function)):
+        return function
+    source, folder = _source_of(function.__module__), Path(tempfile.gettempdir(), f"fewlabel-kernels-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid() or folder.lstat().st_mode & 0o077:
+        raise PermissionError(f"others may write compiled code to {folder}")
+    file = folder / f"{function.__module__.replace('.', '-')}-{hashlib.sha256(source).hexdigest()[:16]}.py"
+    if not file.exists():
+        Location(str(file)).write(source)
+    function.__code__ = function.__code__.replace(co_filename=str(file))
+    return function
+
+
+@cache
+def _source_of(module: str) -> bytes:
+    return inspect.getsource(sys.modules[module]).encode()
 
 
 def _read_only(argument: Any) -> Any:

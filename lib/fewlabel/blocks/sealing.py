@@ -137,6 +137,8 @@ class _Restoring(pickle.Unpickler):
 
 def _users_key() -> bytes:
     """Kept where only this user can read it. Without such a place it is new each time, and so nothing resumes."""
+    if "CONTAINER_ID" in os.environ and (shipped := _private_content(Path(packing.DRIVERS_KEY))):
+        return shipped
     key = secrets.token_bytes(_KEY_BYTES)
     with suppress(OSError, RuntimeError):  # the latter for a user without a home
         file = packing.cache_folder() / "resume.key"

@@ -18,6 +18,8 @@ from fewlabel.storage import Location
 LEASE_SECONDS = 60.0
 
 _LEASE = re.compile(r"_writer(?:-([0-9a-f]{32}))?")
+_CONTAINER = re.compile(r"container_(?:e\d+_)?(\d+_\d+)_(\d+)_\d+")
+"""Its groups are the application and the attempt."""
 _TRIES = 5
 _MOST_SECONDS_BETWEEN_TRIES = 0.3
 
@@ -105,7 +107,7 @@ class _Lease:
                     self._write()
 
     def _write(self) -> None:
-        self._file.write(f"{self._token} {time.time()}".encode())
+        self._file.write(f"{self._token} {time.time()} {os.environ.get('CONTAINER_ID', '')}".encode())
 
     def _give_back(self) -> None:
         with suppress(OSError, InputError):  # It ends by itself, and the failure would hide the run's own.
@@ -116,15 +118,23 @@ class _Lease:
         for name in self._root.files(recursive=False):
             if (lease := _LEASE.fullmatch(name)) and lease[1] != self._token:
                 try:
-                    age = time.time() - float((self._root / name).read().split()[1])
+                    _, written, *container = (self._root / name).read().decode().split()
+                    age = time.time() - float(written)
                 except FileNotFoundError:
                     continue
-                except (ValueError, IndexError):
-                    age = LEASE_SECONDS
-                if age < LEASE_SECONDS and not (lease[1] and _has_died_here(lease[1])):
+                except ValueError:
+                    age, container = LEASE_SECONDS, []
+                has_ended = age >= LEASE_SECONDS or _is_earlier_attempt("".join(container))
+                if not (has_ended or (lease[1] and _has_died_here(lease[1]))):
                     return True
                 (self._root / name).remove()
         return False
+
+
+def _is_earlier_attempt(container: str) -> bool:
+    """YARN starts a driver again only once it has given up the last, and sooner than that one's lease ends."""
+    theirs, ours = (_CONTAINER.fullmatch(name) for name in (container, os.environ.get("CONTAINER_ID", "")))
+    return bool(theirs and ours and theirs[1] == ours[1] and int(theirs[2]) < int(ours[2]))
 
 
 def _pause() -> None:
