@@ -24,18 +24,15 @@ PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 ENVIRONMENT = "fewlabel-environment"
 """The name under which a task's working folder holds the unpacked environment."""
 PACKED_PYTHON = f"./{ENVIRONMENT}/bin/python"
+MODEST_RESERVATIONS = {"MIMALLOC_ARENA_RESERVE": "64MiB"}
+"""For tasks on YARN, which counts address space: Arrow's allocator would reserve a gigabyte at a time."""
 DRIVERS_KEY = "fewlabel-resume.key"
 """The name of the file by which a driver on YARN, which has no home, knows its command's earlier work."""
 
 _EXTRAS_FOR_TASKS = ("trees", "onnx", "pmml", "lake")
 _NOT_FOR_TASKS = {"pyspark", "boto3"}  # Spark brings its own, and only the launcher calls EMR.
-_STORAGE_VARIABLES = (
-    "AWS_ENDPOINT_URL",
-    "AWS_ENDPOINT_URL_S3",
-    "AWS_REGION",
-    "AWS_DEFAULT_REGION",
-)
-_NEVER_IMPORTED = re.compile(r"^\.\./|/include/.*\.h$|/tests/(.*/)?(test_[^/]*|data/.*)$")
+_STORAGE_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
+_NEVER_IMPORTED = re.compile(r"^\.\./|\.(h|c|cc|pyi|pyx|pxd|tp)$|/tests/(.*/)?(test_[^/]*|data/.*)$|^onnx/backend/")
 _SECONDS_KEPT = 14 * 24 * 3600
 
 _PYTHON_SCRIPT = """#!/bin/sh

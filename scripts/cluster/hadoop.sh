@@ -86,7 +86,9 @@ start_hadoop() {
   daemon datanode "${java[@]}" $hdfs.datanode.DataNode
   daemon resourcemanager "${java[@]}" $yarn.resourcemanager.ResourceManager
   for node in nodemanager-1 nodemanager-2; do
-    daemon $node SPARK_LOCAL_IP=127.0.0.1 "${aws[@]}" "${java[@]}" -Dnode=$node $yarn.nodemanager.NodeManager
+    # Without Hadoop's native library, a node runs `chmod` for every file that it unpacks.
+    daemon $node SPARK_LOCAL_IP=127.0.0.1 "${aws[@]}" "${java[@]}" -Djdk.lang.Process.launchMechanism=vfork \
+      -Dnode=$node $yarn.nodemanager.NodeManager
   done
 }
 

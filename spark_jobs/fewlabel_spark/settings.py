@@ -14,6 +14,8 @@ WORKER_PYTHON = "spark.pyspark.python"
 
 _DYNAMIC_SLOTS = 64
 """Planned for where executors come on demand. A larger input gets more tasks anyway."""
+_SMALL_CLASS_SPACE = "-XX:CompressedClassSpaceSize=256m"
+_JVM_MEGABYTES = 384
 _PYTHON_MEGABYTES = 1536
 """Outside the JVM's heap, for each task that runs at once. YARN kills a container that takes more than it asked for."""
 
@@ -80,18 +82,30 @@ def environment_for_workers(given: Mapping[str, str]) -> str | None:
 def cluster_defaults(given: Mapping[str, str]) -> dict[str, str]:
     """The settings for a cluster that `given` leaves open."""
     defaults = {WORKER_PYTHON: os.environ.get("PYSPARK_PYTHON", packing.PACKED_PYTHON)}
-    prefixes = ["spark.executorEnv", *(["spark.yarn.appMasterEnv"] if is_cluster_mode(given) else [])]
-    defaults |= {f"{to}.{name}": value for to in prefixes for name, value in packing.storage_variables().items()}
+    variables = packing.storage_variables()
     if given["spark.master"] == "yarn":
-        # Spark would zip and upload its own jars for every application, and each node would unpack them again.
-        if not given.keys() & {"spark.yarn.jars", "spark.yarn.archive"}:
-            defaults["spark.yarn.archive"] = packing.kept_for_yarn(packing.jar_archive(spark_home() / "jars"))
-        cores = int(given.get("spark.executor.cores", 1))
-        if "spark.executor.pyspark.memory" not in given:
-            defaults["spark.executor.memoryOverhead"] = f"{cores * _PYTHON_MEGABYTES}m"
-        if is_cluster_mode(given):
-            defaults["spark.driver.memoryOverhead"] = f"{_PYTHON_MEGABYTES}m"
+        defaults |= _yarn_defaults(given)
+        variables |= packing.MODEST_RESERVATIONS
+    prefixes = ["spark.executorEnv", *(["spark.yarn.appMasterEnv"] if is_cluster_mode(given) else [])]
+    defaults |= {f"{to}.{name}": value for to in prefixes for name, value in variables.items()}
     return {name: value for name, value in defaults.items() if name not in given}
+
+
+def _yarn_defaults(given: Mapping[str, str]) -> dict[str, str]:
+    """YARN also kills a container whose address space passes 2.1 times its memory, and a JVM reserves much."""
+    defaults = {"spark.executor.defaultJavaOptions": _SMALL_CLASS_SPACE}
+    if "spark.executor.pyspark.memory" not in given:
+        cores = int(given.get("spark.executor.cores", 1))
+        defaults["spark.executor.memoryOverhead"] = f"{_JVM_MEGABYTES + cores * _PYTHON_MEGABYTES}m"
+    if is_cluster_mode(given):
+        defaults["spark.driver.defaultJavaOptions"] = _SMALL_CLASS_SPACE
+        defaults["spark.driver.memoryOverhead"] = f"{_JVM_MEGABYTES + _PYTHON_MEGABYTES}m"
+    else:
+        defaults["spark.yarn.am.memoryOverhead"] = "1024m"
+    # Spark would zip and upload its own jars for every application, and each node would unpack them again.
+    if not given.keys() & {"spark.yarn.jars", "spark.yarn.archive"}:
+        defaults["spark.yarn.archive"] = packing.kept_for_yarn(packing.jar_archive(spark_home() / "jars"))
+    return defaults
 
 
 def slots_asked_for(given: Mapping[str, str]) -> int:

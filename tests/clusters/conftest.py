@@ -43,6 +43,8 @@ def running_cluster(tmp_path_factory):
 @pytest.fixture
 def cluster(running_cluster, launchers_environment, monkeypatch):
     """Real HDFS, YARN, Kafka and S3, and the environment of a user who has started them."""
+    if os.environ.get("FEWLABEL_CLUSTER"):
+        monkeypatch.delenv("XDG_CACHE_HOME")  # the archives that its nodes have unpacked already
     for name, value in running_cluster.variables.items():
         monkeypatch.setenv(name, value)
     return running_cluster

@@ -28,7 +28,7 @@ def wait_for(pattern, log):
 
 
 @pytest.fixture
-def cluster(tmp_path, bucket):
+def standalone(tmp_path, bucket):
     """The master's URL, and the worker's process."""
     inherited = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "JAVA_HOME", "PATH"))}
     environment = inherited | {
@@ -57,9 +57,9 @@ def cluster(tmp_path, bucket):
 
 
 def test_the_code_and_packages_are_shipped_and_a_killed_executor_changes_nothing(
-    cluster, bucket, plane, upload, rows_on_s3, tmp_path
+    standalone, bucket, plane, upload, rows_on_s3, tmp_path
 ):
-    master, worker = cluster
+    master, worker = standalone
     spark = ["--master", master, "--conf", "spark.driver.host=127.0.0.1", "--conf", "spark.ui.enabled=false"]
     command = ["regress", upload(plane[0]), "--target", "y", "--out", f"s3://{bucket.name}/out"]
     progress = tmp_path / "progress"
@@ -75,5 +75,5 @@ def test_the_code_and_packages_are_shipped_and_a_killed_executor_changes_nothing
         launcher.terminate()
     np.testing.assert_allclose(rows_on_s3("out")["prediction"], plane[1], atol=1e-9)
     assert len(list((tmp_path / "work").glob("app-*/[0-9]"))) == 2, "a second executor finished the work"
-    assert not list((tmp_path / "disk").rglob("fewlabel-block-*"))
+    assert not list((tmp_path / "disk").rglob("fewlabel-blocks-*"))
     assert not list(bucket.objects.filter(Prefix="out/_work"))

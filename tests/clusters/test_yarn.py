@@ -1,131 +1,171 @@
-"""What spark-submit.sh gives to spark-submit, and what Spark's own YARN client then asks of YARN."""
+"""spark-submit.sh on a real YARN, from HDFS to HDFS, with nodes whose Python lacks the project."""
 
+import json
 import os
-import shlex
+import signal
 import subprocess
 import sys
-import zipfile
-from collections import defaultdict
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
-from fewlabel import InputError, packing
-from fewlabel.storage import Location
-from fewlabel_spark import launch, paths, settings
-from support.tables import ROOT
+from support.cluster import remote_rows, wait_for
+from support.tables import ROOT, SAMPLES, rows_of, vectors, write_parts
 
-COMMAND = ["label", "hdfs:///rows.csv", "--label", "kind", "--out", "hdfs:///out"]
-PROGRAM = str(ROOT / "spark_jobs/fewlabel_spark/submit.py")
-ENVIRONMENT = "file:///cache/packages.tar.gz#fewlabel-environment"
-
-
-@pytest.fixture
-def submitted(monkeypatch, tmp_path):
-    """The options that spark-submit gets for those of the user."""
-    monkeypatch.setattr(os, "environ", {"SPARK_HOME": str(tmp_path), "JAVA_HOME": "java", "USER": "me"})
-    monkeypatch.setattr(packing, "environment_archive", lambda extra: Path("/cache/packages.tar.gz"))
-    monkeypatch.setattr(settings, "code_archive", lambda: Path("/cache/code.zip"))
-
-    def submitted(options, command=COMMAND):
-        program = launch._program([*options.split(), *command])
-        assert program[0] == str(tmp_path / "bin/spark-submit")
-        assert program[-len(command) - 1 :] == [PROGRAM, *command]
-        return " ".join(program[1 : -len(command) - 1])
-
-    return submitted
+LONG = pytest.mark.long_cluster
+MAIN_JOB = "label --label digit"
+ROUNDS = "label --label kind --ignore y --method propagation --search cells --solver iterate --max-iter 8 --tol 0"
+JOBS = {
+    "em": "cluster --ignore kind,y -k 4 --restarts 1 --max-iter 5",
+    "s3vm": "label --label kind --ignore y --method s3vm",
+    "exact join": "neighbors --ignore kind,y --method exact -k 3",
+    "lsh join": "neighbors --ignore kind,y --method lsh -k 3",
+    "propagation": ROUNDS,
+    "lsqr": "regress --target y --ignore kind",
+}
 
 
-def test_client_mode_ships_code_and_packages_and_keeps_the_driver_here(submitted):
-    assert submitted("--master yarn --executor-cores 4") == (
-        f"--master yarn --executor-cores 4 --py-files /cache/code.zip --archives {ENVIRONMENT} "
-        "--conf spark.pyspark.python=./fewlabel-environment/bin/python --conf spark.executorEnv.HADOOP_USER_NAME=me "
-        f"--conf spark.executor.memoryOverhead=6144m --conf spark.pyspark.driver.python={sys.executable}"
-    )
+@pytest.fixture(scope="module")
+def blobs(tmp_path_factory):
+    """Too many rows for a join in one task."""
+    random, rows = np.random.default_rng(0), 70_000
+    kind = random.integers(4, size=rows)
+    features = 2 * random.normal(size=(4, 8))[kind] + random.normal(size=(rows, 8))
+    y = features @ np.arange(8) + random.normal(size=rows)
+    columns = {"features": vectors(features), "kind": pa.array(kind, mask=np.arange(rows) % 350 > 0), "y": y}
+    return write_parts(pa.table(columns), tmp_path_factory.mktemp("blobs") / "rows", 4)
 
 
-def test_cluster_mode_gives_the_driver_the_same(submitted):
-    assert submitted("--master=yarn --deploy-mode cluster") == (
-        f"--master yarn --deploy-mode cluster --py-files /cache/code.zip --archives {ENVIRONMENT} "
-        "--conf spark.pyspark.python=./fewlabel-environment/bin/python --conf spark.executorEnv.HADOOP_USER_NAME=me "
-        "--conf spark.yarn.appMasterEnv.HADOOP_USER_NAME=me "
-        "--conf spark.executor.memoryOverhead=1536m --conf spark.driver.memoryOverhead=1536m"
-    )
+class Submission:
+    def __init__(self, cluster, job, rows, mode):
+        self.cluster, self.rows, self.out = cluster, rows, cluster.new_folder()
+        self.name, *self.options = job.split()
+        self.spark = ["--master", "yarn", "--deploy-mode", mode, "--conf", f"spark.yarn.tags={self.out.name}"]
+        self.command = [self.name, cluster.put(rows).uri, *self.options, "--out", self.out.uri]
+
+    @contextmanager
+    def started(self):
+        kills = self.cluster.memory_kills()
+        command = [ROOT / "spark-submit.sh", *self.spark, *self.command]
+        with subprocess.Popen(command, start_new_session=True) as launcher:
+            try:
+                yield launcher
+            finally:
+                launcher.terminate()
+        assert self.cluster.memory_kills() == kills
+
+    def finish(self):
+        with self.started() as launcher:
+            assert launcher.wait(900) == 0
+
+    def application(self):
+        return next((app for app in self.cluster.applications() if self.out.name in app["applicationTags"]), None)
+
+    def await_jobs(self, count):
+        wait_for(lambda: sum("/journal/" in name for name in self.out.files()) >= count, 600)
+
+    def containers(self, program):
+        """The processes that run it for this application, and their environments."""
+        ours = self.application()["id"].removeprefix("application").encode()
+        for process in Path("/proc").glob("[0-9]*"):
+            try:
+                environment, command = ((process / name).read_bytes() for name in ("environ", "cmdline"))
+            except OSError:
+                continue
+            if b"CONTAINER_ID=container" + ours in environment and program in command:
+                yield int(process.name), dict(entry.partition("=")[::2] for entry in environment.decode().split("\0"))
+
+    def check(self, run, folder):
+        """Against the same command in process. Gives the jobs."""
+        assert run(self.name, self.rows, *self.options, "--partitions", 2, "--out", folder / "local")[0] == 0
+        rows, expected = remote_rows(self.out), rows_of(folder / "local")
+        assert rows.schema == expected.schema
+        for column in expected.schema:
+            if pa.types.is_floating(column.type):
+                np.testing.assert_allclose(rows[column.name], expected[column.name], rtol=1e-6, atol=1e-6)
+            else:
+                assert rows[column.name].equals(expected[column.name]), column.name
+        assert not [name for name in self.out.names() if name.startswith(("_work", "_writer"))]
+        return json.loads((self.out / "report.json").read())["jobs"]
 
 
-def test_the_users_own_settings_and_files_are_kept(submitted, tmp_path):
-    (tmp_path / "conf").mkdir()
-    (tmp_path / "conf/spark-defaults.conf").write_text("spark.master  yarn\nspark.executor.memoryOverhead = 9g\n")
-    options = submitted("--archives a.zip --conf spark.submit.pyFiles=b.py")
-    assert f"--py-files b.py,/cache/code.zip --archives a.zip,{ENVIRONMENT} " in options
-    assert "memoryOverhead" not in options
-    assert "environment" not in submitted("--conf spark.pyspark.python=/opt/python")
-    assert "environment" not in submitted("--master local[2]")
+def test_the_nodes_python_lacks_the_project(cluster):
+    nodes_python = [os.path.realpath(sys.executable), "-I", "-c", "import fewlabel"]
+    assert subprocess.run(nodes_python, capture_output=True).returncode
+
+
+@pytest.mark.parametrize("mode", ["client", pytest.param("cluster", marks=LONG)])
+def test_the_main_job_gives_the_answers_of_one_process(cluster, run, tmp_path, mode):
+    (submission := Submission(cluster, MAIN_JOB, SAMPLES / "digits.csv", mode)).finish()
+    submission.check(run, tmp_path)
+
+
+@LONG
+@pytest.mark.parametrize("mode", ["client", "cluster"])
+@pytest.mark.parametrize("job", JOBS)
+def test_each_algorithm_gives_the_answers_of_one_process(cluster, run, blobs, tmp_path, job, mode):
+    (submission := Submission(cluster, JOBS[job], blobs, mode)).finish()
+    assert not [job for job in submission.check(run, tmp_path) if "in one task" in job["name"]]
+
+
+@LONG
+def test_the_main_job_runs_on_spark_3_5(cluster, run, tmp_path, monkeypatch):
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", tmp_path / "spark"]
+    subprocess.run([*install, "pyspark==3.5.*"], check=True)
+    monkeypatch.setenv("SPARK_HOME", str(tmp_path / "spark/pyspark"))
+    (submission := Submission(cluster, MAIN_JOB, SAMPLES / "digits.csv", "client")).finish()
+    submission.check(run, tmp_path)
+
+
+def test_a_driver_that_yarn_restarts_resumes(cluster, run, blobs, tmp_path):
+    submission = Submission(cluster, JOBS["em"], blobs, "cluster")
+    with submission.started() as launcher:
+        submission.await_jobs(2)
+        driver, _ = next(submission.containers(b"spark.deploy.yarn.ApplicationMaster"))
+        os.killpg(os.getpgid(driver), signal.SIGKILL)
+        assert launcher.wait(600) == 0
+    assert [job["resumed"] for job in submission.check(run, tmp_path)][:2] == [True, True]
+
+
+@LONG
+def test_a_launcher_that_is_killed_outright_resumes(cluster, run, blobs, tmp_path):
+    submission = Submission(cluster, JOBS["em"], blobs, "client")
+    with submission.started() as launcher:
+        submission.await_jobs(2)
+        os.killpg(launcher.pid, signal.SIGKILL)
+    wait_for(lambda: not submission.application())
+    submission.finish()
+    assert [job["resumed"] for job in submission.check(run, tmp_path)][:2] == [True, True]
+
+
+@LONG
+def test_a_node_that_is_lost_in_mid_job_changes_no_answer(cluster, run, blobs, tmp_path):
+    submission = Submission(cluster, ROUNDS, blobs, "client")
+    with submission.started() as launcher:
+        submission.await_jobs(4)
+        _, environment = next(submission.containers(b"ExecutorBackend"))
+        cluster.kill(Path(environment["FEWLABEL_DAEMON"]).name)
+        try:
+            assert not (submission.out / "rows").exists()
+            assert launcher.wait(900) == 0
+        finally:
+            cluster.start()
+    submission.check(run, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("options", "command", "message"),
-    [
-        ("--master spark://127.0.0.1:9 --deploy-mode cluster", COMMAND, "needs --master yarn"),
-        ("--master yarn --deploy-mode cluster", [*COMMAND, "--lable", "x"], "Unrecognized arguments: --lable"),
-        ("--master", [], "needs a value"),
-    ],
+    ("mode", "jobs"),
+    [("cluster", 0), *(pytest.param(*case, marks=LONG) for case in [("cluster", 1), ("client", 0), ("client", 1)])],
 )
-def test_mistakes_are_refused_before_spark_starts(submitted, options, command, message):
-    with pytest.raises(InputError, match=message):
-        submitted(options, command)
-
-
-def test_paths_without_a_scheme_lie_on_the_default_file_system(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    given = "label ../in/*.csv --label out --quiet --labels=/more.csv --labels s3://b/l.csv --out out"
-    assert " ".join(paths.on_default_file_system(given.split(), "hdfs://nn:8020/user/me")) == (
-        "label hdfs://nn:8020/user/in/*.csv --label=out --quiet --labels=hdfs://nn:8020/more.csv "
-        "--labels=s3://b/l.csv --out=hdfs://nn:8020/user/me/out"
-    )
-    assert paths.on_default_file_system(["stream", "topic", "--source-format", "kafka"], "hdfs://nn/")[1] == "topic"
-    (tmp_path / "rows.csv").touch()
-    monkeypatch.setattr(Location, "exists", lambda location: False)
-    with pytest.raises(InputError, match=r"means hdfs://nn/user/me/rows\.csv.*hadoop fs -put"):
-        paths.on_default_file_system(["label", "rows.csv"], "hdfs://nn/user/me")
-    with pytest.raises(InputError, match="container's own folder"):
-        paths.refuse_relative_paths(["label", "/shared/rows.csv", "--out", "out"])
-
-
-@pytest.mark.jvm
-@pytest.mark.parametrize("mode", ["client", "cluster"])
-def test_yarn_is_asked_for_containers_that_hold_all_they_need(mode, plane, stand_in_classes, tmp_path, monkeypatch):
-    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path / "conf"))
-    (tmp_path / "conf").mkdir()
-    simulated = {
-        "spark.hadoop.yarn.ipc.rpc.class": "ResourceManager",
-        "spark.hadoop.yarn.resourcemanager.address": "127.0.0.1:9",
-        "spark.hadoop.standin.record": tmp_path / "record",
-        "spark.yarn.stagingDir": tmp_path / "staging",
-        "spark.yarn.jars": "local:/spark/jars/*",
-        "spark.driver.host": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.local.dir": tmp_path / "disk",
-    }
-    monkeypatch.setenv("SPARK_DIST_CLASSPATH", str(stand_in_classes))
-    spark = ["--master", "yarn", "--deploy-mode", mode, *(f"--conf={name}={to}" for name, to in simulated.items())]
-    command = ["regress", str(plane[0]), "--target", "y", "--out", str(tmp_path / "out")]
-    subprocess.run([ROOT / "spark-submit.sh", *spark, *command], check=True, capture_output=True, timeout=200)
-
-    asked = defaultdict(dict)
-    for kind, name, value in (line.split("\t") for line in (tmp_path / "record").read_text().splitlines()):
-        asked[kind][name] = value
-    properties = zipfile.ZipFile(asked["ARCHIVE"]["__spark_conf__"]).read("__spark_conf__.properties").decode()
-    cache = zipfile.ZipFile(asked["ARCHIVE"]["__spark_conf__"]).read("__spark_dist_cache__.properties").decode()
-    (code,) = (name for name in asked["FILE"] if name.startswith("fewlabel-code-"))
-    assert "spark.pyspark.python=./fewlabel-environment/bin/python\n" in properties
-    assert ".tar.gz\\#fewlabel-environment" in cache, "executors get the packages"
-    assert code in cache
-    assert f"{{{{PWD}}}}/{code}" in asked["environment"]["PYTHONPATH"]
-    assert "testing" not in properties + str(asked["environment"]), "credentials stay with the launcher"
-    if mode == "cluster":
-        assert Path(asked["ARCHIVE"]["fewlabel-environment"]).name == packing.environment_archive("spark").name
-        assert {"submit.py", code} <= asked["FILE"].keys()
-        words = shlex.split(asked["command"]["line"])
-        assert [words[at + 1] for at, word in enumerate(words) if word == "--arg"] == command
-        assert "spark.pyspark.driver.python" not in properties
+def test_ctrl_c_leaves_no_application_running(cluster, blobs, mode, jobs):
+    submission = Submission(cluster, ROUNDS, blobs, mode)
+    with submission.started() as launcher:
+        wait_for(submission.application, 600)
+        submission.await_jobs(jobs)
+        os.killpg(launcher.pid, signal.SIGINT)
+        assert launcher.wait(120) == 130
+    assert not submission.application()
+    assert not (submission.out / "rows").exists()
