@@ -29,6 +29,8 @@ MODEST_RESERVATIONS = {"MIMALLOC_ARENA_RESERVE": "64MiB"}
 DRIVERS_KEY = "fewlabel-resume.key"
 """The name of the file by which a driver on YARN, which has no home, knows its command's earlier work."""
 
+_ENGINES = ("spark", "hadoop")
+"""One archive serves both, so a node unpacks it once."""
 _EXTRAS_FOR_TASKS = ("trees", "onnx", "pmml", "lake")
 _NOT_FOR_TASKS = {"pyspark", "boto3"}  # Spark brings its own, and only the launcher calls EMR.
 _STORAGE_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
@@ -60,8 +62,8 @@ def storage_variables() -> dict[str, str]:
     return variables
 
 
-def needed_packages(extra: str) -> list[metadata.Distribution]:
-    """All installed packages that tasks may import: fewlabel's requirements with that extra, and theirs in turn."""
+def needed_packages(*engines: str) -> list[metadata.Distribution]:
+    """All installed packages that tasks may import: fewlabel's requirements with those extras, and theirs in turn."""
     from packaging.requirements import Requirement
     from packaging.utils import canonicalize_name
 
@@ -79,15 +81,15 @@ def needed_packages(extra: str) -> list[metadata.Distribution]:
                     for each in needed.extras or ("",):
                         visit(canonicalize_name(needed.name), each)
 
-    for each in (extra, *_EXTRAS_FOR_TASKS):
+    for each in (*engines, *_EXTRAS_FOR_TASKS):
         visit("fewlabel", each)
     if found.pop("fewlabel", None) is None:
         raise InputError("fewlabel is not installed, so its requirements are unknown. Run `pip install .` on it.")
     return [found[name] for name in sorted(found)]
 
 
-def pinned_requirements(extra: str) -> list[str]:
-    return [f"{package.name}=={package.version}" for package in needed_packages(extra)]
+def pinned_requirements(*engines: str) -> list[str]:
+    return [f"{package.name}=={package.version}" for package in needed_packages(*engines)]
 
 
 def code_archive(*packages: Path) -> Path:
@@ -107,7 +109,7 @@ def code_archive(*packages: Path) -> Path:
     return _cached("code", repr(files), ".zip", pack)
 
 
-def environment_archive(extra: str) -> Path:
+def environment_archive() -> Path:
     """The installed packages, and `bin/python`, which runs a node's own Python with them."""
     system = os.uname()
     script = _PYTHON_SCRIPT.format(
@@ -118,7 +120,7 @@ def environment_archive(extra: str) -> Path:
 
     def pack(path: Path) -> None:
         print(f"Packing the Python packages for the nodes, in {path.parent}; this happens once.", file=sys.stderr)
-        files = dict(pair for package in needed_packages(extra) for pair in _installed_files(package))
+        files = dict(pair for package in needed_packages(*_ENGINES) for pair in _installed_files(package))
         # Unlike zip, tar keeps the files' times, without which every task would compile every module again.
         with tarfile.open(path, "w:gz", compresslevel=1, dereference=True, format=tarfile.GNU_FORMAT) as archive:
             launcher = tarfile.TarInfo("bin/python")
@@ -127,7 +129,7 @@ def environment_archive(extra: str) -> Path:
             for name, file in files.items():
                 archive.add(file, f"lib/{PYTHON}/site-packages/{name}")
 
-    return _cached("environment", repr((script, pinned_requirements(extra))), ".tar.gz", pack)
+    return _cached("environment", repr((script, pinned_requirements(*_ENGINES))), ".tar.gz", pack)
 
 
 def jar_archive(folder: Path) -> Path:

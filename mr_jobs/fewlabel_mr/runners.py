@@ -185,7 +185,7 @@ class ClusterSteps(Steps):
         self.defaults["upload_files"] = [f"{uploaded(packing.code_archive(Path(__file__).parent))}#fewlabel.zip"]
         self.defaults["cmdenv"]["PYTHONPATH"] = "fewlabel.zip"
         if not self._has_python(holder):
-            archive = uploaded(packing.environment_archive("hadoop"))
+            archive = uploaded(packing.environment_archive())
             self.defaults["upload_archives"] = [f"{archive}#{packing.ENVIRONMENT}"]
             self.defaults["python_bin"] = packing.PACKED_PYTHON
 

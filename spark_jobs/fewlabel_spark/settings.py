@@ -74,7 +74,7 @@ def environment_for_workers(given: Mapping[str, str]) -> str | None:
     """The packed environment as an entry of `--archives`; None if the user has named the workers' Python."""
     if WORKER_PYTHON in given or "PYSPARK_PYTHON" in os.environ:
         return None
-    archive = packing.environment_archive("spark")
+    archive = packing.environment_archive()
     uri = packing.kept_for_yarn(archive) if given["spark.master"] == "yarn" else archive.as_uri()
     return f"{uri}#{packing.ENVIRONMENT}"
 

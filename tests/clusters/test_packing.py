@@ -22,10 +22,10 @@ def twice(number):
 @pytest.fixture
 def unpacked(tmp_path, monkeypatch):
     """Unpacks an environment of one small package, and runs Python code in it."""
-    monkeypatch.setattr(packing, "needed_packages", lambda extra: [metadata.distribution("cloudpickle")])
+    monkeypatch.setattr(packing, "needed_packages", lambda *engines: [metadata.distribution("cloudpickle")])
 
     def unpacked(code, **environment):
-        with tarfile.open(packing.environment_archive("spark")) as archive:
+        with tarfile.open(packing.environment_archive()) as archive:
             archive.extractall(tmp_path / packing.ENVIRONMENT, filter="data")
         command = [packing.PACKED_PYTHON, "-c", code]
         return subprocess.run(command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)

@@ -21,7 +21,7 @@ def submitted(monkeypatch, tmp_path):
     """The options that spark-submit gets for those of the user."""
     monkeypatch.setattr(os, "environ", {"SPARK_HOME": str(tmp_path), "JAVA_HOME": "java", "USER": "me"})
     os.environ["XDG_CACHE_HOME"] = str(tmp_path)
-    monkeypatch.setattr(packing, "environment_archive", lambda extra: Path("/cache/packages.tar.gz"))
+    monkeypatch.setattr(packing, "environment_archive", lambda: Path("/cache/packages.tar.gz"))
     monkeypatch.setattr(settings, "code_archive", lambda: Path("/cache/code.zip"))
 
     monkeypatch.setattr(packing, "kept_for_yarn", lambda archive: f"hdfs:///kept/{archive.name}")
