@@ -21,7 +21,8 @@ from fewlabel.blocks import Dataset, LocalEngine
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.pipeline.stream_model import method_named
 from fewlabel.streaming.plan import trainer_for
-from fewlabel.streaming.replay import as_dataset, batches, replayed
+from fewlabel.streaming.replay import batches, opened
+from fewlabel.streaming.track_record import TrackRecord, for_classes
 
 STREAMS = ("elec2", "weather", "insects_gradual", "rialto")
 BATCH_ROWS = 200
@@ -65,7 +66,15 @@ def _river(method: str, rows: list[dict[int, float]], labels: list[int]) -> floa
 
 def _whole_loop(method: str, data: Dataset) -> np.ndarray:
     trainer = trainer_for("label", method_named("label", method, False), {}, "auto", False)
-    return replayed(trainer, data, batches(data, np.arange(data.rows), BATCH_ROWS)).values
+    with single_threaded_blas():
+        stream = batches(data, BATCH_ROWS)
+        track, _, _ = trainer.predict_and_score(None, TrackRecord(), first := next(stream), opened)
+        model, track = trainer.learn(None, track, first, None)
+        predicted = [np.zeros((first.rows, len(data.classes)))]
+        for batch in stream:
+            model, track, values = trainer.step(model, track, batch, opened)
+            predicted.append(for_classes(values, len(data.classes)))
+    return np.concatenate(predicted)
 
 
 def _learner_alone(method: str, data: Dataset) -> None:
@@ -73,16 +82,15 @@ def _learner_alone(method: str, data: Dataset) -> None:
     learner = trainer_for("label", method_named("label", method, False), {}, "none", False).learner
     model: Any = None
     with single_threaded_blas():
-        for rows in batches(data, np.arange(data.rows), BATCH_ROWS):
+        for batch in batches(data, BATCH_ROWS):
             if model is not None:
-                model.predict_rows(rows.features).values.argmax(axis=1)
-            batch = as_dataset(rows, data)
+                model.predict_rows(batch.blocks.open(0).features).values.argmax(axis=1)
             model = (learner.fit(batch) if model is None else learner.update(model, batch)).model
 
 
 def _against_river(settings: Settings, method: str, name: str) -> Row:
     features, labels = vectors_and_classes(pq.read_table(settings.data / f"{name}.parquet").sort_by("t"))
-    data, count = Dataset.from_arrays(LocalEngine(), features, labels), RIVER_ROWS[method]
+    data, count = Dataset.from_arrays(LocalEngine(), features, labels, block_rows=len(labels)), RIVER_ROWS[method]
     ours = timed(partial(_whole_loop, method, data), settings.repeats)
     alone = timed(partial(_learner_alone, method, data), settings.repeats, lambda: None)
     first = [dict(enumerate(row)) for row in features[:count].tolist()], labels[:count].tolist()

@@ -361,37 +361,10 @@ def streamed(folder, batches, **options):
     return fewlabel.stream(folder / "in", out=folder / "out", once=True, engine="local", **options)
 
 
-@pytest.mark.parametrize("late", [1000 + 30 * SIGNAL, np.array(["north", "south"])[TRUTH]], ids=["number", "category"])
-def test_a_stream_uses_a_column_that_is_empty_at_first(late, tmp_path):
-    batches = [{"noise": NOISE, "late": late if number > 1 else None, "kind": TRUTH} for number in range(5)]
-    early = streamed(tmp_path, batches[:2], label="kind", method="logistic")
-    assert (early.report["left_out"], early.model.predict({"noise": [0.5]}).report["rows"]) == ({"late": "empty"}, 1)
-    result = streamed(tmp_path, batches)
-    last = frame(result).query("batch == 4")
-    assert (np.mean(last.prediction == last.kind), result.report["left_out"]) == (1, {})
-
-
-def test_a_key_that_json_first_shows_late_is_used_and_a_new_csv_column_is_named(tmp_path):
-    for number in range(5):
-        rows = pd.DataFrame({"noise": NOISE, "kind": TRUTH} | ({"late": SIGNAL} if number > 1 else {}))
-        arrive(tmp_path / "json", number, rows.to_json(orient="records", lines=True), "jsonl")
-        arrive(tmp_path / "csv", number, rows.to_csv(index=False), "csv")
-    options = {"label": "kind", "method": "logistic", "once": True, "engine": "local"}
-    last = frame(fewlabel.stream(tmp_path / "json", out=tmp_path / "a", **options)).query("batch == 4")
-    assert (last.prediction == last.kind).all()
-    assert "late (it began too late" in fewlabel.stream(tmp_path / "csv", out=tmp_path / "b", **options).summary
-
-
 def test_a_stream_keeps_the_cells_of_a_column_that_it_does_not_use(tmp_path):
     batches = [{"x": SIGNAL, "kind": TRUTH, "fee": fee} for fee in (1, "$5", "see note")]
     result = streamed(tmp_path, batches, label="kind", method="logistic", ignore="fee")
     assert frame(result)["fee"][::ROWS].tolist() == ["1", "$5", "see note"]
-
-
-def test_a_late_column_gives_a_stream_the_batch_fit(tmp_path):
-    batches = [{"x": NOISE, "late": SIGNAL if n > 1 else None, "t": NOISE + (SIGNAL if n > 1 else 2)} for n in range(4)]
-    result = streamed(tmp_path, batches, target="t").model.predict({"x": [1.0, 1.0], "late": [None, 7.0]})
-    assert frame(result)["prediction"].tolist() == pytest.approx([3, 8], abs=1e-6)
 
 
 def test_a_stream_reads_amounts_with_notes_though_its_first_batch_holds_only_a_note(tmp_path):

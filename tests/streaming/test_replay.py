@@ -1,9 +1,10 @@
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import fewlabel
-from support.streams import points, with_column
+from support.streams import arrive_all, points, with_column
 from support.tables import write_parts
 
 
@@ -52,6 +53,38 @@ def test_a_window_of_days_follows_a_change_that_all_rows_together_miss(run, tmp_
     assert "baseline" in run(*arguments, "--methods", "lsqr", "--half-life", "100")[1]
 
 
-def test_the_first_fit_waits_for_a_second_class():
-    table = pa.concat_tables([points(0, 400, "a"), points(1, 400)])
-    assert replay(table, label="kind", methods="svm").rows["prediction"].null_count == 600
+def changing_table():
+    """After the warm-up come a class that sorts first, categories, a wild value, a wider spread and a column."""
+    table = pa.concat_tables([points(0, 100, "b"), points(1, 700, "bc", 1), points(2, 1600, "bca", 1)])
+    row, random = np.arange(2400), np.random.default_rng(0)
+    x = np.where(row == 1350, 1e9, table["x"].to_numpy() * np.where(row > 2000, 40, 1))
+    shop = random.integers(3, size=2400) + np.where((row > 650) & (row < 720), row % 20, 0)
+    late = pa.array(random.normal(size=2400) + 5 * np.asarray(pc.equal(table["kind"], "c")), mask=row < 930)
+    return with_column(with_column(with_column(table, "x", x), "shop", [f"shop {n}" for n in shop]), "late", late)
+
+
+@pytest.mark.parametrize(
+    ("options", "methods"),
+    [({"label": "kind"}, ["logistic", "knn"]), ({"target": "y"}, ["lsqr"])],
+    ids=["label", "regress"],
+)
+def test_a_replay_gives_what_the_stream_gives(options, methods, stream, folder):
+    table = changing_table()
+    arrive_all(folder, [table[start : start + 100] for start in range(0, 2400, 100)])
+    found = replay(table, **options, methods=methods, batch_rows=100).rows
+    streamed = stream(**options, method=methods[-1])
+    expected = streamed.rows.to_table()["prediction"][100:].to_pylist()
+    assert found[f"prediction_{methods[-1]}"][100:].to_pylist() == pytest.approx(expected)
+    assert "late" in streamed.model.encoding.columns or "target" in options
+
+
+def test_later_rows_change_no_earlier_prediction():
+    table = changing_table()
+    whole, start = (replay(rows, label="kind", methods="logistic").rows for rows in (table, table[:1200]))
+    assert whole["confidence"][:1200].to_pylist() == start["confidence"].to_pylist()
+
+
+def test_labels_may_come_from_another_table():
+    table = points(0, 800, gap=1)
+    apart = replay(table.drop_columns("kind"), label="kind", labels=table.select(["id", "kind"]), methods="knn")
+    assert apart.rows["prediction"] == replay(table, label="kind", methods="knn").rows["prediction"]

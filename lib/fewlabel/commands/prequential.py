@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fewlabel.blocks import Array, Dataset
+from fewlabel.blocks import Array
 from fewlabel.commands.comparing import with_table, write_held_out
 from fewlabel.errors import InputError
-from fewlabel.features.examples import Examples
+from fewlabel.features.examples import NO_FEATURES, Examples
 from fewlabel.features.options import FeatureOptions
 from fewlabel.features.targets import TARGET_OPTIONS
 from fewlabel.learners.base import Task
@@ -20,9 +20,9 @@ from fewlabel.pipeline.run import Run, RunOptions, running
 from fewlabel.pipeline.stream_model import method_named
 from fewlabel.pipeline.taught_tables import read_for_fit
 from fewlabel.report.summary import counted
-from fewlabel.streaming.plan import ON_DRIFT_HELP, trainer_for
+from fewlabel.streaming.plan import ON_DRIFT_HELP, Plan, trainer_for
 from fewlabel.streaming.prequential import RESPONSES, Trainer
-from fewlabel.streaming.replay import Replay, batches, replayed
+from fewlabel.streaming.replay import Replay, replayed
 from fewlabel.streaming.standings import standings_of
 from fewlabel.streaming.survey import days_in
 from fewlabel.tables.options import ReadOptions
@@ -56,21 +56,15 @@ def compare_prequential(task: Task, inputs: dict[str, Any], given: dict[str, Any
     with running("compare", options, reading, inputs, settings) as run:
         table, _, targets = read_for_fit(run, columns, taught, output)
         time = replay.time and table.trusted(table.column(replay.time, "--time"))
-        if time and time not in columns.features:
-            columns = replace(columns, ignore=(*columns.ignore, time))
         times = _times(table, time) if time else None
         order = np.arange(table.rows) if times is None else np.argsort(times, kind="stable")
-        prepared: dict[tuple[str, str], tuple[Examples, Dataset, Array]] = {}
-        replays = {}
-        for name, trainer in trainers.items():
-            scaling, weights = form = trainer.learner.auto_scale, trainer.learner.text_weights
-            if form not in prepared:
-                examples = Examples.fitted(table, columns, targets, scaling, weights == "tfidf")
-                dataset = examples.dataset(options.seed)
-                truth = np.concatenate(dataset.blocks.collect("encode the rows", lambda rows: rows.target))
-                prepared[form] = examples, dataset, truth[order]
-            examples, dataset, truth = prepared[form]
-            replays[name] = replayed(trainer, dataset, batches(dataset, order, replay.batch_rows), times)
+        examples = Examples.encoded(table, NO_FEATURES, targets, continuing=False)
+        truth = np.concatenate(table.parts.collect("gather the targets", examples.targets.values))[order]
+        plans = {
+            name: Plan(task, name, each, taught, columns, output, reading, time, options.format, options.seed, None, {})
+            for name, each in trainers.items()
+        }
+        replays = replayed(plans, table, examples.targets, order, replay.batch_rows)
         standings = standings_of(truth, replays, replay.batch_rows, measure)
         if standings is None:
             raise InputError(
@@ -119,9 +113,13 @@ def _finish(run: Run, examples: Examples, standings: Standings, replays: dict[st
     best, table, measure = standings.ranked[0], standings.entries(), standings.measure.name
     for entry in table:
         if entry["method"] in replays:
-            own = replays[entry["method"]].track.facts()
+            own = replays[entry["method"]].memory.track.facts()
             entry |= {name: own[name] for name in ("prequential", "recent", "drifts")}
-    facts = {"method": best, **replays[best].track.facts(), **examples.facts, "resampling": "prequential"}
+    model, memory = replays[best].model, replays[best].memory
+    assert model is not None
+    # What is said of the columns is what the best method's stream made of them.
+    examples = replace(examples, encoding=model.encoding, meanings=memory.meanings)
+    facts = {"method": best, **replays[best].memory.track.facts(), **examples.facts, "resampling": "prequential"}
     facts |= {"measure": measure, "table": table, "comparisons": standings.comparisons()}
     overall = facts["prequential"]
     last = (

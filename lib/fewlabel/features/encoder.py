@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from fewlabel.blocks import Matrix, Units
-from fewlabel.storable import storable
 from fewlabel.tables.part import Part
 
 MOST_FEATURES = 1 << 25
@@ -49,25 +48,6 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, part: Part, dtype: np.dtype[Any]) -> Matrix:
         """The block's features, dense or sparse as suits the column."""
-
-
-@storable("reserved")
-@dataclass(frozen=True)
-class Reserved(Encoder):
-    """Features kept for a column of a stream that has had no value yet. It need not be there at all."""
-
-    features: int
-
-    @property
-    def width(self) -> int:
-        return self.features
-
-    @property
-    def names(self) -> list[str]:
-        return [f"{self.column} (spare {number})" for number in range(self.features)]
-
-    def encode(self, part: Part, dtype: np.dtype[Any]) -> Matrix:
-        return np.zeros((len(part), self.features), dtype)
 
 
 @dataclass(frozen=True)

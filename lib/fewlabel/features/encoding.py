@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Units
-from fewlabel.features.encoder import Encoder, Reserved
+from fewlabel.features.encoder import Encoder
 from fewlabel.features.numbers import NumberEncoder
 from fewlabel.features.scaling import unit_rows
 from fewlabel.features.vectors import VectorEncoder, laid_end_to_end
@@ -28,20 +28,12 @@ class Encoding:
 
     @property
     def columns(self) -> list[str]:
-        return [encoder.column for encoder in self.readers]
-
-    @property
-    def readers(self) -> list[Encoder]:
-        """The encoders that need their column."""
-        return [encoder for encoder in self.encoders if not isinstance(encoder, Reserved)]
+        return [encoder.column for encoder in self.encoders]
 
     def bound(self, spelling: Callable[[Encoder], str]) -> "Encoding":
         """Reading each column by another table's name for it."""
         encoders = (
-            each
-            if isinstance(each, Reserved) or (name := spelling(each)) == each.column
-            else replace(each, column=name)
-            for each in self.encoders
+            each if (name := spelling(each)) == each.column else replace(each, column=name) for each in self.encoders
         )
         return replace(self, encoders=tuple(encoders))
 
@@ -58,10 +50,15 @@ class Encoding:
         each = [Units.unchanged(0), *(encoder.units for encoder in self.encoders)]
         return Units(np.concatenate([units.shift for units in each]), np.concatenate([units.scale for units in each]))
 
-    def guarded(self) -> "Encoding":
-        """For rows that a model is about to learn, whose wild values its own table could not foretell."""
+    def guarded(self, batch_rows: int = 0) -> "Encoding":
+        """For rows that a model is about to learn, whose wild values its own table could not foretell.
+
+        With `batch_rows`, a block is encoded as if its rows came so many at a time.
+        """
         encoders = (
-            replace(each, guards_blocks=True) if isinstance(each, NumberEncoder) and each.reach else each
+            replace(each, guards_blocks=True, guarded_rows=batch_rows)
+            if isinstance(each, NumberEncoder) and each.reach
+            else each
             for each in self.encoders
         )
         return replace(self, encoders=tuple(encoders))

@@ -86,7 +86,7 @@ class Examples:
             return column if reads_text(encoder) else table.trusted(column)
 
         encoding = encoding.bound(spelling)
-        shared = table.parts.engine.share(encoding.readers)
+        shared = table.parts.engine.share(encoding.encoders)
         profiles = _survey(table, targets, lambda part: {each.column: each.remarks(part) for each in shared.value})
         settled = targets.settled(profiles[_TARGETS], table, continuing)
         remarks = {column: profiles[column] for column in encoding.columns}

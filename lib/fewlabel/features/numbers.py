@@ -16,7 +16,7 @@ from fewlabel.storable import storable
 from fewlabel.tables.part import Part
 from fewlabel.tables.quantities import Floats
 
-BLANK, FILLED, WILD = " is blank", " is filled", " is far out"
+BLANK, WILD = " is blank", " is far out"
 """Marks that are no word of the column's."""
 
 
@@ -33,7 +33,7 @@ class NumberEncoder(Encoder):
     """Whether the column held dates or times; None takes either."""
     reading: Reading | None = None
     marks: tuple[str, ...] = ()
-    """`BLANK`, `FILLED`, `WILD`, or `=` and a word in lower case."""
+    """`BLANK`, `WILD`, or `=` and a word in lower case."""
     mark_scale: float = 1.0
     fences: tuple[float, ...] = ()
     """If fitting met wild values: the low and the high fence, and the values that stand in for those beyond."""
@@ -43,12 +43,12 @@ class NumberEncoder(Encoder):
     """The least and the greatest of those others."""
     guards_blocks: bool = False
     """Whether each block's own bulk tells its wild values, as suits rows that a model is about to learn."""
-    spare: int = 0
-    """Further features, always 0."""
+    guarded_rows: int = 0
+    """If not 0, each run of so many rows counts as a block."""
 
     @property
     def width(self) -> int:
-        return 1 + len(self.marks) + self.spare
+        return 1 + len(self.marks)
 
     @property
     def units(self) -> Units:
@@ -57,8 +57,7 @@ class NumberEncoder(Encoder):
 
     @property
     def names(self) -> list[str]:
-        spare = (f" (spare {number})" for number in range(self.spare))
-        return [self.column + ending for ending in ("", *self.marks, *spare)]
+        return [self.column + ending for ending in ("", *self.marks)]
 
     def _read(self, part: Part) -> Floats:
         found = Floats.of(
@@ -103,13 +102,27 @@ class NumberEncoder(Encoder):
             if mark.startswith("="):
                 feature[:] = words is not None and np.asarray(pc.equal(words, mark[1:]))
             else:
-                feature[:] = {BLANK: is_gap, FILLED: ~is_gap, WILD: is_wild}[mark]
+                feature[:] = {BLANK: is_gap, WILD: is_wild}[mark]
         features[1:] /= self.mark_scale
         return features.T
 
     def _tamed(self, values: Array) -> tuple[Array, Array | bool]:
         """With stand-ins for wild values, and which those are."""
-        if self.guards_blocks and (bulk := bulks_of(values[None])[0])[1] > bulk[0]:
+        if not self.guards_blocks:
+            return self._fenced(values)
+        least, most = self.extent
+        low, high = fences_around((least, most), self.reach) if most > least else (least, most)
+        is_far, step = ~((values >= low) & (values <= high) | np.isnan(values)), self.guarded_rows or len(values)
+        if not is_far.any():
+            return values, False
+        tamed, is_wild = values.copy(), np.zeros(len(values), bool)
+        for start in np.unique(np.flatnonzero(is_far) // step) * step:
+            run = slice(start, start + step)
+            tamed[run], is_wild[run] = self._guarded(values[run])
+        return tamed, is_wild
+
+    def _guarded(self, values: Array) -> tuple[Array, Array | bool]:
+        if (bulk := bulks_of(values[None])[0])[1] > bulk[0]:
             known = min(bulk[0], self.extent[0]), max(bulk[1], self.extent[1])
             if not (outer := beyond(values, fences_around(known, self.reach))):
                 return values, False
@@ -117,6 +130,9 @@ class NumberEncoder(Encoder):
             wild = wild_among(outer, (np.nanmin(inner), np.nanmax(inner)), self.reach, len(values))
             is_wild, span = np.isin(values, list(wild)), bulk[1] - bulk[0]
             return np.clip(values, np.nanmin(values[~is_wild]) - span, np.nanmax(values[~is_wild]) + span), is_wild
+        return self._fenced(values)
+
+    def _fenced(self, values: Array) -> tuple[Array, Array | bool]:
         if not self.fences:
             return values, False
         low, high, for_low, for_high = self.fences

@@ -18,6 +18,7 @@ from fewlabel.pipeline.trained import TrainedModel
 from fewlabel.saved_models import opened
 from fewlabel.streaming.prequential import RESPONSES, Trainer
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.table import Table, find_column
 
 ON_DRIFT_HELP = "the response to drift; auto is forget, but none for lsqr, naive-bayes and the trees"
 
@@ -65,6 +66,11 @@ class Plan:
     def model_type(self) -> type[TrainedModel]:
         return TrainedModel if type(self.trainer.learner) is methods_of(self.task).get(self.method) else StreamModel
 
+    def columns_in(self, table: Table) -> FeatureOptions:
+        """A column to ignore may be one that this batch lacks."""
+        present = tuple(name for name in self.columns.ignore if find_column(table.schema.names, name))
+        return replace(self.columns, ignore=present)
+
 
 def planned(
     given: dict[str, Any], stored: dict[str, Any], current: TrainedModel | None, format: str, seed: int
@@ -104,6 +110,9 @@ def planned(
         settings["from"] = stored.get("from", True)
     if stored:
         refuse_changes(stored, {key: settings.get(key) for key in settings.keys() | stored.keys()})
+    if origin is not None and start is not None and not stored:
+        for column in filter(None, (find_column(start.encoding.columns, each) for each in columns.ignore)):
+            raise InputError(f"--from takes its features from the model, which uses {column!r}. Do not --ignore it.")
     return Plan(task, name, trainer, taught, columns, output, reading, learning.time, format, seed, start, settings)
 
 
@@ -136,7 +145,7 @@ def _starting_model(origin: Any, given: dict[str, Any]) -> TrainedModel:
         raise InputError("This model came from --edges and knows no features, so a stream cannot continue it.")
     if given.get("method", model.method) != model.method:
         raise InputError(f"--from gives a {model.method} model, which --method {given['method']} cannot continue.")
-    for name in given.keys() & FeatureOptions.declarations().keys() - {"id"}:
+    for name in given.keys() & FeatureOptions.declarations().keys() - {"id", "ignore"}:
         raise InputError(f"--from takes its features from the model. Leave out {flag(name)}.")
     if "window" in given and isinstance(model, StreamModel) and "window" not in model.options:
         raise InputError(f"--window cannot continue a stream's {model.method} model. Leave out --window or --from.")

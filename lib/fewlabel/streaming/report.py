@@ -8,26 +8,21 @@ from fewlabel.features.column_facts import column_facts, remark_notes
 from fewlabel.features.meanings import Meaning
 from fewlabel.learners.online import OpenCategories
 from fewlabel.pipeline.trained import TrainedModel
-from fewlabel.report.summary import counted
+from fewlabel.report.summary import counted, some_of
+from fewlabel.streaming.learning import LearningMemory
 from fewlabel.streaming.plan import Plan
-from fewlabel.streaming.survey import Columns
 from fewlabel.streaming.track_record import TrackRecord
 
 _DRIFTS_NAMED = 8
 
 
-def facts_of(
-    plan: Plan,
-    model: TrainedModel | None,
-    track: TrackRecord,
-    columns: Columns,
-    left_out: dict[str, str],
-    meanings: Mapping[str, Meaning],
-) -> tuple[str, dict[str, Any]]:
+def facts_of(plan: Plan, model: TrainedModel | None, memory: LearningMemory) -> tuple[str, dict[str, Any]]:
     """The headline, and the report's facts."""
+    track, columns, left_out, meanings = memory.track, memory.columns, memory.left_out, memory.meanings
     distinct = {name: sketch.count for name, sketch in columns.distinct.items()}
     facts = {"method": plan.method, **track.facts(), "options": plan.trainer.learner.values()}
     facts |= {"features": model.encoding.width if model else 0, "left_out": left_out, "distinct": distinct}
+    facts["late_columns"] = memory.used_from
     notes = []
     if track.overall.rows:
         notes.append(
@@ -41,6 +36,10 @@ def facts_of(
         notes.append(f"Drift was flagged in {counted(track.alarms, 'batch', 'batches')}, lately in {latest}.")
         if plan.trainer.on_drift == "none" and plan.method in ("lsqr", "naive-bayes") and not _forgets(plan):
             notes.append("This model weighs all rows alike. To follow drift, give --half-life or --on-drift forget.")
+    if memory.used_from:
+        since = some_of(f"{name} (from batch {batch})" for name, batch in memory.used_from.items())
+        renumbered = " The clusters were then found and numbered anew." * (plan.task == "cluster")
+        notes.append(f"Columns that began late are in use: {since}.{renumbered}")
     for encoder in model.encoding.encoders if model else ():
         if isinstance(encoder, OpenCategories):
             fate = "" if encoder.spare else "the later ones share features"

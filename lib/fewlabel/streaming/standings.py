@@ -16,7 +16,7 @@ _STRETCHES = 30
 
 def standings_of(truth: Array, replays: Mapping[str, Replay], batch_rows: int, measure: Measure) -> Standings | None:
     """`truth` is in the order of replay. None if no row could be scored."""
-    first = next(iter(replays.values()))
+    first = max(replays.values(), key=lambda replay: replay.first_predicted)
     labeled = ~np.isnan(truth) if truth.dtype.kind == "f" else truth != UNLABELED
     at = first.first_predicted + np.flatnonzero(labeled[first.first_predicted :])
     if not len(at):

@@ -1,7 +1,7 @@
 """A batch's first job: set bad rows aside, and find its classes, its new categories and its columns' types."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,29 +9,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fewlabel.blocks import Array
+from fewlabel.blocks import Array, Dataset
 from fewlabel.blocks.collection import Mergeable
 from fewlabel.features.categories import CategoryEncoder
 from fewlabel.features.encoder import Encoder
 from fewlabel.features.encoding import Encoding
-from fewlabel.features.examples import labeled_in, reads_text
-from fewlabel.features.meanings import Meaning
+from fewlabel.features.examples import dataset_of, labeled_in, reads_text
+from fewlabel.features.meanings import EMPTY, why_useless
 from fewlabel.features.numbers import NumberEncoder
 from fewlabel.features.plan import FeaturePlan
 from fewlabel.features.targets import Count, Quantities, Targets
 from fewlabel.features.vectors import VectorEncoder, is_vector
-from fewlabel.learners.online import OpenCategories
-from fewlabel.pipeline.batches import Batch
+from fewlabel.learners.online import OpenCategories, TimedDataset
 from fewlabel.storable import storable
 from fewlabel.streaming.distinct import Distinct
-from fewlabel.streaming.late_columns import late_plan, with_late_columns
 from fewlabel.streaming.plan import Plan
 from fewlabel.tables.labels import Classes
 from fewlabel.tables.part import Part, plain_type
 from fewlabel.tables.quantities import count_words, is_numeric, numbers_in
+from fewlabel.tables.rejects import RejectFiles
 from fewlabel.tables.schemas import packed, unpacked, widened, with_fractions
 from fewlabel.tables.screening import Screen
-from fewlabel.tables.table import Table
+from fewlabel.tables.table import Table, loosely
 from fewlabel.tables.writing import keeps_type
 
 _SECONDS_A_DAY = 86_400
@@ -52,6 +51,8 @@ class Columns:
     """Columns of values that `rows/` holds as text, since a type would have lost or guessed something."""
     words: dict[str, int] = field(default_factory=dict)
     """By column, how many cells held a word in place of a value."""
+    optional: tuple[str, ...] = ()
+    """Columns that began late. A file may lack them, as the first did."""
 
     @property
     def text(self) -> list[str]:
@@ -67,8 +68,14 @@ class Surveyed:
     """The model's, with this batch's new categories."""
     time: str | None
     columns: Columns
-    late: dict[str, Meaning]
-    """Of the columns that have their first values in this batch."""
+    late: tuple[str, ...]
+    """The columns that have values in this batch, and that no warm-up has judged."""
+
+    def dataset(self, encoding: Encoding, seed: int) -> Dataset:
+        data, time = dataset_of(self.table, encoding, self.targets, seed), self.time
+        if time is None:
+            return data
+        return TimedDataset(**vars(data), times=self.table.parts.map(lambda part: days_in(part, time)))
 
 
 @dataclass(frozen=True)
@@ -84,23 +91,33 @@ def days_in(part: Part, name: str) -> Array:
     return numbers_in(part, name) / (1 if pa.types.is_temporal(part.column(name).type) else _SECONDS_A_DAY)
 
 
-def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns) -> tuple[Surveyed | None, int]:
-    """None if no row is usable; and how many rows were set aside."""
-    if batch.table is None:
-        return None, 0
+def surveyed(
+    plan: Plan,
+    table: Table,
+    encoding: Encoding | None,
+    known: Columns,
+    unused: Collection[str],
+    rejects: RejectFiles | None = None,
+    is_text: bool = False,
+) -> tuple[Surveyed | None, int]:
+    """None if no row is usable; and how many rows were set aside. Without `rejects`, none is.
+
+    `unused` are the columns that are known to be no features.
+    """
     schema = unpacked(known.schema).schema
     named = [name for key, name in plan.taught.values().items() if key in ("label", "target", "weight") and name]
     # Only a new model's first rows must show that the column of targets exists.
-    table = batch.table if known.schema is None and encoding is None else batch.table.with_columns(named)
+    table = table if known.schema is None and encoding is None else table.with_columns([*named, *known.optional])
     table = table.with_ids(plan.columns.id)
     time = plan.time and table.column(plan.time, "--time")
     if encoding is not None:
         encoding = encoding.bound(lambda each: table.column(each.column, "the model"))
-    readers = [] if encoding is None else encoding.readers
+    readers = [] if encoding is None else list(encoding.encoders)
     targets = plan.taught.targets(table, (), known.classes)
     quantities = [*(targets.columns if isinstance(targets, Quantities) else ()), *filter(None, [time])]
-    features = _feature_plan(plan, table, targets, time)
-    late = late_plan(features, encoding, schema)
+    features = _feature_plan(plan, table, targets, time, known.schema is None and encoding is None)
+    judged = {*map(loosely, (*unused, *encoding.columns) if encoding else features.columns)}
+    late = replace(features, columns=tuple(name for name in features.columns if loosely(name) not in judged))
     if encoding is None:
         candidates = [name for name in features.columns if name not in features.text | features.categories]
         measured = [name for name in candidates if _holds_numbers(table, name)]
@@ -136,15 +153,19 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
             found |= {("late", name): each for name, each in late.profile(part, labeled_in(part, targets)).items()}
         return found | {("new", each.column): _Names(tuple(each.newcomers(part))) for each in open_ended}
 
-    screened, found, rejected = Screen(check_for, batch.rejects).survey(table, profile)
+    screened, found, rejected = (
+        Screen(check_for, rejects).survey(table, profile)
+        if rejects
+        else (table, dict(table.survey("survey the columns", profile)), 0)
+    )
     if screened is None:
         return None, rejected
     targets = targets.settled(found["targets"], screened, continuing=True)
-    meanings: dict[str, Meaning] = {}
+    begun = [name for name in late.columns if why_useless(name, found["late", name], False, False) != EMPTY]
+    measured += set(arriving).intersection(begun)
     if encoding is not None:
         grown: dict[str, Encoder] = {e.column: e.admitting(list(found["new", e.column].names)) for e in open_ended}
         encoding = replace(encoding, encoders=tuple(grown.get(each.column, each) for each in encoding.encoders))
-        encoding, meanings = with_late_columns(encoding, late, {name: found["late", name] for name in late.columns})
     # A column of values stays one, even through a batch in which it holds only words.
     filled = {
         name for name in found["filled"].names if name not in (*measured, *quantities) or _holds_numbers(table, name)
@@ -155,8 +176,10 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
     verbatim = [
         name for name, each in table.readings.items() if name in filled - typed and not keeps_type(each, plan.format)
     ]
+    had = {*map(loosely, schema.names or features.columns)}
+    optional = (*known.optional, *(name for name in features.columns if loosely(name) not in had))
     schema = widened(schema, screened.schema, filled)
-    if batch.is_text:
+    if is_text:
         schema = with_fractions(schema, {*measured, *quantities} - {time})
     distinct = {name: found["distinct", name] for name in counted}
     distinct = known.distinct | {
@@ -166,15 +189,17 @@ def surveyed(plan: Plan, batch: Batch, encoding: Encoding | None, known: Columns
     conventions = known.conventions | table.conventions | plan.reading.conventions
     words = dict(Counter(known.words) + Counter({name: found["words", name].count for name in wordy}))
     verbatim = sorted({*known.verbatim, *verbatim})
-    columns = Columns(packed(schema.empty_table()), classes, distinct, conventions, tuple(verbatim), words)
-    return Surveyed(screened, targets, encoding, time, columns, meanings), rejected
+    columns = Columns(packed(schema.empty_table()), classes, distinct, conventions, tuple(verbatim), words, optional)
+    return Surveyed(screened, targets, encoding, time, columns, tuple(begun)), rejected
 
 
-def _feature_plan(plan: Plan, table: Table, targets: Targets, time: str | None) -> FeaturePlan:
+def _feature_plan(plan: Plan, table: Table, targets: Targets, time: str | None, is_first: bool) -> FeaturePlan:
     """For the columns that may become features. Those that do are asked about their doubts."""
     taken = [name for name in (*targets.columns, time) if name not in plan.columns.features]
+    # Only a new model's first rows must show that the columns to ignore exist.
+    columns = plan.columns if is_first else plan.columns_in(table)
     scaling, is_regression = plan.trainer.learner.auto_scale, isinstance(targets, Quantities)
-    return plan.columns.plan(replace(table, doubts={}), taken, scaling, is_regression=is_regression)[0]
+    return columns.plan(replace(table, doubts={}), taken, scaling, is_regression=is_regression)[0]
 
 
 def _holds_numbers(table: Table, name: str) -> bool:

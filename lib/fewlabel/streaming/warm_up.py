@@ -1,5 +1,6 @@
 """A stream's first rows, which it keeps until they are enough to settle how columns become features."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,13 +23,12 @@ from fewlabel.learners.online import OpenCategories
 from fewlabel.pipeline.fitting import Fitting
 from fewlabel.pipeline.trained import TrainedModel
 from fewlabel.storable import storable
-from fewlabel.streaming.late_columns import with_reserves
 from fewlabel.streaming.plan import Plan
 from fewlabel.streaming.survey import Surveyed
 from fewlabel.tables.part import Part
 from fewlabel.tables.plain_columns import conformed
 from fewlabel.tables.schemas import packed, unpacked, widened
-from fewlabel.tables.table import Table, find_column
+from fewlabel.tables.table import Table, find_column, loosely
 
 _ENOUGH_ROWS, _ENOUGH_LABELS = 500, 30
 _MOST_ROWS = 5000
@@ -41,23 +41,14 @@ class WarmUp:
     rows: Array | None = None
     """Packed."""
 
-    def including(self, plan: Plan, seen: Surveyed) -> tuple[Surveyed, Encoding, dict[str, Meaning], "WarmUp"]:
-        """The held rows with the new ones; their encoding, and what their columns mean; and the rows to hold."""
+    def including(self, plan: Plan, seen: Surveyed) -> tuple[Surveyed, "WarmUp"]:
+        """The held rows with the new ones, and the rows to hold."""
         whole, to_hold = self._joined(plan, seen)
         targets = seen.targets
         if self.rows is not None:
             counts = whole.survey("count targets", lambda part: {0: seen.targets.profile(part)})[0]
             targets = targets.settled(counts, whole, continuing=True)
-        try:
-            examples = fitting_of(plan).survey(whole.numbered(), _features(plan, seen, whole), targets, continuing=True)
-            meanings = examples.meanings
-            encoding = with_reserves(_open_ended(examples.encoding), meanings, whole.omits_gaps)
-        except AllLeftOut:
-            # In a few rows, every column may happen to be empty or to count the rows.
-            if whole.rows >= _ENOUGH_ROWS:
-                raise
-            encoding, meanings = NO_FEATURES, {}
-        return replace(seen, table=whole, targets=targets), encoding, meanings, WarmUp(packed(to_hold))
+        return replace(seen, table=whole, targets=targets), WarmUp(packed(to_hold))
 
     def _joined(self, plan: Plan, seen: Surveyed) -> tuple[Table, pa.Table]:
         """The held rows and the batch's as one table, and the latest of them."""
@@ -90,25 +81,43 @@ class WarmUp:
         )
         return whole, joined[-_MOST_ROWS:]
 
-    @staticmethod
-    def suffices(plan: Plan, data: Dataset) -> bool:
-        is_taught = plan.task == "cluster" or (data.labeled_rows >= _ENOUGH_LABELS and len(data.classes) != 1)
-        return data.rows >= (_ENOUGH_ROWS if is_taught else _MOST_ROWS)
 
-    @staticmethod
-    def fitted(plan: Plan, data: Dataset) -> Model | None:
-        """None while the rows are too few to fit."""
-        learner = plan.trainer.learner
-        if not data.width or (plan.task != "cluster" and not data.labeled_rows):
-            return None
-        if len(data.classes) == 1 and "window" in learner.declarations():
-            return None
-        try:
-            return fitting_of(plan).fit(data).model
-        except InputError:
-            if plan.task == "cluster" and data.rows < _ENOUGH_ROWS:
-                return None
+def suffices(plan: Plan, held: Surveyed) -> bool:
+    targets = held.targets
+    is_taught = targets.labeled_rows >= _ENOUGH_LABELS and np.count_nonzero(targets.class_counts) != 1
+    return held.table.rows >= (_ENOUGH_ROWS if is_taught or plan.task == "cluster" else _MOST_ROWS)
+
+
+def encoding_of(
+    plan: Plan, seen: Surveyed, held: Surveyed, only: Collection[str] | None = None
+) -> tuple[Encoding, dict[str, Meaning]]:
+    """Fitted to the held rows, of which `seen` are the latest, with what their columns mean."""
+    whole, columns = held.table, _features(plan, seen, held.table)
+    if only is not None:
+        wanted = {*map(loosely, (*only, *columns.features, *columns.text, *columns.categories))}
+        columns = replace(columns, ignore=tuple(name for name in whole.schema.names if loosely(name) not in wanted))
+    try:
+        examples = fitting_of(plan).survey(whole.numbered(), columns, held.targets, continuing=True)
+    except AllLeftOut:
+        # In a few rows, every column may happen to be empty or to count the rows.
+        if only is None and whole.rows >= _ENOUGH_ROWS:
             raise
+        return NO_FEATURES, {}
+    return _open_ended(examples.encoding), examples.meanings
+
+
+def early_model(plan: Plan, data: Dataset) -> Model | None:
+    """None while the rows are too few to fit."""
+    if not data.width or (plan.task != "cluster" and not data.labeled_rows):
+        return None
+    if len(data.classes) == 1 and "window" in plan.trainer.learner.declarations():
+        return None
+    try:
+        return fitting_of(plan).fit(data).model
+    except InputError:
+        if plan.task == "cluster" and data.rows < _ENOUGH_ROWS:
+            return None
+        raise
 
 
 def fitting_of(plan: Plan) -> Fitting[TrainedModel]:
@@ -118,7 +127,7 @@ def fitting_of(plan: Plan) -> Fitting[TrainedModel]:
 
 def _features(plan: Plan, seen: Surveyed, whole: Table) -> FeatureOptions:
     """Without the ids, which in a stream may repeat; and with declared categories, whose type held rows lose."""
-    columns, roles = plan.columns, [name for name in (seen.table.id_column, seen.time) if name]
+    columns, roles = plan.columns_in(seen.table), [name for name in (seen.table.id_column, seen.time) if name]
     declared = columns.plan(replace(seen.table, doubts={}), seen.targets.columns, "none")[0].declared.difference(roles)
     numbers = sorted(name for name in declared if whole.schema.field(name).type != pa.string())
     ignored = [name for name in roles if name not in columns.features]

@@ -53,7 +53,6 @@ def assemble(engine: Engine, name: str, blocks: Sequence[StoredBlock], options: 
         readings=readings,
         doubts={column: refusal(column, doubt) for column, doubt in doubts.items()},
         is_uneven=any(len(block.schema) < len(cells) for block in blocks),
-        omits_gaps=any(block.habits.is_json for block in blocks),
         conventions=conventions,
         totalled=tuple(max(file for file in files if file[0] <= position)[1] for files, position in set_aside),
     )

@@ -60,8 +60,6 @@ class Table:
     """For columns that can be read in two ways, the question to ask if they are computed with."""
     is_uneven: bool = False
     """Whether some blocks lacked columns that others have."""
-    omits_gaps: bool = False
-    """Whether a column that has no value may be missing altogether, as in JSON."""
     conventions: dict[str, str] = field(default_factory=dict)
     """The `decimal` mark and `date_order`, where the cells or the options have settled them."""
     totalled: tuple[str, ...] = ()
