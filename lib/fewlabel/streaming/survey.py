@@ -100,9 +100,10 @@ def surveyed(
     rejects: RejectFiles | None = None,
     is_text: bool = False,
 ) -> tuple[Surveyed | None, int]:
-    """None if no row is usable; and how many rows were set aside. Without `rejects`, none is.
+    """None if no row is usable; and how many rows were set aside.
 
-    `unused` are the columns that are known to be no features.
+    `unused` are the columns that are known to be no features. A replay has no `rejects`: it screens no row, and counts
+    no distinct values.
     """
     schema = unpacked(known.schema).schema
     named = [name for key, name in plan.taught.values().items() if key in ("label", "target", "weight") and name]
@@ -131,7 +132,7 @@ def surveyed(
     wordy = [
         name for name in (*measured, *quantities) if name not in table.readings or not table.readings[name].is_plain
     ]
-    counted = [*filter(None, [table.id_column]), *categories]
+    counted = [*filter(None, [table.id_column]), *categories] if rejects else []
     open_ended = [each for each in readers if isinstance(each, OpenCategories)]
 
     def check_for(block: Part) -> Callable[[Part], object]:
