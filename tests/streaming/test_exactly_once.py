@@ -45,7 +45,7 @@ def test_a_kill_before_any_change_to_a_file_gives_the_result_of_an_unbroken_run(
         shutil.copytree(tmp_path / "before", out)
         changes = itertools.count()
         with monkeypatch.context() as patch:
-            for name in ("move_to", "remove"):
+            for name in ("create", "move_to", "remove"):
 
                 def dying(*arguments, original=getattr(Location, name), changes=changes, fatal=fatal):  # noqa: B008
                     if next(changes) >= fatal:
