@@ -132,3 +132,16 @@ def test_a_sample_that_can_be_fitted_exactly_does_not_hide_the_noise(dataset):
     features = sparse.csr_array(1.0 * (random.random((1500, 1100)) < 0.02))
     fit = Huber(max_iter=2).fit(dataset(features, random.standard_normal(1500)))
     assert fit.details["threshold"] > 1
+
+
+@pytest.mark.parametrize("usual", [0, 40])
+@pytest.mark.parametrize("first", [500, 50], ids=["batch", "streamed"])
+def test_huber_learns_a_target_that_mostly_has_one_value(usual, first, dataset):
+    random = np.random.default_rng(0)
+    features = random.standard_normal((3000, 3))
+    target = usual + np.maximum(features[:, 0] + 0.5 * random.standard_normal(3000) - 1.2, 0)
+    model = Huber().fit(dataset(features[:first], target[:first])).model
+    for start in range(first, 500, 25):
+        model = Huber().update(model, dataset(features[start : start + 25], target[start : start + 25])).model
+    peer = linear_model.LinearRegression().fit(features[:500], target[:500]).score(features, target)
+    assert 1 - np.mean((model.predict_rows(features).values - target) ** 2) / target.var() > 0.7 * peer > 0.15

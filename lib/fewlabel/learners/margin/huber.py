@@ -19,6 +19,7 @@ _DAMPING_ROUNDS = 3
 _LEAST_NOISE = 1e-6
 """Of the targets' own spread."""
 _MEDIAN_ERRORS_PER_DEVIATION = 1.4826
+_COMMON_TARGET_SHARE = 1 / 3
 _WILD = 4
 """In robust standard deviations: the most that one row's error counts in choosing the damping."""
 
@@ -35,7 +36,7 @@ class Huber(SGDRegressor):
 
     def _tuned(self, problem: RegressionProblem, examples: TrainingSet) -> tuple[RegressionProblem, Array]:
         rows, start = examples.sample, self._intercept_only(examples.sample)
-        problem = replace(problem, noise=_noise(rows.target - start[0, -1], rows.weights))
+        problem = replace(problem, noise=_noise(rows.target - start[0, -1], rows.target, rows.weights))
         settled = self._with_damping if self._chooses_damping(problem) else self._with_noise
         return settled(problem, examples, start)
 
@@ -53,7 +54,9 @@ class Huber(SGDRegressor):
             )
         for _ in range(_NOISE_ROUNDS):
             start, last = self._roughly(self._objective(problem), examples, start), problem.noise
-            problem = replace(problem, noise=max(_noise(problem.residuals(rows, start), rows.weights), least))
+            problem = replace(
+                problem, noise=max(_noise(problem.residuals(rows, start), rows.target, rows.weights), least)
+            )
             if abs(problem.noise - last) <= 0.01 * last:
                 break
         return problem, start
@@ -69,7 +72,7 @@ class Huber(SGDRegressor):
             choice = self._choice(problem, reweighted(rows, tamed))
             problem = replace(problem, shrinkage=choice.shrinkage)
             if (held_out := choice.held_out) is not None:
-                noise = _noise(held_out.target - held_out.predicted, np.ones(len(held_out.target)))
+                noise = _noise(held_out.target - held_out.predicted, held_out.target, np.ones(len(held_out.target)))
                 problem = replace(problem, noise=max(noise, least))
             start = self._roughly(self._objective(problem), TrainingSet(rows), start)
         return problem, start
@@ -78,12 +81,14 @@ class Huber(SGDRegressor):
         self, problem: RegressionProblem, examples: TrainingSet, memory: Quadratic, share: float
     ) -> tuple[RegressionProblem, Array]:
         rows, start = examples.sample, memory.point
-        before = _noise(problem.residuals(rows, start), rows.weights)
+        if problem.noise and len(rows) > 1 and not np.ptp(rows.target):
+            return problem, start  # equal targets say nothing of how far the others stray
+        before = _noise(problem.residuals(rows, start), rows.target, rows.weights)
         problem, seen = replace(problem, noise=problem.noise or before), before
         if not problem.shrinkage:
             # Residuals before learning would count the old model's ignorance as noise, so take a first step.
             start = self._roughly(replace(self._objective(problem), memory=memory), examples, start)
-            seen = _noise(problem.residuals(rows, start), rows.weights)
+            seen = _noise(problem.residuals(rows, start), rows.target, rows.weights)
         return replace(problem, noise=problem.noise + share * (seen - problem.noise)), start
 
     def _roughly(self, objective: Objective, examples: TrainingSet, start: Array) -> Array:
@@ -93,7 +98,13 @@ class Huber(SGDRegressor):
         return {**super()._details(model), "threshold": self.epsilon * model.noise}
 
 
-def _noise(residuals: Array, weight: Array) -> float:
-    # Where most residuals are zero, as when most targets are equal, their median says nothing of the rest.
-    typical = _MEDIAN_ERRORS_PER_DEVIATION * weighted_median(np.abs(residuals), weight)
-    return typical or float(np.sqrt(residuals**2 @ weight / (weight.sum() or 1)))
+def _noise(residuals: Array, target: Array, weight: Array) -> float:
+    """The residuals' robust standard deviation."""
+    sizes = np.abs(residuals)
+    typical = weighted_median(sizes, weight)
+    values, counts = np.unique(target, return_counts=True)
+    if counts.max(initial=0) > max(1, _COMMON_TARGET_SHARE * len(target)):
+        # A flat line fits the zeros of a mostly-zero target so well that all other rows would pass for wild.
+        others = target != values[counts.argmax()]
+        typical = max(typical, weighted_median(sizes[others], weight[others]))
+    return _MEDIAN_ERRORS_PER_DEVIATION * typical or float(np.sqrt(sizes**2 @ weight / (weight.sum() or 1)))
