@@ -76,7 +76,9 @@ def test_the_kept_run_has_the_lowest_objective_over_all_rows(groups, dataset, mo
 def test_the_mean_decision_value_meets_the_balance(layout, stated, groups, dataset, line):
     features, truth = groups(1500, apart=6, shares=[0.8, 0.2])
     features, target = (features + 1000).astype(np.float32), few_labels(truth, 20)
-    fit = S3VM(runs=2, class_shares=stated).fit(dataset(layout(features), target, block_rows=400))
+    fit = S3VM(runs=2, class_shares=stated, cost=None if stated else 1).fit(
+        dataset(layout(features), target, block_rows=400)
+    )
     (coefficients, intercept), share = line(fit.model), fit.details["class_shares"]["1"]
     assert share == pytest.approx(0.2, abs=1e-9 if stated else 0.05)
     assert (features[target < 0] @ coefficients + intercept).mean() == pytest.approx(2 * share - 1, abs=1e-3)
@@ -145,3 +147,17 @@ def test_a_gap_that_cuts_across_the_classes_is_ignored_also_in_updates(dataset):
     assert "plain SVM" in fit.notes[0]
     for model in (fit.model, learner.update(fit.model, data).model):
         assert np.mean(model.predict_rows(features).values.argmax(axis=1) == truth) > 0.93
+
+
+@pytest.mark.parametrize(("trap", "each"), [("a rare class", 3), ("a rare class", 10), ("a gap elsewhere", 10)])
+def test_few_labels_in_a_misleading_table_do_about_as_well_as_with_the_svm(trap, each, groups, dataset):
+    gains = []
+    for seed in range(6):
+        features, truth = groups(400, apart=3.5, shares=[0.9, 0.1], seed=seed)
+        if trap == "a gap elsewhere":
+            features = np.random.default_rng(seed).standard_normal((400, 20))
+            truth = (features[:, 0] > 0).astype(int)
+            features[:, 1:8] += 1.5 * np.sign(features[:, 8:9])
+        data = dataset(features, few_labels(truth, each))
+        gains.append(accuracy(S3VM(runs=1).fit(data), features, truth) - accuracy(SVM().fit(data), features, truth))
+    assert np.mean(gains) > -0.03

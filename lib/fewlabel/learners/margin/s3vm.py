@@ -1,7 +1,7 @@
 """The semi-supervised SVM: a boundary that agrees with the labels and passes where unlabelled rows are few.
 
 `annealing.py` has its objective and its loop. Here is what surrounds them: posing the problem, choosing among the
-restarts, calibration, and the fall-back to the plain SVM.
+restarts, calibration, and leaning on the plain SVM as far as held-out labels favour it.
 """
 
 import operator
@@ -19,7 +19,7 @@ from fewlabel.learners.margin.centered import CenteredFeatures
 from fewlabel.learners.margin.classifiers import SVM
 from fewlabel.learners.margin.classmeans import ClassMeans
 from fewlabel.learners.margin.examples import SAMPLE_ROWS, TrainingSet, affordable_rows, reweighted
-from fewlabel.learners.margin.fold_runs import FoldRuns
+from fewlabel.learners.margin.fold_runs import FoldRuns, averaged, recentered
 from fewlabel.learners.margin.fourier import Fourier
 from fewlabel.learners.margin.lbfgs import Minimum
 from fewlabel.learners.margin.losses import Hinge
@@ -131,17 +131,26 @@ class S3VM(SVM):
         """Run SGD many times, keep the run with the lowest objective, polish it, and calibrate its scores."""
         spread, cost = problem.spread, problem.cost
         runs, fold_runs = self._run_sgd(problem, fourier, data)
-        if self.unlabeled_cost is None and fold_runs.are_worse_than(self._objective(spread, spread.center, cost)):
+        supervised = self._objective(spread, spread.center, cost)
+        plain_runs = fold_runs.supervised(supervised) if self.unlabeled_cost is None else None
+        if plain_runs is not None and fold_runs.are_worse_than(plain_runs):
             return self._fit_ignoring_unlabeled(data)
         values = problem.values(runs)
         best = int(values.argmin())
         found, value = self._polish(problem, runs[best], values[best])
+        unlabeled, weight = CenteredFeatures(problem.unlabeled.features, problem.objective.center), 1.0
+        if plain_runs is not None and self.cost is None:
+            weight = fold_runs.weight_against(plain_runs, unlabeled)
+            parameters = averaged(found.parameters, self._plain(problem, supervised, plain_runs), weight, unlabeled)
+            if self.class_shares:
+                parameters[:, -1] = problem.sgd.balance
+            found, fold_runs = replace(found, parameters=parameters), fold_runs.averaged(plain_runs, weight, unlabeled)
         model = LinearClassifier(
             center=problem.objective.center,
             memory=problem.objective.remembering(found, problem.examples.sample),
             spread=spread,
             cost=cost,
-            calibration=fold_runs.calibration(found.parameters, problem.unlabeled),
+            calibration=fold_runs.calibration(found.parameters, unlabeled),
             class_means=problem.class_means,
             fourier=fourier,
             unlabeled_rows=data.rows - data.labeled_rows,
@@ -153,6 +162,7 @@ class S3VM(SVM):
             "balance": problem.sgd.balance.tolist(),
             "run_objectives": (values / spread.weight).tolist(),
             "kept_run": best,
+            "s3vm_weight": weight,
             "objective": value / spread.weight,
         }
         return Fit(model, found.passes, found.converged, details=details)
@@ -176,6 +186,13 @@ class S3VM(SVM):
             found = objective.minimize_by_jobs(examples.blocks, examples.sample, start, passes, self.tol)
         polished = problem.values(found.parameters[None])[0] if found.passes > 1 else value
         return (found, float(polished)) if polished <= value else (replace(found, parameters=start), float(value))
+
+    def _plain(self, problem: _Problem, supervised: Objective, plain_runs: FoldRuns) -> Array:
+        """The plain SVM on the gathered labels, about the problem's centre. No job."""
+        shift, labeled = problem.objective.center - supervised.center, problem.labeled
+        examples = TrainingSet(reweighted(labeled, problem.spread.weight / labeled.weights.sum()))
+        start = recentered(plain_runs.parameters.mean(axis=0), -shift)
+        return recentered(self._minimize(supervised, examples, start).parameters, shift)
 
     def _fit_ignoring_unlabeled(self, data: Dataset) -> Fit:
         """The plain SVM, marked so that its updates ignore them too."""
