@@ -66,7 +66,7 @@ class _NotYet(Exception):
 
 
 @dataclass
-class Search:
+class NewRowSearch:
     """For one batch. Each file is compared with the ledger as the files before it have left it."""
 
     folder: WatchedFolder

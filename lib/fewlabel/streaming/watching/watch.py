@@ -17,7 +17,7 @@ from fewlabel.streaming.folder import Changed, WatchedFile, WatchedFolder
 from fewlabel.streaming.row_hashes import hash_of
 from fewlabel.streaming.watching.delta_history import Ancestry, ancestries
 from fewlabel.streaming.watching.ledger import Amendment, Content, Ledger, SeenFile, SeenFolder
-from fewlabel.streaming.watching.new_rows import Search
+from fewlabel.streaming.watching.new_rows import NewRowSearch
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.input_file import Snapshot
 from fewlabel.tables.options import ReadOptions
@@ -104,11 +104,11 @@ class Watch:
                 alone.append(_DeltaStep([(watched, ancestry)]))
         return [_DeltaStep(together, sources), *alone] if together else alone
 
-    def search(self, engine_for: Callable[[int], AbstractContextManager[Engine]]) -> Search:
+    def search(self, engine_for: Callable[[int], AbstractContextManager[Engine]]) -> NewRowSearch:
         """Look at listed files until a batch's worth has new rows, or none is left."""
         self._seen.unsaved = {}
         copies, found = self.journal.scratch.parent / "excerpts", 0
-        search = Search(
+        search = NewRowSearch(
             self.folder, self.ledger, self._seen, self._present, self.options, self.once, engine_for, copies
         )
         while self._queue and found < self.files_per_batch and not self.is_listing_stale:
@@ -141,7 +141,7 @@ class Watch:
         return search
 
     @contextmanager
-    def unchanged(self, search: Search) -> Iterator[None]:
+    def unchanged(self, search: NewRowSearch) -> Iterator[None]:
         """Around reading. Raises `Changed`, in place of any other error, if what was read is not what was searched."""
         try:
             yield
@@ -152,7 +152,7 @@ class Watch:
                 self.is_listing_stale = True
                 raise Changed
 
-    def ledger_after(self, search: Search, unreadable: Collection[InputFile] = ()) -> Ledger:
+    def ledger_after(self, search: NewRowSearch, unreadable: Collection[InputFile] = ()) -> Ledger:
         """Of an unreadable file only the stamp is kept, so that its rows are new once it is corrected."""
         ledger = search.ledger
         if unreadable:
@@ -163,7 +163,7 @@ class Watch:
         self._seen.write_hashes(ledger, self.journal.staging / SEEN)
         return ledger
 
-    def note(self, search: Search) -> None:
+    def note(self, search: NewRowSearch) -> None:
         """Keep what a search without new rows has found, such as a move. That is no batch."""
         before, after = vars(self.ledger).values(), vars(search.ledger).values()
         if not all(map(np.array_equal, before, after)):
@@ -171,7 +171,7 @@ class Watch:
             self._seen.write_ledger(search.ledger, self.journal.batches)
         self.advance(search, search.ledger)
 
-    def advance(self, search: Search, ledger: Ledger) -> None:
+    def advance(self, search: NewRowSearch, ledger: Ledger) -> None:
         """Once `ledger` is stored."""
         self.ledger = ledger
         for finding in search.findings:
