@@ -51,7 +51,7 @@ def _cause(error: Exception) -> str:
 
 
 @dataclass(frozen=True)
-class _Input:
+class _OnnxInput:
     name: str
     dtype: np.dtype[Any]
     batch: int | None
@@ -62,7 +62,7 @@ class _Input:
     """How a gap in text is spelled."""
 
     @staticmethod
-    def of(described: Any, gap: str, model: str) -> "_Input":
+    def of(described: Any, gap: str, model: str) -> "_OnnxInput":
         kind = described.type.removeprefix("tensor(").removesuffix(")")
         batch, *shape = [size if isinstance(size, int) and size > 0 else -1 for size in described.shape or (-1, -1)]
         try:
@@ -74,7 +74,7 @@ class _Input:
                 f"{model}: the input {described.name!r} is a {described.type} of shape {described.shape}, which a "
                 "row cannot fill. Export it as a tensor of numbers or text, with fixed sizes after the first."
             )
-        return _Input(described.name, dtype, batch if batch > 0 else None, tuple(shape), gap)
+        return _OnnxInput(described.name, dtype, batch if batch > 0 else None, tuple(shape), gap)
 
     @property
     def width(self) -> int | None:
@@ -130,7 +130,7 @@ class OnnxPredictor(Predictor):
             raise InputError(
                 f"ONNX Runtime cannot load {name}: {_cause(error)}. Export it again, or upgrade."
             ) from None
-        self._inputs = [_Input.of(each, graph.gap_spelling(each.name), name) for each in self._session.get_inputs()]
+        self._inputs = [_OnnxInput.of(each, graph.gap_spelling(each.name), name) for each in self._session.get_inputs()]
         outputs = {each.name: each for each in self._session.get_outputs() if each.type.startswith("tensor")}
         if wanted := options.model_output:
             if wanted not in outputs:
@@ -210,7 +210,7 @@ class OnnxPredictor(Predictor):
                 f"Give --model-output {self._predicted[0]} for the class, or {self._scores[0]} for the scores."
             )
 
-    def _run(self, part: Part, inputs: dict[_Input, Any], start: int, rows: int) -> list[Array]:
+    def _run(self, part: Part, inputs: dict[_OnnxInput, Any], start: int, rows: int) -> list[Array]:
         try:
             feed = {each.name: each.tile(values, start, rows) for each, values in inputs.items()}
             count, names = len(feed[self._inputs[0].name]), [*self._predicted, *self._scores]
