@@ -158,7 +158,9 @@ def test_targets_on_the_first_rows_of_a_sorted_table_bound_no_error(order):
 
 
 @pytest.mark.parametrize(
-    ("options", "copies"), [({}, 3), ({}, 30), ({"precondition": False}, 3), ({"method": "lasso"}, 3)], ids=str
+    ("options", "copies"),
+    [({}, 3), ({}, 30), ({"precondition": False}, 3), ({"method": "lasso"}, 3), ({"method": "sgd"}, 3)],
+    ids=str,
 )
 def test_copies_of_rows_neither_weaken_the_damping_nor_flatter_the_errors(options, copies):
     features, target = problem(500, 40)

@@ -142,3 +142,12 @@ def test_a_continued_model_takes_up_late_columns_but_none_that_it_passed_over(st
     with pytest.raises(InputError, match="uses 'x'"):
         stream(from_=model, ignore="x")
     assert stream(from_=model, ignore="unwanted").model.encoding.columns == ["x", "y", "late"]
+
+
+@pytest.mark.parametrize("late", [sensor, prose, lambda truth: np.array(["red", "blue"])[truth]])
+def test_a_named_feature_that_is_empty_at_first_is_read_for_what_it_later_holds(late, stream, folder, out):
+    first, *others = with_late(late=late)
+    for number, table in enumerate([with_column(first, "late", pa.nulls(len(first), pa.string())), *others]):
+        arrive(folder, number, table, "csv")
+    stream(label="kind", method="logistic", features="x,late")
+    assert right(out) > 0.95

@@ -122,6 +122,7 @@ def test_null_markers_are_counted_and_named_in_the_table_and_in_further_labels()
     (note,) = notes(labels, [{"id": [20], "kind": ["NULL"]}])
     assert note.startswith("7 cells of kind stood for no label: 'NULL' (4), 'nan' (2), '#N/A' (1).")
     assert notes(labels, unlabeled="") == ["2 cells of kind stood for no label: 'nan' (2)."]
+    assert "'NULL' (3)" in str(label(labels).report["notes"])
     assert notes(few(None)) == notes(few(np.nan, 1.0, 2.0)) == []
 
 

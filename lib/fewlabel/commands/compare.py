@@ -20,6 +20,7 @@ from fewlabel.features.options import FeatureOptions
 from fewlabel.features.targets import TARGET_OPTIONS, LabelOptions, QuantityOptions, Targets
 from fewlabel.knn_join import row_hashes
 from fewlabel.learners.base import Learner, Task
+from fewlabel.learners.copies import mixed_kinds
 from fewlabel.learners.shares import stated_shares
 from fewlabel.methods import methods_of
 from fewlabel.options import Options, flag, option, refuse_unknown
@@ -41,7 +42,6 @@ from fewlabel.validation.out_of_fold import OutOfFold, out_of_fold
 from fewlabel.validation.questions import Problem
 from fewlabel.validation.resampling import KFold, Known, LeaveOneOut, Resampling, Subsample
 
-_FEWEST_KINDS, _MOST_MIXED_SHARE = 20, 0.1
 _USUAL_METHODS = {
     "label": "propagation,mixture,s3vm,logistic,svm,knn",
     "text": "propagation,naive-bayes,s3vm,logistic,svm,knn",
@@ -153,12 +153,10 @@ class _ComparedRows:
 
 
 def _has_copies(known: Known) -> bool:
-    """Rows that are alike only because their columns are coarse come in few kinds, or differ in their targets."""
-    _, first, kind, sizes = np.unique(known.unit, return_index=True, return_inverse=True, return_counts=True)
-    if len(sizes) == len(known) or len(sizes) < max(_FEWEST_KINDS, 2 * known.has_classes * len(set(known.target))):
+    _, first, kind = np.unique(known.unit, return_index=True, return_inverse=True)
+    if len(first) == len(known) or len(first) < 2 * known.has_classes * len(set(known.target)):
         return False
-    mixed = np.unique(kind[known.target != known.target[first][kind]])
-    return bool(len(mixed) <= _MOST_MIXED_SHARE * np.sum(sizes > 1))
+    return mixed_kinds(kind, first, known.target) is not None
 
 
 def _groups(table: Table, column: str) -> Blocks[Array]:

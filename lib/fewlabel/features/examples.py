@@ -104,7 +104,7 @@ class Examples:
 
     @property
     def notes(self) -> list[str]:
-        notes = remark_notes(remark_facts(self.remarks))
+        notes = [*self.targets.notes, *remark_notes(remark_facts(self.remarks))]
         if self.target_words:
             rows = counted(self.target_words, "row has", "rows have")
             notes.append(f"{rows} a word in place of {self.targets.columns[0]}, and so no target.")

@@ -14,6 +14,16 @@ _COMMON_SHARE = 0.1
 """Of the rows. So frequent a kind, such as the row of zeros, is a usual case and will come again."""
 
 
+def mixed_kinds(kind: Array, first: Array, target: Array) -> Array | None:
+    """For each kind of equal rows, whether their targets differ.
+
+    None if rows are alike only because their columns are coarse: they then come in few kinds, or many are mixed.
+    """
+    mixed: Array = np.bincount(kind, target != target[first][kind]) > 0
+    is_coarse = len(first) < _FEWEST_KINDS or mixed.sum() > _MOST_MIXED_SHARE * np.sum(np.bincount(kind) > 1)
+    return None if is_coarse else mixed
+
+
 @dataclass(frozen=True)
 class HeldOutWithCopies(HeldOut):
     """Each row stands for its copies too, and has their weight."""
@@ -36,8 +46,7 @@ class Copies:
         keys, first, kind, sizes = np.unique(
             row_hashes(features), return_index=True, return_inverse=True, return_counts=True
         )
-        mixed = np.bincount(kind, target != target[first][kind]) > 0
-        if len(keys) < _FEWEST_KINDS or mixed.sum() > _MOST_MIXED_SHARE * np.sum(sizes > 1):
+        if (mixed := mixed_kinds(kind, first, target)) is None:
             return None
         copied = (sizes > 1) & ~mixed & (sizes <= _COMMON_SHARE * len(kind))
         if copied[kind].mean() < _NOTABLE_SHARE:

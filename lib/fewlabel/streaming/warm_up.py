@@ -93,6 +93,9 @@ def encoding_of(
 ) -> tuple[Encoding, dict[str, Meaning]]:
     """Fitted to the held rows, of which `seen` are the latest, with what their columns mean."""
     whole, columns = held.table, _features(plan, seen, held.table)
+    # Nothing yet tells what an empty column holds, so even a named one is left to begin late.
+    filled = {loosely(field.name) for field in whole.schema if not pa.types.is_null(field.type)}
+    columns = replace(columns, features=tuple(n for n in columns.features if loosely(n) in filled) or columns.features)
     if only is not None:
         wanted = {*map(loosely, (*only, *columns.features, *columns.text, *columns.categories))}
         columns = replace(columns, ignore=tuple(name for name in whole.schema.names if loosely(name) not in wanted))

@@ -13,7 +13,7 @@ from fewlabel.errors import InputError
 from fewlabel.options import Declaration
 
 Setting = dict[str, Any]
-Search = Generator[list[Setting], list[float], None]
+Generations = Generator[list[Setting], list[float], None]
 """Yields a generation of settings, and is sent their scores, larger being better."""
 
 MOST_SETTINGS = 1000
@@ -55,18 +55,18 @@ class Dimension:
         return list(dict.fromkeys(map(self.at, np.linspace(0, 1, _GRID_POINTS)) if self.is_range else self.values))
 
 
-def grid(space: Mapping[str, Dimension], trials: int, random: np.random.Generator) -> Search:
+def grid(space: Mapping[str, Dimension], trials: int, random: np.random.Generator) -> Generations:
     axes = [dimension.grid for dimension in space.values()]
     if (size := math.prod(map(len, axes))) > MOST_SETTINGS:
         raise InputError(f"The grid has {size:,} settings, and the limit is {MOST_SETTINGS:,}. Use --tuner random.")
     yield [dict(zip(space, values, strict=True)) for values in itertools.product(*axes)]
 
 
-def at_random(space: Mapping[str, Dimension], trials: int, random: np.random.Generator) -> Search:
+def at_random(space: Mapping[str, Dimension], trials: int, random: np.random.Generator) -> Generations:
     yield _settings(space, _latin_square(trials, len(space), random))
 
 
-def evolving(space: Mapping[str, Dimension], trials: int, random: np.random.Generator) -> Search:
+def evolving(space: Mapping[str, Dimension], trials: int, random: np.random.Generator) -> Generations:
     """Each generation crosses and mutates the best third of all settings so far, with shrinking steps."""
     sizes = [len(part) for part in np.array_split(np.arange(trials), min(_GENERATIONS, trials))]
     places = _latin_square(sizes[0], len(space), random)

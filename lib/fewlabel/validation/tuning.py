@@ -17,7 +17,7 @@ from fewlabel.validation.resampling import KFold
 from fewlabel.validation.schedule import Request, Schedule
 from fewlabel.validation.search_space import MOST_SETTINGS, TUNERS, Dimension, Setting
 
-Trials = list[tuple[Setting, float]]
+RankedSettings = list[tuple[Setting, float]]
 """Settings with their scores, the best first."""
 
 
@@ -68,7 +68,7 @@ class Tuned(TuningOptions, HoldsLabelsOut):
         note = f"Tuning chose {chosen}, of {len(trials):,} settings. `compare --tune` scores such a choice fairly."
         return replace(fit, details=fit.details | details, notes=(*fit.notes, note))
 
-    def search(self, problem: Problem, outer: Question) -> Generator[list[Request], list[Answer], Trials]:
+    def search(self, problem: Problem, outer: Question) -> Generator[list[Request], list[Answer], RankedSettings]:
         """Yields each generation's fits. They all hide what `outer` hides, and test only labels that it leaves."""
         known, seed = problem.known, problem.data.seed
         task: Any = "label" if known.has_classes else "regress"
@@ -95,7 +95,7 @@ class Tuned(TuningOptions, HoldsLabelsOut):
         return sorted(scores.values(), key=lambda trial: -measure.sign * float(f"{trial[1]:.9g}"))
 
 
-def _searched(schedule: Schedule, requests: Sequence[tuple[Tuned, Question]]) -> list[Trials]:
+def _searched(schedule: Schedule, requests: Sequence[tuple[Tuned, Question]]) -> list[RankedSettings]:
     """All searches advance together, so that a generation of every split and learner is one batch of fits."""
     searches = [learner.search(schedule.problem, question) for learner, question in requests]
     waiting, done = {number: next(search) for number, search in enumerate(searches)}, {}

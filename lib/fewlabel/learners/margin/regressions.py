@@ -8,6 +8,7 @@ import numpy as np
 from fewlabel.blocks import Array, Dataset, Rows
 from fewlabel.blocks.randomness import hashes
 from fewlabel.learners.base import SCORED_ROWS, Fit, HeldOut, kept_share
+from fewlabel.learners.copies import Copies
 from fewlabel.learners.linear.columns import sizes
 from fewlabel.learners.linear.damping import (
     DAMP_HELP,
@@ -47,6 +48,8 @@ class RegressionProblem:
     noise: float = 0.0
     shrinkage: float = 0.0
     least_sizes: Array | float = 0.0
+    untargeted: Rows | None = None
+    """Some rows without a target, which tell copies from rows that recur."""
 
     def tuning_rows(self, rows: Rows) -> Rows:
         """As many as a choice needs."""
@@ -75,7 +78,10 @@ class SGDRegressor(GradientLearner[LinearRegression]):
         # Without an intercept, the line goes through the input's origin, wherever scaling has moved that.
         center = spread.center if self.intercept else -data.units.shift / data.units.scale
         problem, start = self._tuned(
-            RegressionProblem(data, spread, center, least_sizes=self._least_sizes(examples)), examples
+            RegressionProblem(
+                data, spread, center, least_sizes=self._least_sizes(examples), untargeted=examples.unlabeled
+            ),
+            examples,
         )
         fit = self._solve(self._objective(problem), examples, start, problem)
         assert isinstance(fit.model, LinearRegression)
@@ -92,7 +98,9 @@ class SGDRegressor(GradientLearner[LinearRegression]):
             model.spread.decayed(kept).merge(added),
             np.maximum(model.least_sizes, self._least_sizes(examples)),
         )
-        problem = RegressionProblem(data, spread, model.center, model.noise, model.shrinkage, least_sizes)
+        problem = RegressionProblem(
+            data, spread, model.center, model.noise, model.shrinkage, least_sizes, examples.unlabeled
+        )
         if 2 * added.rows >= problem.spread.rows:
             # The earlier rows are gone, so only new rows that outnumber them can make a better choice.
             problem = self._tuned(problem, examples)[0]
@@ -139,8 +147,9 @@ class SGDRegressor(GradientLearner[LinearRegression]):
         return self.damp is None and not (is_plain and is_narrow(spread.rows, spread.varies().sum() + self.intercept))
 
     def _choice(self, problem: RegressionProblem, rows: Rows) -> DampingChoice:
-        data = problem.data
-        return chosen_on_rows(Equations.of(rows, 0, None), data.units, self.intercept, problem.least_sizes, data.seed)
+        data, equations, others = problem.data, Equations.of(rows, 0, None), problem.untargeted
+        copies = Copies.among(equations.features, equations.target, None if others is None else others.features)
+        return chosen_on_rows(equations, data.units, self.intercept, problem.least_sizes, data.seed, copies)
 
     def _intercept_only(self, rows: Rows) -> Array:
         start = np.zeros((1, rows.features.shape[1] + 1))
