@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
+from benchmarks import page, runner
 from benchmarks.cost_cases import AROUND, CASES, Case
 from benchmarks.cost_formulas import COSTS, LIMITS, MEANINGS, SIZES, evaluate
 from benchmarks.cost_runs import SETUPS, CountedRun, Setup, run, usual_limits
 from benchmarks.harness import Row, Settings, figure
+from benchmarks.yarn import JOB_COST
 from fewlabel.tables.reading import MOST_BLOCK_BYTES
 
 _ROWS, _NODES, _CORES_A_NODE = 10**9, 100, 16
 _BYTES_A_SECOND_A_NODE = 1.25e9
 _SECONDS_A_MESSAGE = 2e-4
-_SECONDS_A_JOB = {"Spark": 3, "Hadoop": 40}
 _MEASURED = Setup(50_000, 32, 4, 1000, 2, is_forced=True, partitions=1, has_small_models=False)
 _BOUNDED_JOBS = ("try the candidates", "run SGD", "predict the pool")
 _PREDICTING_JOBS = ("write the rows", "score the round")
@@ -56,7 +57,7 @@ def bench_costs(settings: Settings) -> Iterator[Row]:
 
 
 def bench_estimate(settings: Settings) -> Iterator[Row]:
-    """**An estimate: nothing was run at this size, or on any cluster.** The formulas of `costs` are taken at 1 billion
+    """**An estimate: nothing was run at this size.** The formulas of `costs` are taken at 1 billion
     rows of 32 features in 4 classes, on 100 nodes of 16 cores. `label` has 1,000 labels, and `regress` all targets.
     `recommend` has 200 items, and 40 events a user. Trees are bagged, as they are without `xgboost.spark`. Jobs and
     bytes include those around the fit.
@@ -65,16 +66,18 @@ def bench_estimate(settings: Settings) -> Iterator[Row]:
     the data (`t`, `v`, `x`, `b`, `w`), all of which are assumed to stay as they are. For joins and graphs that is
     hopeful, since larger groups cost more for each row. The time is the sum of: the driver's own time and that of jobs
     on bounded samples; the other CPU time, with 0.2 ms a message, spread evenly over all cores; the bytes, and four
-    passes of the rows to or from storage, at 10 Gbit/s a node; and 3 s a job on Spark or 40 s on Hadoop.
-    Stragglers and failures are left out.
+    passes of the rows to or from storage, at 10 Gbit/s a node; and for each job what [`yarn`](speed.md#yarn)
+    measured. Stragglers and failures are left out.
     """
+    measured = page.runs_on(runner.text_of(runner.PAGES))["yarn"].rows
+    seconds_a_job = {row["engine"]: float(row[JOB_COST]) for row in measured}
     for case in CASES:
         if case.command != "stream" and case.jobs != "around":
             run(case, SETUPS["small"])  # loads modules and kernels
-            yield _estimated(run(case, _MEASURED))
+            yield _estimated(run(case, _MEASURED), seconds_a_job)
 
 
-def _estimated(measured: CountedRun) -> Row:
+def _estimated(measured: CountedRun, seconds_a_job: dict[str, float]) -> Row:
     case, small, cores = measured.case, measured.values, _NODES * _CORES_A_NODE
     table_bytes = _ROWS * evaluate("r", "bytes", small)
     large = small | usual_limits() | {"n": _ROWS, "B": table_bytes // MOST_BLOCK_BYTES, "p": cores}
@@ -102,7 +105,7 @@ def _estimated(measured: CountedRun) -> Row:
         "estimated jobs": f"{jobs:.0f}",
         "estimated bytes": _size(moved),
         "estimated messages": f"{float(f'{messages:.2g}'):,.0f}",
-        **{f"estimated time on {name}": _duration(seconds + jobs * each) for name, each in _SECONDS_A_JOB.items()},
+        **{f"estimated time on {name}": _duration(seconds + jobs * each) for name, each in seconds_a_job.items()},
         "obstacle": f"the driver and each task would hold {_size(model_bytes)} of trees"
         * bool(model_bytes > _MODEL_BYTES_WORTH_A_REMARK),
     }

@@ -30,18 +30,19 @@ FITS = {
 }
 
 
-def write_blobs(folder: Path, files: int) -> None:
+def write_blobs(folder: Path, files: int) -> Iterator[Path]:
     """The blobs of the other benchmarks, a file at a time."""
     random = np.random.default_rng(0)
     centres, coefficients = random.standard_normal((10, WIDTH)), random.standard_normal(WIDTH)
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for number in range(files):
         centre = random.integers(10, size=FILE_ROWS)
         features = centres[centre] + random.standard_normal((FILE_ROWS, WIDTH))
         label = pa.array(centre % 2, mask=np.arange(FILE_ROWS) >= LABELS_IN_A_FILE)
         target = features @ coefficients + random.standard_normal(FILE_ROWS)
         rows = table(features, label=label, truth=centre % 2, target=target)
-        pq.write_table(rows, folder / f"part-{number}.parquet", compression="none", use_dictionary=False)
+        pq.write_table(rows, file := folder / f"part-{number}.parquet", compression="none", use_dictionary=False)
+        yield file
 
 
 def _tally(prediction: np.ndarray, truth: np.ndarray, target: np.ndarray) -> tuple[float, float, float]:
@@ -73,6 +74,6 @@ def bench_larger_than_memory(settings: Settings) -> Iterator[Row]:
     in 25,000 has a label. The peak also counts the pages of mapped files. It needs about 20 GB of temporary disk.
     """
     with tempfile.TemporaryDirectory() as folder:
-        write_blobs(Path(folder, "blobs"), FILES)
+        list(write_blobs(Path(folder, "blobs"), FILES))
         for name in FITS:
             yield fit_under_cap(name, Path(folder, "blobs"))

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the tests that touch Spark's and mrjob's own code on Spark 3.5, with Python 3.13 and with Python 3.11.
+# The two far ends of what is supported. Python 3.11 with the least version that pyproject.toml allows of each package
+# runs the quick tests. It and Python 3.13 run, on Spark 3.5, the tests that touch Spark's and mrjob's own code.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 work=$(mktemp -d)
@@ -20,19 +21,23 @@ python_of() {
 
 # Spark 3.5 goes in a folder of its own, ahead of the installed one, so that both Pythons share one download.
 quietly .venv/bin/pip install --no-compile --target "$work/spark" "pyspark==3.5.*"
-newest=$(python_of 3.13)
-"$newest" -m venv --without-pip "$work/venv"
-quietly .venv/bin/pip --python "$work/venv/bin/python" install --no-compile --constraint constraints.txt \
+"$(python_of 3.13)" -m venv --without-pip "$work/newest"
+quietly .venv/bin/pip --python "$work/newest/bin/python" install --no-compile --constraint constraints.txt \
   ".[hadoop]" hypothesis pandas pytest scikit-learn
+"$(python_of 3.11)" -m venv --without-pip "$work/oldest"
+.venv/bin/python scripts/oldest_requirements.py >"$work/oldest.txt"
+quietly .venv/bin/pip --python "$work/oldest/bin/python" install --no-compile --requirement "$work/oldest.txt" --editable .
 
 export SPARK_HOME="$work/spark/pyspark" SPARK_LOCAL_IP=127.0.0.1
 check() {
   PYTHONPATH="$work/spark" "$1" -m pytest -q -p no:cacheprovider -W ignore::DeprecationWarning \
     -k "not cross_validation" --basetemp "$work/tests-$2" tests/blocks/test_contract.py tests/spark/test_ml.py "${@:3}"
 }
-check "$work/venv/bin/python" 3.13 tests/clusters/test_packing.py tests/test_storage.py &
+PYTHONPATH="$work/spark" "$work/oldest/bin/python" -m pytest -q -p no:cacheprovider --numprocesses 2 --dist worksteal \
+  -W ignore::DeprecationWarning -m "not jvm" --ignore tests/released --basetemp "$work/tests-oldest"
+check "$work/newest/bin/python" 3.13 tests/clusters/test_packing.py tests/test_storage.py &
 newest_tests=$!
 trap 'wait; rm -rf "$work"' EXIT
-check .venv/bin/python 3.11 -m jvm
+check "$work/oldest/bin/python" 3.11 -m jvm
 ./spark-submit.sh label data/digits.csv --label digit --method propagation --out "$work/out" --quiet
 wait "$newest_tests"

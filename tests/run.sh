@@ -3,4 +3,6 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 scripts/setup.sh test
-exec .venv/bin/python -m pytest -q -rfEs --numprocesses 2 --dist worksteal "$@"
+workers=2
+[[ " $* " != *" -m "*cluster* ]] || workers=0 # they share one cluster, and kill its servers
+exec .venv/bin/python -m pytest -q -rfEs --numprocesses $workers --dist worksteal "$@"

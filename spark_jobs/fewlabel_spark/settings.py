@@ -40,7 +40,7 @@ def spark_home() -> Path:
 
 def require_java() -> None:
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
-        raise InputError("Spark needs Java 17 or 21, and none was found. Install it, or run `fewlabel` without Spark.")
+        raise InputError("Spark needs Java 17, and none was found. Install it, or run `fewlabel` without Spark.")
 
 
 def quieten_log() -> None:

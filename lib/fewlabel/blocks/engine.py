@@ -55,6 +55,9 @@ class Shared(Generic[S]):
 class Engine(ABC):
     """Runs MapReduce jobs. A subclass supplies `run` alone."""
 
+    shares_drivers_cores = False
+    """If so, a job starts at once, and its tasks are threads among which the cores are to be divided."""
+
     def __init__(self, scratch: Scratch, partitions: int) -> None:
         self.scratch = scratch
         self.partitions = partitions

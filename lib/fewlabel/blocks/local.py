@@ -36,6 +36,8 @@ class _Spilled:
 class LocalEngine(Engine):
     """Blocks are memory-mapped from `folder`, or without one, held in memory."""
 
+    shares_drivers_cores = True
+
     def __init__(
         self, folder: Location | None = None, partitions: int | None = None, threads: int | None = None
     ) -> None:

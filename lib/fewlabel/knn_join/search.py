@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from fewlabel.blocks import Blocks, Cost, Dataset, LocalEngine, Rows, in_one_task
+from fewlabel.blocks import Blocks, Cost, Dataset, Rows, in_one_task
 from fewlabel.errors import InputError
 from fewlabel.knn_join.block_nested_loop import block_nested_loop, symmetric_block_nested_loop
 from fewlabel.knn_join.cells import cells_join
@@ -65,7 +65,7 @@ class Search(Options):
     def _in_one_task(self, join: Join) -> Joined | None:
         """A small join's jobs inside one task, or None. In process they start at once, and keep all cores busy."""
         sides = [join.reference] if join.is_self_join else [join.reference, join.queries]
-        if isinstance(join.reference.engine, LocalEngine) or any(len(side.starts) > 1 for side in sides):
+        if join.reference.engine.shares_drivers_cores or any(len(side.starts) > 1 for side in sides):
             return None
 
         def work(*gathered: Blocks[Rows]) -> tuple[Blocks[Neighbors], tuple[str, float | None]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fewlabel.blocks import TASK_BYTES, Array, Blocks, Dataset, LocalEngine, Rows, grouped, stacked
+from fewlabel.blocks import TASK_BYTES, Array, Blocks, Dataset, Rows, grouped, stacked
 from fewlabel.blocks.capabilities import JointTraining, TrainsXGBoost
 from fewlabel.blocks.randomness import generator, uniform
 from fewlabel.blocks.threads import cores
@@ -84,7 +84,7 @@ def _labeled(rows: Rows) -> Rows:
 
 def _in_tasks(recipe: Recipe, data: Dataset, shares: int) -> tuple[Booster, ...]:
     engine, blocks, seed = data.engine, data.blocks.map(_labeled), data.seed
-    threads = max(1, min(engine.partitions, cores()) // shares) if isinstance(engine, LocalEngine) else 1
+    threads = max(1, min(engine.partitions, cores()) // shares) if engine.shares_drivers_cores else 1
     if shares == 1 and data.rows <= (1 + _MOST_UNLABELED_PER_LABEL) * data.labeled_rows:
         task = Blocks(engine, [0], lambda _: map(blocks.open, blocks.keys))
         return tuple(task.collect("grow the trees", lambda parts: _grown(recipe, parts, seed, 0, threads)))
