@@ -22,6 +22,8 @@ def submitted_settings() -> dict[str, str]:
         settings.quieten_log()
     # Py4J's first call has PySpark check pandas, although commands move no rows through pandas.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
+    # In cluster mode it looks for the launcher's copy of the code, although YARN has brought one.
+    warnings.filterwarnings("ignore", r"Failed to add file \[.*fewlabel-code-", RuntimeWarning)
     SparkContext._ensure_initialized()
     return dict(SparkConf().getAll())
 

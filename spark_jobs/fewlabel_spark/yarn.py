@@ -25,7 +25,7 @@ def supervise(program: Sequence[str], tag: str) -> int:
 
     def pass_on(number: int, frame: object) -> None:
         stops.append(number)
-        submitter.send_signal(number)
+        submitter.terminate()
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, pass_on)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from support.cluster import remote_rows, wait_for
 from support.tables import ROOT, SAMPLES, rows_of, vectors, write_parts
 
 LONG = pytest.mark.long_cluster
+JVMS = ("driver", "executor", "yarn.am")
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"  # and the usual reservation
 MAIN_JOB = "label --label digit"
 ROUNDS = "label --label kind --ignore y --method propagation --search cells --solver iterate --max-iter 8 --tol 0"
 JOBS = {
@@ -44,6 +47,7 @@ class Submission:
         self.cluster, self.rows, self.out = cluster, rows, cluster.new_folder()
         self.name, *self.options = job.split()
         self.spark = ["--master", "yarn", "--deploy-mode", mode, "--conf", f"spark.yarn.tags={self.out.name}"]
+        self.spark += [f"--conf=spark.{jvm}.extraJavaOptions={QUICK_START}" for jvm in JVMS]
         self.command = [self.name, cluster.put(rows).uri, *self.options, "--out", self.out.uri]
 
     @contextmanager
@@ -65,7 +69,7 @@ class Submission:
         return next((app for app in self.cluster.applications() if self.out.name in app["applicationTags"]), None)
 
     def await_jobs(self, count):
-        wait_for(lambda: sum("/journal/" in name for name in self.out.files()) >= count, 600)
+        wait_for(lambda: sum(bool(re.search(r"/journal/\d+$", name)) for name in self.out.files()) >= count, 600)
 
     def containers(self, program):
         """The processes that run it for this application, and their environments."""
