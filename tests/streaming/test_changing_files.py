@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fewlabel.errors import InputError
-from fewlabel.storage import Location
+from fewlabel.storage import Location, StorageFault, Unreachable
 from fewlabel.streaming.opening import opened_stream
 from fewlabel.streaming.watching.text_rows import TextRows
 from fewlabel.tables.files import InputFile
@@ -119,6 +119,51 @@ def test_files_that_are_joined_into_one_and_removed_give_only_the_rest(learned, 
     assert learned() == up_to(141)
 
 
+@pytest.mark.parametrize(
+    "looks",
+    [
+        [[range(140, 99, -1)]],
+        [[range(120, 140), range(100, 120), [140]]],
+        [[range(100, 120)], [range(139, 129, -1)], [range(120, 130), [140]]],
+        [[[107], range(100, 140, 2), [n for n in range(139, 100, -2) if n != 107], [140]]],
+    ],
+    ids=["reversed", "split", "split slowly", "dealt out"],
+)
+def test_the_rows_of_a_removed_file_are_known_in_any_order_and_in_parts(looks, learned, folder):
+    file = save(folder / "a.csv", range(100, 140))
+    learned()
+    file.unlink()
+    for look, parts in enumerate(looks):
+        for number, ids in enumerate(parts):
+            save(folder / f"part-{look}-{number}.csv", list(ids))
+        found = learned()
+    assert found == up_to(141)
+
+
+def test_a_move_that_pauses_teaches_nothing_twice(learned, folder, monkeypatch):
+    monkeypatch.setattr("fewlabel.streaming.watching.new_rows.LARGE_TEXT_BYTES", 0)
+    file = save(folder / "a.csv", range(100, 140))
+    learned()
+    file.unlink()
+    moved = save(folder / "b.csv", range(100, 120))
+    for ids in ([], [120], range(121, 145)):
+        learned()
+        append(moved, lines(ids) or "\n")
+    assert learned() == up_to(145)
+
+
+@pytest.mark.parametrize("repeats_by_nature", [False, True])
+def test_a_spool_loses_no_row_that_later_files_repeat(repeats_by_nature, learned, folder):
+    files = [range(100, 140), range(110, 150), range(115, 135), [120]]
+    if repeats_by_nature:
+        files = [np.random.default_rng(rows).integers(100, 106, size=rows).tolist() for rows in (30, 200, 20, 40)]
+    for number, ids in enumerate(files):
+        file = save(folder / f"{number}.csv", ids)
+        found = learned()
+        file.unlink()
+    assert found == sorted(n for ids in files for n in ids)
+
+
 def test_a_rewrite_that_pauses_half_way_teaches_nothing_twice(learned, folder, monkeypatch):
     monkeypatch.setattr("fewlabel.streaming.watching.new_rows.LARGE_TEXT_BYTES", 0)
     file = save(folder / "a.csv", range(100, 140))
@@ -192,6 +237,47 @@ def test_a_last_row_without_a_line_break_is_learned_once_its_writer_has_closed_t
     assert learned() == up_to(122)
 
 
+def rejects_in(out):
+    return [json.loads(line) for file in sorted(out.glob("rejected/*")) for line in file.read_text().splitlines()]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "b.csv"])
+def test_a_fresh_last_row_waits_where_files_end_with_a_line_break(name, learned, folder, out):
+    save(folder / "a.csv", range(100, 120))
+    learned()
+    append(folder / name, HEADER * (name == "b.csv") + lines([120]) + "121,a,16.5")
+    assert learned() == learned() == up_to(121)
+    append(folder / name, "25\n")
+    assert (learned("x").count(16.525), len(rows_of(out)), rejects_in(out)) == (1, 22, [])
+
+
+@pytest.mark.parametrize(
+    ("start", "encoding", "name", "more"),
+    [(120, "utf-8", "a.csv", []), (100, "utf-16", "b.csv", [121]), (110, "utf-8", "b.csv", [])],
+)
+def test_a_last_row_that_grows_after_it_was_learned_is_set_aside(
+    start, encoding, name, more, learned, stream, folder, out
+):
+    folder.mkdir()
+    text = HEADER + lines(range(start, 120)) + "120,a,16.5"
+    (folder / "a.csv").write_text(text, encoding)
+    assert learned(encoding=encoding) == list(range(start, 121))
+    (folder / "a.csv").rename(folder / name).write_text(text + "25\n" + lines(more), encoding)
+    assert learned() == [*range(start, 121), *more]
+    (folder / name).touch()
+    assert "Passed over 1 change" in stream().summary
+    [reject] = rejects_in(out)
+    assert (reject["place"], reject["content"]) == (f"line {122 - start}", "120,a,16.525")
+
+
+def test_a_malformed_last_row_is_learned_once_it_is_completed(learned, folder, monkeypatch):
+    monkeypatch.setattr("fewlabel.streaming.watching.new_rows.CUT_ROW_SECONDS", 0)
+    append(file := save(folder / "a.csv", range(100, 120)), "120,a")
+    assert learned() == up_to(120)
+    append(file, ",16.5\n")
+    assert learned() == up_to(121)
+
+
 def test_a_running_stream_lets_a_last_row_and_a_copy_wait_and_then_takes_them(learned, folder, out, monkeypatch):
     def ids_after(seconds):
         monkeypatch.setattr("time.time", lambda: start + seconds)
@@ -199,6 +285,7 @@ def test_a_running_stream_lets_a_last_row_and_a_copy_wait_and_then_takes_them(le
         return sorted(rows_of(out)["id"].to_pylist())
 
     original = save(folder / "original.csv", range(100, 110))
+    original.write_text(original.read_text().rstrip())
     learned()
     shutil.copy(original, folder / "from-another-disk.csv")
     (folder / "whole.csv").write_text(HEADER + lines(range(110, 114)).rstrip())
@@ -271,6 +358,28 @@ def test_a_file_is_never_taken_whole_because_it_could_not_be_compared(learned, s
     append(file, lines([112]))
     with pytest.raises(InputError, match="--from"):
         learned()
+
+
+@pytest.mark.parametrize("fault", [StorageFault, Unreachable])
+def test_a_failure_of_storage_is_taken_for_no_damaged_record_and_no_move(fault, learned, folder, monkeypatch):
+    def failing(method, part):
+        def fail(subject, *arguments):
+            if part in getattr(subject, "location", subject).uri:
+                raise fault("no answer")
+            return method(subject, *arguments)
+
+        return fail
+
+    original = save(folder / "original.csv", range(100, 110))
+    learned()
+    save(folder / "copy.csv", range(100, 110))
+    original.touch()
+    for kind, name, part in [(TextRows, "of", "original.csv"), (Location, "read", "_seen/1-")]:
+        with monkeypatch.context() as patch:
+            patch.setattr(kind, name, failing(getattr(kind, name), part))
+            with pytest.raises(fault, match=r"^no answer"):
+                learned()
+    assert learned() == sorted(2 * up_to(110))
 
 
 def test_a_recommender_learns_each_event_once(stream, folder):

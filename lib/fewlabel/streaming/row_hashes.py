@@ -97,24 +97,39 @@ def carried_over(rows: Array, earlier: Array) -> Array:
     """Which rows come from an earlier version. None do, if the two share no more than unrelated files would."""
     found = np.zeros(len(rows), bool)
     shorter = min(len(rows), len(earlier))
-    leading = _in_common(rows, earlier)
+    leading = in_common(rows, earlier)
     found[:leading] = True
     if leading == shorter:
         return found
-    trailing = _in_common(rows[leading:][::-1], earlier[leading:][::-1])
+    trailing = in_common(rows[leading:][::-1], earlier[leading:][::-1])
     found[len(rows) - trailing :] = True
     middle = slice(leading, len(rows) - trailing)
     found[middle] = among(rows[middle], earlier[leading : len(earlier) - trailing])
-    # Good and Turing: a fresh row equals an earlier one about as often as those equal each other.
-    counts = np.unique(earlier, return_counts=True)[1]
-    chance = counts[counts > 1].sum() / len(earlier)
+    chance = _repeated(earlier) / len(earlier)
     is_in_order = 2 * (leading + trailing) >= shorter
     return (
         found if is_in_order or np.count_nonzero(found) > 3 * chance * len(rows) + 3 * bool(chance) else found & False
     )
 
 
-def _in_common(one: Array, other: Array) -> int:
+def chance_of_holding(rows: Array, wanted: Array) -> float:
+    """That unrelated rows would hold all of `wanted`. It is 1 if these do not.
+
+    >>> chance_of_holding(np.arange(8), np.array([5])), chance_of_holding(np.arange(8), np.array([5, 5]))
+    (0.1, 1.0)
+    """
+    if len(wanted) > len(rows) or not among(wanted, rows).all():
+        return 1.0
+    return float(((_repeated(rows) + 1) / (len(rows) + 2)) ** len(wanted))
+
+
+def _repeated(rows: Array) -> int:
+    """Good and Turing: a fresh row equals one of these about as often as they equal each other."""
+    counts = np.unique(rows, return_counts=True)[1]
+    return int(counts[counts > 1].sum())
+
+
+def in_common(one: Array, other: Array) -> int:
     """How many rows both begin with."""
     shorter = min(len(one), len(other))
     return int(np.argmin(np.r_[one[:shorter] == other[:shorter], False]))

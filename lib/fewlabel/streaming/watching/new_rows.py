@@ -11,11 +11,11 @@ from fewlabel.blocks import Array, Engine
 from fewlabel.errors import InputError
 from fewlabel.storage import Location, Unreachable
 from fewlabel.streaming.folder import Changed, WatchedFile, WatchedFolder
-from fewlabel.streaming.row_hashes import NO_HASHES, among, carried_over, hash_of
+from fewlabel.streaming.row_hashes import NO_HASHES, hash_of
+from fewlabel.streaming.watching.comparison import Comparison
 from fewlabel.streaming.watching.delta_history import Ancestry, inserted
 from fewlabel.streaming.watching.ledger import (
-    HEAD_ROWS,
-    NOBODY,
+    UNKNOWN_ENDING,
     Amendment,
     Content,
     DamagedRecord,
@@ -33,10 +33,13 @@ from fewlabel.tables.options import ReadOptions
 QUIET_SECONDS = 10.0
 """How long a last row without a line break waits for more, and a copy for its original to go."""
 CUT_ROW_SECONDS = 3600.0
-"""The same for a last row that looks cut short."""
+"""The same for a last row that looks cut short, or lacks the line break that is usual in the folder."""
 LARGE_TEXT_BYTES = 16 << 20
 """From this size, a file that grows is read from where it was left."""
 _MOST_SEGMENTS = 256
+_MOST_PARTS = 64
+"""Into which a file can be split and still be known."""
+_GROWN = "The row was learned as the file's last, without a line break, and has grown since."
 
 
 @dataclass(frozen=True)
@@ -49,16 +52,6 @@ class Finding:
     """Holds the new rows, if there are any."""
     waits: float | None = None
     """If the file holds more that is not to be taken yet: after how many seconds to look again."""
-
-
-@dataclass(frozen=True)
-class _Comparison:
-    is_new: Array
-    amendment: Amendment
-    content: int
-    """The id of the content that has the file's rows from now on."""
-    holds_all: bool
-    """Whether the file has every row of that content, so that whatever is appended to it is new."""
 
 
 class _NotYet(Exception):
@@ -107,9 +100,8 @@ class NewRowSearch:
 
     def _add(self, finding: Finding) -> None:
         self.findings.append(finding)
-        self.ledger = self.ledger.amended(amendment := finding.amendment)
-        if amendment.hashes is not None:
-            self.seen.unsaved[amendment.contents[0].file_names[-1]] = amendment.hashes
+        self.ledger = self.ledger.amended(finding.amendment)
+        self.seen.unsaved |= finding.amendment.hashes
 
     def _table_rows(self, file: InputFile, id_column: str | None = None) -> TableRows:
         with self.engine_for(file.size) as engine:
@@ -119,8 +111,9 @@ class NewRowSearch:
         rows = self._table_rows(watched.file)
         if watched.has_changed():
             raise Changed
-        found = self._compared(watched, rows.hashes)
-        amendment = replace(found.amendment, file=SeenFile(watched.name, watched.stamp, found.content))
+        found = self._compared(watched, Comparison(self.ledger, self.seen, watched.owner, rows.hashes))
+        amendment = found.amendment(UNKNOWN_ENDING)
+        amendment = replace(amendment, file=SeenFile(watched.name, watched.stamp, _content_of(amendment)))
         if self._size_in_version_1(watched, watched.file.size) == watched.file.size:
             return Finding(watched, amendment)
         return Finding(watched, amendment, rows.only(found.is_new))
@@ -129,23 +122,27 @@ class NewRowSearch:
         file, earlier, content = watched.file, self.ledger.file(watched.name), self.ledger.owned_by(watched.owner)
         if earlier and content and _has_only_grown(file, earlier, content):
             rows, waits = self._complete(watched, TextRows.of(file, self.options, earlier.offset, earlier.lines))
-            is_new, is_whole = np.ones(len(rows.hashes), bool), False
-            longer = Amendment(None, (replace(content, segments=content.segments + 1),), (), rows.hashes)
-            found = _Comparison(is_new, longer if len(is_new) else Amendment(None), content.id, holds_all=True)
+            is_new, is_whole, holds_all = np.ones(len(rows.hashes), bool), False, True
+            amendment = _appended(content, rows, is_waiting=waits is not None)
         else:
             rows, waits = self._complete(watched, TextRows.of(file, self.options))
-            found = self._compared(watched, rows.hashes[self._header_rows(file) :])
-            is_new = np.r_[np.ones(len(rows.hashes) - len(found.is_new), bool), found.is_new]
+            top = min(self._header_rows(file), len(rows.hashes))
+            found = Comparison(
+                self.ledger, self.seen, watched.owner, rows.hashes[top:], lambda at, e: rows.begins_with(top + at, e)
+            )
+            is_new, holds_all = np.r_[np.ones(top, bool), self._compared(watched, found).is_new], found.holds_all
+            amendment = found.amendment(rows.ending if waits is None and len(rows.hashes) else None)
+            amendment = replace(amendment, set_aside=tuple(rows.rejected(top + at, _GROWN) for at in found.grown))
             size = self._size_in_version_1(watched, rows.size)
             if size and size <= rows.size:
                 is_new &= rows.spans[:, 1] > (rows.size if size == file.size else size)
             is_whole = waits is None and bool(is_new.all())
         # Without its stamp, a file that holds more is looked at again by the next run too.
-        seen = SeenFile(watched.name, watched.stamp if waits is None else 0, found.content)
+        seen = SeenFile(watched.name, watched.stamp if waits is None else 0, _content_of(amendment))
         is_large = rows.end >= LARGE_TEXT_BYTES and not file.is_compressed
-        if is_large and found.holds_all and (waits or not rows.is_open):
+        if is_large and holds_all and (waits or not rows.is_open):
             seen = replace(seen, offset=rows.end, lines=rows.lines, fingerprint=fingerprint(file.location, rows.end))
-        amendment = replace(found.amendment, file=seen)
+        amendment = replace(amendment, file=seen)
         if is_whole and may_read_in_place and not watched.has_changed():
             return Finding(watched, amendment, file)
         copy = rows.excerpt(is_new, self.copies / str(len(self.findings)))
@@ -163,10 +160,17 @@ class NewRowSearch:
             return rows, None
         if watched.is_being_written() or watched.has_changed():
             return rows.ended(), QUIET_SECONDS
-        if rows.looks_cut():
-            waits = watched.changed / 1e9 + CUT_ROW_SECONDS - time.time()
+        alike = self.ledger.beginning_like(rows.hashes[self._header_rows(watched.file) :])
+        if any(content.open_bytes > 0 and content.ending == rows.ending for content in alike):
+            # It has been taken, here or in the file that this one comes from.
+            return rows, None
+        if rows.cut:
+            until = watched.changed / 1e9 + CUT_ROW_SECONDS
+        elif self.ledger.expects_line_break(watched.owner):
+            until = (watched.file.modified or 0) / 1e9 + CUT_ROW_SECONDS
         else:
-            waits = 0 if self.is_last_look else (watched.file.modified or 0) / 1e9 + QUIET_SECONDS - time.time()
+            until = 0 if self.is_last_look else (watched.file.modified or 0) / 1e9 + QUIET_SECONDS
+        waits = until - time.time()
         return (rows.ended(), waits) if waits > 0 else (rows, None)
 
     def _size_in_version_1(self, watched: WatchedFile, size: int) -> int:
@@ -182,49 +186,20 @@ class NewRowSearch:
                 return size
         return 0
 
-    def _compared(self, watched: WatchedFile, hashes: Array) -> _Comparison:
-        """Old rows come from the file's earlier version, or from files that are gone. Several may have been joined."""
-        is_new, sources, left_out = np.ones(len(hashes), bool), list[Content](), [NO_HASHES]
-
-        def is_source(content: Content, is_own: bool = False) -> bool:
-            earlier, at = self.seen.hashes(content), np.flatnonzero(is_new)
-            rest = hashes[at]
-            # Where rows repeat, any file may happen to begin with the few of another.
-            if not is_own and len(earlier) < min(HEAD_ROWS, len(rest)) and len(np.unique(rest)) < len(rest):
-                return False
-            if not (is_old := carried_over(rest, earlier)).any():
-                return False
-            is_new[at[is_old]] = False
-            sources.append(content)
-            left_out.append(earlier[~among(earlier, rest[is_old])])
-            return True
-
-        if own := self.ledger.owned_by(watched.owner):
-            is_source(own, is_own=True)
-        tried, has_original = {own}, False
-        while alike := [content for content in self.ledger.beginning_like(hashes[is_new]) if content not in tried]:
-            for content in alike:
-                tried.add(content)
-                if self._is_in_place(content):
-                    has_original = True
-                elif is_source(content):
-                    break
+    def _compared(self, watched: WatchedFile, found: Comparison) -> Comparison:
+        found.match_in_order(self._is_in_place)
+        found.match_in_any_order(list(self.present), lambda: self._other_arrivals(watched))
         # A move to another disk is a copy, and then a deletion.
         is_recent = time.time() - watched.changed / 1e9 < QUIET_SECONDS
-        if has_original and is_new.all() and is_recent and not self.is_last_look:
+        if found.has_original and found.is_new.all() and is_recent and not self.is_last_look:
             raise _NotYet
+        return found
 
-        if not len(hashes):
-            return _Comparison(is_new, Amendment(None), 0, holds_all=False)
-        everything, (head, head_rows) = np.concatenate([hashes, *left_out]), head_of(hashes)
-        overwritten = (replace(own, owner=NOBODY),) if own and own not in sources else ()
-        if len(sources) == 1 and not is_new.any():
-            content = replace(sources[0], owner=watched.owner, head=head, head_rows=head_rows)
-            amendment = Amendment(None, (content, *overwritten))
-        else:
-            content = Content(self.ledger.next_id, watched.owner, 1, head, head_rows)
-            amendment = Amendment(None, (content, *overwritten), tuple(sources), everything)
-        return _Comparison(is_new, amendment, content.id, holds_all=len(everything) == len(hashes))
+    def _other_arrivals(self, watched: WatchedFile) -> Array:
+        """The rows of the next files that have not been looked at."""
+        known = {watched.name, *self.ledger.files["name"].tolist()}
+        others = [each for files in self.present.values() for each in files if each.name not in known]
+        return np.concatenate([NO_HASHES, *map(self._hashes, others[: _MOST_PARTS - 1])])
 
     def _is_in_place(self, content: Content) -> bool:
         """Whether its owner still holds it, so that the same rows elsewhere are new ones."""
@@ -240,10 +215,13 @@ class NewRowSearch:
 
     def _hashes(self, watched: WatchedFile) -> Array:
         try:
-            if not (file := self.folder.with_format(watched).file).has_lines:
-                return self._table_rows(file).hashes
-            return TextRows.of(file, self.options).hashes[self._header_rows(file) :]
-        except (InputError, OSError):
+            with reading_from(watched.file.name):
+                if not (file := self.folder.with_format(watched).file).has_lines:
+                    return self._table_rows(file).hashes
+                return TextRows.of(file, self.options).hashes[self._header_rows(file) :]
+        except Unreachable:
+            raise
+        except InputError:
             return NO_HASHES
 
     def look_at_delta(self, files: Sequence[tuple[WatchedFile, Ancestry]], sources: Sequence[Content], id: str) -> None:
@@ -255,11 +233,23 @@ class NewRowSearch:
             assert watched.file.lake is not None
             table = hash_of(self.folder.path_of(watched.file.lake.snapshot.table))
             content = Content(self.ledger.next_id, watched.name, 1, table, 0)
-            amendment = Amendment(SeenFile(watched.name, watched.stamp, content.id), (content,), (), pairs.ravel())
+            seen = SeenFile(watched.name, watched.stamp, content.id)
+            amendment = Amendment(seen, (content,), (), {content.file_names[0]: pairs.ravel()})
             is_learned = self.ledger.size_in_version_1(watched.name) or not is_new.any()
             self._add(Finding(watched, amendment, None if is_learned else rows.only(is_new)))
         gone = tuple(content for content in sources if content.owner not in self.present)
         self._add(Finding(files[0][0], Amendment(None, dropped=gone)))
+
+
+def _content_of(amendment: Amendment) -> int:
+    return amendment.contents[0].id if amendment.contents else 0
+
+
+def _appended(content: Content, rows: TextRows, is_waiting: bool) -> Amendment:
+    if not len(rows.hashes):
+        return Amendment(None, (content,))
+    longer = replace(content, segments=content.segments + 1, **({} if is_waiting else rows.ending._asdict()))
+    return Amendment(None, (longer,), (), {longer.file_names[-1]: rows.hashes})
 
 
 def _has_only_grown(file: InputFile, earlier: SeenFile, content: Content) -> bool:

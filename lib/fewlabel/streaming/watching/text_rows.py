@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +15,15 @@ import pyarrow as pa
 from fewlabel.blocks import Array
 from fewlabel.blocks.compiled import kernel
 from fewlabel.errors import InputError
-from fewlabel.storage import Location
+from fewlabel.storage import Location, Unreachable
 from fewlabel.streaming.row_hashes import hash_of, span_hashes
+from fewlabel.streaming.watching.ledger import LINE_BREAK, UNKNOWN_ENDING, Ending
 from fewlabel.tables.csv_layout import Layout, layout_of
 from fewlabel.tables.delimited import MOST_LINES_IN_A_ROW
 from fewlabel.tables.input_file import Excerpt, InputFile
 from fewlabel.tables.options import ReadOptions
 from fewlabel.tables.pieces import CHUNK_BYTES
+from fewlabel.tables.rejects import Reject
 from fewlabel.tables.text_files import Stretch
 
 _LF, _CR, _QUOTE, _BACKSLASH = b'\n\r"\\'
@@ -127,27 +131,50 @@ class TextRows:
         count = np.searchsorted(self.spans[:, 0], self.end)
         return replace(self, spans=self.spans[:count], hashes=self.hashes[:count])
 
-    def looks_cut(self) -> bool:
-        """Whether the open row seems to be only the beginning of one like the file's first and latest rows."""
+    @property
+    def ending(self) -> Ending:
+        """A malformed row is not learned, so it is new once it has been completed."""
+        if not self.is_open:
+            return LINE_BREAK
+        if self.cut == "malformed":
+            return UNKNOWN_ENDING
+        return Ending(int(self.spans[-1, 1] - self.spans[-1, 0]), int(self.hashes.view(np.int64)[-1]))
+
+    def begins_with(self, row: int, ending: Ending) -> bool:
+        start, end, _ = self.spans[row].tolist()
+        if end - start <= ending.open_bytes:
+            return False
+        with _Reader(self.file) as reader:
+            content, width = reader.read(start, ending.open_bytes), np.dtype(self.unit).itemsize
+        text = np.frombuffer(content, self.unit, len(content) // width).astype(f"u{width}")
+        return bool(span_hashes(text, np.array([0]), np.array([len(text)])).view(np.int64)[0] == ending.open_hash)
+
+    def rejected(self, row: int, reason: str) -> Reject:
+        [text] = self._texts(self.spans[[row]])
+        return Reject(str(self.file.location), f"line {self.spans[row, 2] + 1}", reason, text)
+
+    @cached_property
+    def cut(self) -> Literal["malformed", "short"] | None:
+        """How the open row seems to be only the beginning of one like the file's first and latest rows."""
         if self.size % np.dtype(self.unit).itemsize:
-            return True
+            return "malformed"
         latest = self.spans[-_ROWS_COMPARED:]
         first = self._first_spans()[:_ROWS_COMPARED]
         *earlier, last = self._texts(np.concatenate([first[first[:, 0] < latest[0, 0]], latest]))
         if self.file.format == "jsonl":
             with suppress(ValueError, RecursionError):
                 json.loads(last)
-                return False
-            return True
+                return None
+            return "malformed"
         layout = self._layout()
         separator = " " if self.file.format == "libsvm" else layout.separator if layout else ","
         *rows, cells = (_cells(text, separator) for text in [*earlier, last])
         if self.file.format == "csv":
             if (rows and len(cells) < _usual_width(rows)) or (self.is_in_quotes and last.count('"') % 2):
-                return True
+                return "malformed"
             rows = [row for row in rows if len(row) == len(cells)][self.options.header :]
         *shapes, shape = (_shape(row[-1]) for row in [*rows, cells])
-        return shape not in shapes and any(other.startswith(shape) for other in shapes)
+        return "short" if shape not in shapes and any(other.startswith(shape) for other in shapes) else None
 
     def excerpt(self, wanted: Array, place: Location) -> InputFile | None:
         """A file of the header and the wanted rows, if there are any."""
@@ -187,9 +214,12 @@ class TextRows:
 
     def _layout(self) -> Layout | None:
         """A writer may pause within a character."""
-        with suppress(InputError):
+        try:
             return layout_of(Stretch(self.file, self.options.encoding, errors="replace"), self.options.header)
-        return None
+        except Unreachable:
+            raise
+        except InputError:
+            return None
 
     def _first_spans(self) -> Array:
         width, start = np.dtype(self.unit).itemsize, len(self.mark)

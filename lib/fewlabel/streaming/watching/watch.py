@@ -10,17 +10,18 @@ import numpy as np
 
 from fewlabel.blocks import Engine
 from fewlabel.errors import InputError
-from fewlabel.report.summary import some_of
-from fewlabel.storage import Location
-from fewlabel.store.journal import SEEN, Journal
+from fewlabel.report.summary import counted, some_of
+from fewlabel.storage import Location, Unreachable
+from fewlabel.store.journal import SEEN, Journal, sync
 from fewlabel.streaming.folder import Changed, WatchedFile, WatchedFolder
 from fewlabel.streaming.row_hashes import hash_of
 from fewlabel.streaming.watching.delta_history import Ancestry, ancestries
 from fewlabel.streaming.watching.ledger import Amendment, Content, Ledger, SeenFile, SeenFolder
-from fewlabel.streaming.watching.new_rows import NewRowSearch
+from fewlabel.streaming.watching.new_rows import Finding, NewRowSearch
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.input_file import Snapshot
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.rejects import RejectFiles
 
 _MOST_UNSAVED_HASHES = 1 << 23
 
@@ -63,7 +64,11 @@ class Watch:
     def notes(self) -> list[str]:
         names = some_of([str(self.folder.root / path.lstrip("/")) for path in self._waiting])
         note = f"Seems to be still being written, so its end waits: {names}. If it is whole, end its last line."
-        return [note] if self._waiting else []
+        aside = (
+            f"Passed over {counted(self.ledger.set_aside, 'change')} in which rows may have been learned before; the "
+            f"reasons are in {self.journal.root / 'rejected'}."
+        )
+        return [note] * bool(self._waiting) + [aside] * bool(self.ledger.set_aside)
 
     def list_folder(self) -> None:
         """One listing serves a whole backlog."""
@@ -116,6 +121,8 @@ class Watch:
             if isinstance(step, _DeltaStep):
                 try:
                     search.look_at_delta(step.files, step.sources, self.id_column)
+                except Unreachable:
+                    raise
                 except InputError:
                     if all(watched.now() for watched, _ in step.files):
                         raise
@@ -161,6 +168,7 @@ class Watch:
                 stamp = Amendment(SeenFile(finding.watched.name, finding.watched.stamp))
                 ledger = ledger.amended(stamp if finding.new in unreadable else finding.amendment)
         self._seen.write_hashes(ledger, self.journal.staging / SEEN)
+        self._set_aside([each for each in search.findings if each.new not in unreadable], self.journal.staging)
         return ledger
 
     def note(self, search: NewRowSearch) -> None:
@@ -168,8 +176,17 @@ class Watch:
         before, after = vars(self.ledger).values(), vars(search.ledger).values()
         if not all(map(np.array_equal, before, after)):
             self._seen.write_hashes(search.ledger, self._seen.root)
+            sync(self._set_aside(search.findings, self.journal.root))
             self._seen.write_ledger(search.ledger, self.journal.batches)
         self.advance(search, search.ledger)
+
+    def _set_aside(self, findings: Sequence[Finding], out: Location) -> list[Location]:
+        """Named by their content, so that a look which is repeated after a kill writes nothing twice."""
+        files, names = RejectFiles(out / "rejected", "changed"), []
+        for rejects in filter(None, (finding.amendment.set_aside for finding in findings)):
+            names.append(f"{hash_of(repr(rejects)) % 2**64:016x}")
+            files.write(names[-1], rejects)
+        return [files.folder / f"{files.batch}-{name}.jsonl" for name in names]
 
     def advance(self, search: NewRowSearch, ledger: Ledger) -> None:
         """Once `ledger` is stored."""
