@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -54,6 +57,48 @@ def test_without_ids_updates_teach_nothing_and_rows_like_deleted_ones_are_new(le
     DeltaTable(folder).delete("kind = 'b'")
     write_deltalake(folder, rows, mode="append")
     assert learned("x") == [1.5] * 10 + [2.5] * 10
+
+
+def merge_without_ids(folder, predicate, keys, day=1):
+    rows = pa.table({"key": keys, "day": [day] * len(keys), "kind": ["a"] * len(keys), "x": [n + 0.5 for n in keys]})
+    merger = DeltaTable(folder).merge(rows, predicate, source_alias="s", target_alias="t")
+    merger.when_matched_update_all().when_not_matched_insert_all().execute()
+
+
+def table_without_ids(folder, **layout):
+    rows = pa.table({"key": range(20), "day": [1] * 20, "kind": ["a", "b"] * 10, "x": np.arange(20.0)})
+    write_deltalake(folder, rows, **layout)
+    return list(range(20))
+
+
+@pytest.mark.parametrize(
+    ("predicate", "partitions"), [("s.key = t.key", None), ("t.day = s.day and t.key = s.key", ["day"])]
+)
+def test_without_ids_a_merge_teaches_the_rows_that_its_key_shows_to_be_new(predicate, partitions, learned, folder):
+    expected = table_without_ids(folder, partition_by=partitions)
+    learned()
+    merge_without_ids(folder, predicate, range(15, 25))
+    assert learned("x") == (expected := [*expected, 20.5, 21.5, 22.5, 23.5, 24.5])
+    merge_without_ids(folder, predicate, [0, 30])
+    merge_without_ids(folder, predicate, [1], day=2)
+    DeltaTable(folder).optimize.compact()
+    assert learned("x") == sorted([*expected, 30.5, *[1.5] * bool(partitions)])
+
+
+@pytest.mark.parametrize(("predicate", "is_vacuumed"), [("s.key = t.key", True), ("s.key = t.key + 0", False)])
+def test_rows_that_may_be_new_or_updated_are_set_aside(predicate, is_vacuumed, learned, stream, folder, out):
+    expected = table_without_ids(folder)
+    learned()
+    merge_without_ids(folder, predicate, range(15, 25))
+    if is_vacuumed:
+        vacuum(folder)
+    assert learned("x") == expected
+    merge_without_ids(folder, predicate, [40])
+    DeltaTable(folder).optimize.compact()
+    assert learned("x") == [*expected, 40.5]
+    assert str(out / "rejected") in stream().summary
+    assert all("--id" in file.read_text() for file in out.glob("rejected/*"))
+    assert sum(map(int, re.findall(r"(\d+) row", "".join(map(Path.read_text, out.glob("rejected/*")))))) == 10
 
 
 def test_an_overwrite_gives_the_rows_that_it_adds_even_under_old_ids(learned, folder):

@@ -1,5 +1,6 @@
 """Which rows of a new or changed file a stream has not yet taken."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,11 +10,12 @@ import numpy as np
 
 from fewlabel.blocks import Array, Engine
 from fewlabel.errors import InputError
+from fewlabel.report.summary import counted
 from fewlabel.storage import Location, Unreachable
 from fewlabel.streaming.folder import Changed, WatchedFile, WatchedFolder
 from fewlabel.streaming.row_hashes import NO_HASHES, hash_of
 from fewlabel.streaming.watching.comparison import Comparison
-from fewlabel.streaming.watching.delta_history import Ancestry, inserted
+from fewlabel.streaming.watching.delta_history import Ancestry, Key, inserted
 from fewlabel.streaming.watching.ledger import (
     UNKNOWN_ENDING,
     Amendment,
@@ -29,6 +31,7 @@ from fewlabel.streaming.watching.text_rows import TextRows, fingerprint
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.formats import reading_from
 from fewlabel.tables.options import ReadOptions
+from fewlabel.tables.rejects import Reject
 
 QUIET_SECONDS = 10.0
 """How long a last row without a line break waits for more, and a copy for its original to go."""
@@ -40,6 +43,10 @@ _MOST_SEGMENTS = 256
 _MOST_PARTS = 64
 """Into which a file can be split and still be known."""
 _GROWN = "The row was learned as the file's last, without a line break, and has grown since."
+_MIXED = (
+    "Not learned: {} of this data file, in which new rows cannot be told from updated ones. The table has no id, and "
+    "no key of a merge could be followed. Start a stream with --id COL and another --out."
+)
 
 
 @dataclass(frozen=True)
@@ -103,9 +110,9 @@ class NewRowSearch:
         self.ledger = self.ledger.amended(finding.amendment)
         self.seen.unsaved |= finding.amendment.hashes
 
-    def _table_rows(self, file: InputFile, id_column: str | None = None) -> TableRows:
+    def _table_rows(self, file: InputFile, key: Key = ()) -> TableRows:
         with self.engine_for(file.size) as engine:
-            return TableRows.of(engine, file, self.options, id_column)
+            return TableRows.of(engine, file, self.options, key)
 
     def _in_table(self, watched: WatchedFile) -> Finding:
         rows = self._table_rows(watched.file)
@@ -227,18 +234,40 @@ class NewRowSearch:
     def look_at_delta(self, files: Sequence[tuple[WatchedFile, Ancestry]], sources: Sequence[Content], id: str) -> None:
         """New data files of one table, and the contents of those that they may have been made from."""
         earlier = np.concatenate([NO_HASHES, *map(self.seen.hashes, sources)]).reshape(-1, 2)
-        found = [self._table_rows(watched.file, id) for watched, _ in files]
+        found = [self._table_rows(watched.file, (id,)) for watched, _ in files]
         traced = [(np.c_[rows.hashes, rows.ids], ancestry) for rows, (_, ancestry) in zip(found, files, strict=True)]
-        for (watched, _), rows, (pairs, _), is_new in zip(files, found, traced, inserted(traced, earlier), strict=True):
+        verdicts = inserted(traced, earlier, lambda key: self._keyed(files, key))
+        for (watched, _), rows, (pairs, _), (is_new, is_doubtful) in zip(files, found, traced, verdicts, strict=True):
             assert watched.file.lake is not None
             table = hash_of(self.folder.path_of(watched.file.lake.snapshot.table))
             content = Content(self.ledger.next_id, watched.name, 1, table, 0)
             seen = SeenFile(watched.name, watched.stamp, content.id)
             amendment = Amendment(seen, (content,), (), {content.file_names[0]: pairs.ravel()})
+            if is_doubtful.any():
+                reason = _MIXED.format(counted(int(is_doubtful.sum()), "row"))
+                amendment = replace(amendment, set_aside=(Reject(str(watched.file.location), None, reason),))
             is_learned = self.ledger.size_in_version_1(watched.name) or not is_new.any()
             self._add(Finding(watched, amendment, None if is_learned else rows.only(is_new)))
         gone = tuple(content for content in sources if content.owner not in self.present)
         self._add(Finding(files[0][0], Amendment(None, dropped=gone)))
+
+    def _keyed(self, files: Sequence[tuple[WatchedFile, Ancestry]], key: Key) -> tuple[Array, Array] | None:
+        """Hashes of the key in the files, and in their sources. None if one is vacuumed or lacks the columns."""
+        sources = [
+            InputFile(source, "parquet", source.info().size or 0, None, {})
+            for source in frozenset[Location]().union(*(ancestry.sources for _, ancestry in files))
+        ]
+        hashes = []
+        for file in [*(watched.file for watched, _ in files), *sources]:
+            if not file.size:
+                return None
+            # The value of a partition's column is in the path alone.
+            parts = {name: re.findall(f"/{name}=([^/]*)(?=/)", file.location.uri)[-1:] for name in key}
+            rows = self._table_rows(file, stored := tuple(name for name in key if not parts[name]))
+            if not stored or (len(rows.ids) and np.array_equal(rows.ids, rows.hashes)):
+                return None
+            hashes.append(rows.ids ^ np.int64(hash_of(repr(parts))).view(np.uint64))
+        return np.concatenate(hashes[: len(files)]), np.concatenate([NO_HASHES, *hashes[len(files) :]])
 
 
 def _content_of(amendment: Amendment) -> int:

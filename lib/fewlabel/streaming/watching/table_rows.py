@@ -1,6 +1,6 @@
 """The rows of a file that has no lines, such as Parquet or a workbook: their hashes, and a choice among them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -25,16 +25,16 @@ class TableRows:
     piece_rows: list[int]
     hashes: Array
     ids: Array
-    """Hashes of the rows' ids. Where there are none, those of the rows."""
+    """Hashes of the rows' ids, which are their cells in the key's columns. Where there are none, those of the rows."""
 
     @staticmethod
-    def of(engine: Engine, file: InputFile, options: ReadOptions, id_column: str | None = None) -> "TableRows":
+    def of(engine: Engine, file: InputFile, options: ReadOptions, key: Sequence[str] = ()) -> "TableRows":
         def hashed(piece: Piece) -> Array:
             found = [np.stack([NO_HASHES] * 2)]
             with reading_from(piece.origin):
                 for table in piece.read():
-                    rows, name = table_hashes(table), id_column and find_column(table.column_names, id_column)
-                    ids = table_hashes(table.select([name])) if name else rows
+                    rows, names = table_hashes(table), [find_column(table.column_names, name) for name in key]
+                    ids = table_hashes(table.select(names)) if names and all(names) else rows
                     found.append(np.stack([rows, np.where(ids, ids, rows)]))
             return np.hstack(found)
 
