@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from fewlabel import packing
 from fewlabel.errors import InputError
-from fewlabel_mr.runners import ClusterSteps, StepLog
+from fewlabel_mr.runners import ClusterSteps
 
 _ENVIRONMENT = "/opt/fewlabel"
 _HADOOP_VERSION = "3"
+_TAGS = "mapreduce.job.tags"
 _ACTIVE = ["STARTING", "BOOTSTRAPPING", "RUNNING", "WAITING"]
 _DEFAULTS = {
     "image_version": "7.13.0",
@@ -20,8 +22,6 @@ _DEFAULTS = {
     "max_mins_idle": 20,
     "check_cluster_every": 5,
     "cloud_fs_sync_secs": 0,
-    # On a cluster that stays up, mrjob waits ten minutes after every step for its logs to reach S3.
-    "read_logs": False,
 }
 
 
@@ -29,14 +29,16 @@ class EMRSteps(ClusterSteps):
     def __init__(self, alias: str, arguments: Sequence[str]) -> None:
         super().__init__(alias, [*arguments, "--no-pool-clusters"])
         self.defaults |= _DEFAULTS
-        self._logs = ""
+        self._logs, self._tag = "", f"fewlabel-{uuid.uuid4().hex}"
 
-    def where_logs_are(self, log: StepLog) -> str:
+    def where_logs_are(self) -> str:
         return f"Within minutes EMR puts the logs under {self._logs}" if self._logs else ""
 
     def _runner(self, *arguments: str) -> Any:
         runner = super()._runner(*arguments)
         runner.get_hadoop_version = lambda: _HADOOP_VERSION  # mrjob would ask EMR at every step
+        settings = runner._opts["jobconf"]
+        settings[_TAGS] = ",".join(filter(None, [settings.get(_TAGS), self._tag]))
         return runner
 
     def _prepare(self) -> None:
@@ -70,12 +72,27 @@ class EMRSteps(ClusterSteps):
         )
         return cluster
 
-    def _stop(self, runner: Any, log: StepLog) -> None:
-        if runner._step_ids and "extra_cluster_params" not in self.defaults:  # else the whole cluster is about to end
-            try:
-                runner.make_emr_client().cancel_steps(ClusterId=runner.get_cluster_id(), StepIds=runner._step_ids)
-            except (BotoCoreError, ClientError) as error:
-                print(f"fewlabel: the step {runner._step_ids[0]} may still be running: {error}", file=sys.stderr)
+    def _stop(self, runner: Any) -> None:
+        """To cancel a step ends its `hadoop` client and not its YARN job, so one more step kills that."""
+        if "extra_cluster_params" in self.defaults:  # the whole cluster is about to end
+            return
+        client, cluster = runner.make_emr_client(), runner.get_cluster_id()
+        killing = {"Jar": "command-runner.jar", "Args": ["bash", "-c", killing_script(self._tag)]}
+        try:
+            # mrjob does not know a step's id if it was stopped as it added the step.
+            pages = client.get_paginator("list_steps").paginate(ClusterId=cluster, StepStates=["PENDING", "RUNNING"])
+            steps = [step["Id"] for step in pages.search("Steps") if step["Name"].startswith(runner.get_job_key())]
+            if steps:
+                client.cancel_steps(ClusterId=cluster, StepIds=steps, StepCancellationOption="TERMINATE_PROCESS")
+                step = {"Name": "fewlabel: kill the job", "ActionOnFailure": "CONTINUE", "HadoopJarStep": killing}
+                client.add_job_flow_steps(JobFlowId=cluster, Steps=[step])
+        except (BotoCoreError, ClientError) as error:
+            print(f"fewlabel: the YARN job with the tag {self._tag} may still be running: {error}", file=sys.stderr)
+
+
+def killing_script(tag: str) -> str:
+    listing = f"yarn application -list -appStates NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING -appTags {tag}"
+    return f"{listing} | grep -o '^ *application_[0-9_]*' | xargs -r yarn application -kill"
 
 
 def _installing() -> list[str]:

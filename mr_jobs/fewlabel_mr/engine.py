@@ -22,8 +22,9 @@ from fewlabel.blocks.threads import cores
 from fewlabel.errors import InputError, JobFailed
 from fewlabel.progress import Advance
 from fewlabel.storage import Location
+from fewlabel_mr.hadoop import HadoopSteps
 from fewlabel_mr.job import BlockJob, failures_of, from_text
-from fewlabel_mr.runners import HadoopSteps, StepLog, Steps
+from fewlabel_mr.runners import StepLog, Steps
 
 _CLUSTER_PARTITIONS = 16
 
@@ -67,7 +68,10 @@ class MRJobEngine(Engine):
         shipped.parent.remove()
         shipped.write(seal.dumps(shipped.uri, job))
         arguments = ["--block-job", shipped.uri, "--launcher", packing.PYTHON]
-        tasks = [" ".join(map(str, keys)) for keys in np.array_split(job.keys, self.task_count(len(job.keys)))]
+        if self.jobs:
+            arguments.append("--reached-before")
+        shares = np.array_split(job.keys, self.task_count(len(job.keys)))
+        tasks = [" ".join(map(str, [number, *keys])) for number, keys in enumerate(shares)]
         if isinstance(job, ShuffleJob):
             arguments.append("--shuffle")
             reducers = max(self.partitions, self.task_count(max(len(job.keys), len(job.required_keys))))
@@ -86,7 +90,7 @@ class MRJobEngine(Engine):
                 (failures_of(shipped) / name).read().decode(errors="replace")
                 for name in sorted(failures_of(shipped).files())[:1]
             ]
-            raise JobFailed(job.name, "\n".join([*(noted or [str(log)]), self._steps.where_logs_are(log)])) from None
+            raise JobFailed(job.name, "\n".join([*(noted or [str(log)]), self._steps.where_logs_are()])) from None
         shipped.parent.remove()
         return outcome
 

@@ -1,6 +1,6 @@
 """The one MRJob, which runs any job of the block engine.
 
-Each line of input names the blocks of one map task, which opens them from the shared file system.
+Each line of input has the number of one map task, and the keys of its blocks. The task opens them from scratch.
 
 - To aggregate, the mapper emits the merged statistic of its blocks. The launcher merges a few of those itself, and more
   pass through reducers first. There is no combiner: it would cost a process, and get one value.
@@ -13,6 +13,7 @@ a job can read its settings.
 
 import base64
 import gc
+import os
 import threading
 import traceback
 import uuid
@@ -28,7 +29,7 @@ from mrjob.step import MRStep
 
 from fewlabel import packing
 from fewlabel.blocks.failures import not_shared
-from fewlabel.blocks.sealing import Seal
+from fewlabel.blocks.sealing import DamagedScratch, Seal
 from fewlabel.blocks.serialization import loads
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.blocks.threads import single_threaded_blas
@@ -38,6 +39,7 @@ from fewlabel.storage import Location, trust_addresses
 _OUTCOME = b"outcome"
 _MESSAGE = "a task's message"
 _SECONDS_BETWEEN_STATUS = 60
+_HASH_BASE, _KEY_DIGITS = 31, 13
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 Pairs = Iterator[tuple[bytes, bytes]]
@@ -61,9 +63,19 @@ def _sortable(*numbers: int) -> bytes:
     return b"".join(b"%016x" % (number + 2**63) for number in numbers)
 
 
-def _keys(line: bytes) -> list[int]:
+def _key_text(key: int) -> bytes:
+    """Hadoop hashes text as a number in base 31, so keys in that base go to the reducers in turn, and still sort."""
+    places = reversed(range(_KEY_DIGITS))
+    return bytes(ord("0") + (key + 2**63) // _HASH_BASE**place % _HASH_BASE for place in places)
+
+
+def _key_from(text: bytes) -> int:
+    return reduce(lambda number, digit: number * _HASH_BASE + digit - ord("0"), text, 0) - 2**63
+
+
+def _numbers(line: bytes) -> list[int]:
     """Hadoop puts the line's offset and a tab before it."""
-    return [int(key) for key in line.rpartition(b"\t")[2].split()]
+    return [int(number) for number in line.rpartition(b"\t")[2].split()]
 
 
 class BlockJob(MRJob):  # type: ignore[misc]
@@ -77,6 +89,7 @@ class BlockJob(MRJob):  # type: ignore[misc]
         self.add_passthru_arg("--block-job", help="the URI of the serialised job")
         self.add_passthru_arg("--keys-file", help="the local file that holds the run's secrets")
         self.add_passthru_arg("--launcher", default=packing.PYTHON, help="the Python that serialised it")
+        self.add_passthru_arg("--reached-before", action="store_true", help="earlier steps' tasks have opened scratch")
         self.add_passthru_arg("--shuffle", action="store_true", help="shuffle messages, rather than aggregate")
         self.add_passthru_arg("--map-only", action="store_true", help="leave all merging to the launcher")
 
@@ -120,6 +133,9 @@ class BlockJob(MRJob):  # type: ignore[misc]
 
     def _refusal(self, error: InputError) -> AggregateJob | ShuffleJob:
         """A job that only takes the error to the launcher, by the one way that is sure to lead there."""
+        if self.options.reached_before and not isinstance(error, DamagedScratch):
+            # The fault is then this node's or this moment's: worth another attempt, and no reason to give up the work.
+            raise OSError(str(error))
 
         def refuse(*_: object) -> NoReturn:
             raise error
@@ -131,9 +147,9 @@ class BlockJob(MRJob):  # type: ignore[misc]
         )
 
     def summarise(self, _: None, line: bytes) -> Pairs:
-        job, keys = self.job, _keys(line)
+        job, (task, *keys) = self.job, _numbers(line)
         with single_threaded_blas():
-            yield _sortable(keys[0]), to_text(self.seal, job.combined(map(job.map, keys)))
+            yield _key_text(task), to_text(self.seal, job.combined(map(job.map, keys)))
 
     def merge(self, key: bytes, outcomes: Iterable[bytes]) -> None:
         job = self.job
@@ -146,14 +162,14 @@ class BlockJob(MRJob):  # type: ignore[misc]
     def send(self, _: None, line: bytes) -> Pairs:
         job = self.job
         with single_threaded_blas():
-            for key in _keys(line):
+            for key in _numbers(line)[1:]:
                 for destination, order, message in job.map(key):
-                    yield _sortable(destination), _sortable(*order) + b"\t" + to_text(self.seal, message)
+                    yield _key_text(destination), _sortable(*order) + b"\t" + to_text(self.seal, message)
 
     def receive(self, key: bytes, values: Iterable[bytes]) -> None:
         job, messages = self.job, (from_text(self.seal, value.partition(b"\t")[2]) for value in values)
         with single_threaded_blas():
-            self._received = job.merge(self._received, job.reduce(int(key, 16) - 2**63, messages))
+            self._received = job.merge(self._received, job.reduce(_key_from(key), messages))
 
     def report_received(self) -> Pairs:
         yield _OUTCOME, to_text(self.seal, self.job.combined([self._received]))
@@ -181,5 +197,7 @@ class BlockJob(MRJob):  # type: ignore[misc]
 if __name__ == "__main__":
     # Most of a short task is importing and exiting, and the collector would search all modules again and again in both.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    if "CONTAINER_ID" in os.environ:  # Hadoop's folder ends with the task, and compiled kernels should outlast it.
+        os.environ.pop("TMPDIR", None)
     BlockJob.run()
     gc.freeze()

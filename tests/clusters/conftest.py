@@ -1,8 +1,6 @@
 import logging
 import os
-import subprocess
 import uuid
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +9,6 @@ import pytest
 
 from support.cluster import Cluster
 from support.tables import write_parts
-
-STAND_INS = Path(__file__).with_name("stand_ins")
-JARS = Path(find_spec("pyspark").origin).with_name("jars")
 
 
 @pytest.fixture(autouse=True)
@@ -56,23 +51,6 @@ def plane(tmp_path):
     a, b = np.random.default_rng(0).normal(size=(2, 60))
     y = 2 * a - 3 * b + 1
     return write_parts(pa.table({"a": a, "b": b, "y": pa.array(y, mask=np.arange(60) % 3 == 0)}), tmp_path / "in", 2), y
-
-
-@pytest.fixture(scope="session")
-def stand_in_classes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("classes")
-    subprocess.run(["javac", "-proc:none", "-cp", f"{JARS}/*", "-d", folder, *STAND_INS.glob("*.java")], check=True)
-    (folder / "core-site.xml").write_text("<configuration/>")
-    return folder
-
-
-@pytest.fixture
-def hadoop(stand_in_classes, tmp_path, monkeypatch):
-    """mrjob's arguments for Hadoop's own local runner."""
-    monkeypatch.setenv("STAND_IN_CLASSES", f"{stand_in_classes}:{JARS}/*")
-    monkeypatch.setenv("STAND_IN_FOLDER", str(tmp_path))
-    program = ["--hadoop-bin", str(STAND_INS / "hadoop"), "--hadoop-streaming-jar", "streaming.jar"]
-    return ["-r", "hadoop", *program, "--hadoop-tmp-dir", f"file://{tmp_path}/hadoop-tmp", "--no-read-logs"]
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ from fewlabel import packing
 from fewlabel.blocks import Blocks
 from fewlabel.errors import JobFailed
 from fewlabel.storage import Location
+from fewlabel_mr.emr import killing_script
 from fewlabel_mr.engine import MRJobEngine
 from fewlabel_mr.job import BlockJob
 from support.tables import ROOT
@@ -31,6 +32,7 @@ class Emr:
     """The parameters of each request for a cluster."""
     steps: list = field(default_factory=list)
     before_step: object = lambda: None
+    runs_steps: bool = True
 
     def states(self):
         return [cluster["Status"]["State"] for cluster in self.client.list_clusters()["Clusters"]]
@@ -64,7 +66,10 @@ def emr(bucket, monkeypatch, tmp_path_factory):
         added = add_steps(cluster, steps)
         for step in added:
             emr.steps.append(step.args)
+            step.state = "RUNNING"
             emr.before_step()
+            if not emr.runs_steps:
+                continue
             try:
                 with contextlib.chdir(tmp_path_factory.mktemp("container")):
                     run_streaming(step.args)
@@ -138,7 +143,9 @@ def test_a_cluster_is_ended_even_if_the_launcher_stops_as_it_is_made(emr, bucket
     assert emr.states() == ["TERMINATED"]
 
 
-def test_the_users_own_cluster_is_used_and_left_running(emr, bucket):
+@pytest.fixture
+def own_cluster(emr):
+    """mrjob's arguments for one that the user has started."""
     machines = {"MasterInstanceType": "m5.xlarge", "SlaveInstanceType": "m5.xlarge", "InstanceCount": 1}
     cluster = emr.client.run_job_flow(
         Name="mine",
@@ -148,7 +155,32 @@ def test_the_users_own_cluster_is_used_and_left_running(emr, bucket):
         JobFlowRole="nodes",
         ServiceRole="service",
     )
-    assert divide(bucket, [*emr.arguments, "--cluster-id", cluster["JobFlowId"], "--python-bin", "theirs"], by=2) == 3
+    return [*emr.arguments, "--cluster-id", cluster["JobFlowId"], "--python-bin", "theirs"]
+
+
+def test_the_users_own_cluster_is_used_and_left_running(emr, bucket, own_cluster):
+    assert divide(bucket, own_cluster, by=2) == 3
+    assert emr.states() == ["RUNNING"]
+
+
+def test_sigterm_cancels_the_step_on_that_cluster_and_kills_its_yarn_job(emr, bucket, own_cluster, monkeypatch):
+    from moto.emr import responses
+
+    cancelled = []
+
+    def cancel(response):  # moto lacks this call
+        cancelled.append(json.loads(response.body))
+        return "{}"
+
+    monkeypatch.setattr(responses.ElasticMapReduceResponse, "cancel_steps", cancel, raising=False)
+    emr.runs_steps = False
+    emr.before_step = lambda: len(emr.steps) == 1 and os.kill(os.getpid(), signal.SIGTERM)
+    with pytest.raises(KeyboardInterrupt):
+        divide(bucket, [*own_cluster, "-D", "mapreduce.job.tags=theirs"], by=2)
+    streaming, killing = emr.steps
+    (tag,) = re.findall(r"mapreduce.job.tags=theirs,(\S+)", " ".join(streaming))
+    assert killing == ["bash", "-c", killing_script(tag)]
+    assert [(len(each["StepIds"]), each["StepCancellationOption"]) for each in cancelled] == [(1, "TERMINATE_PROCESS")]
     assert emr.states() == ["RUNNING"]
 
 
