@@ -1,8 +1,11 @@
 import gzip
+import itertools
 import json
 import os
 import shutil
 import time
+from contextlib import suppress
+from glob import iglob
 from unittest.mock import Mock
 
 import numpy as np
@@ -13,6 +16,8 @@ import pytest
 from fewlabel.errors import InputError
 from fewlabel.storage import Location, StorageFault, Unreachable
 from fewlabel.streaming.opening import opened_stream
+from fewlabel.streaming.row_hashes import hash_of
+from fewlabel.streaming.watching.ledger import Ledger, SeenFolder
 from fewlabel.streaming.watching.text_rows import TextRows
 from fewlabel.tables.files import InputFile
 from fewlabel.tables.salvage import BatchReader
@@ -20,6 +25,14 @@ from support.streams import LONG_AGO, numbered
 from support.tables import rows_of
 
 HEADER = "id,kind,x\n"
+
+
+@pytest.fixture(autouse=True)
+def only_our_open_files(monkeypatch):
+    """On a busy machine it is slow to go through those of every process."""
+    monkeypatch.setattr(
+        "fewlabel.streaming.folder.iglob", lambda pattern: iglob(pattern.replace("[0-9]*", str(os.getpid())))
+    )
 
 
 def lines(ids):
@@ -270,6 +283,47 @@ def test_a_last_row_that_grows_after_it_was_learned_is_set_aside(
     assert (reject["place"], reject["content"]) == (f"line {122 - start}", "120,a,16.525")
 
 
+@pytest.mark.parametrize(("begun", "end", "rejects"), [("120,a,16", 120, 1), ("120,a", 121, 0)])
+def test_a_last_row_that_version_1_learned_is_not_learned_again(begun, end, rejects, learned, folder, out):
+    save(folder / "other.csv", [0, 1])
+    learned()
+    text = HEADER + lines(range(100, 120))
+    SeenFolder(Location.of(out)).write_ledger(Ledger(np.array([[hash_of("/a.csv"), len(text + begun)]]), next_id=2), 1)
+    (folder / "other.csv").unlink()
+    (folder / "a.csv").write_text(text + "120,a,16.5\n" + lines([121]))
+    assert (learned(), len(rejects_in(out))) == ([0, 1, *range(120, end), 121], rejects)
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_kill_at_any_step_loses_no_record_of_a_split_or_a_grown_row(learned, folder, out, monkeypatch):
+    def dying(method):
+        return lambda *arguments: method(*arguments) if next(steps) < fatal else Mock(side_effect=Killed)()
+
+    file = save(folder / "a.csv", range(100, 140))
+    file.write_text(file.read_text().rstrip())
+    learned()
+    before = shutil.copytree(out, out.with_name("before"))
+    file.unlink()
+    save(folder / "b.csv", range(100, 120))
+    append(save(folder / "c.csv", range(120, 139)), lines([139]).rstrip() + "5\n")
+    for fatal in itertools.count():
+        shutil.rmtree(out)
+        shutil.copytree(before, out)
+        steps = itertools.count()
+        with monkeypatch.context() as patch, suppress(Killed):
+            for name in ("create", "move_to", "remove"):
+                patch.setattr(Location, name, dying(getattr(Location, name)))
+            learned()
+        is_unbroken = next(steps) <= fatal
+        assert (learned(), len(rejects_in(out))) == (up_to(140), 1)
+        if is_unbroken:
+            break
+    assert fatal > 5
+
+
 def test_a_malformed_last_row_is_learned_once_it_is_completed(learned, folder, monkeypatch):
     monkeypatch.setattr("fewlabel.streaming.watching.new_rows.CUT_ROW_SECONDS", 0)
     append(file := save(folder / "a.csv", range(100, 120)), "120,a")
@@ -298,7 +352,9 @@ def test_a_running_stream_lets_a_last_row_and_a_copy_wait_and_then_takes_them(le
         assert ids_after(4000) == up_to(119)
 
 
-@pytest.mark.parametrize("name", ["b.csv._COPYING_", "b.csv.tmp", "b.csv.part", "b.csv.crdownload", "~$b.xlsx"])
+@pytest.mark.parametrize(
+    "name", ["b.csv._COPYING_", "b.csv.tmp", "b.csv.part", "b.csv.crdownload", "~$b.xlsx", ".b.csv.Xq3f9Z"]
+)
 def test_a_half_written_name_is_passed_over(name, learned, folder):
     draft = save(folder / "b.csv", range(100, 110)).rename(folder / name)
     assert learned() == []

@@ -139,10 +139,12 @@ class NewRowSearch:
             )
             is_new, holds_all = np.r_[np.ones(top, bool), self._compared(watched, found).is_new], found.holds_all
             amendment = found.amendment(rows.ending if waits is None and len(rows.hashes) else None)
-            amendment = replace(amendment, set_aside=tuple(rows.rejected(top + at, _GROWN) for at in found.grown))
-            size = self._size_in_version_1(watched, rows.size)
+            grown, size = [top + at for at in found.grown], self._size_in_version_1(watched, rows.size)
             if size and size <= rows.size:
-                is_new &= rows.spans[:, 1] > (rows.size if size == file.size else size)
+                is_new &= rows.spans[:, 1] > (size := rows.size if size == file.size else size)
+                grown += (cut := [at for at in rows.whole_when_cut_at(size) if is_new[at]])
+                is_new[cut] = False
+            amendment = replace(amendment, set_aside=tuple(rows.rejected(at, _GROWN) for at in grown))
             is_whole = waits is None and bool(is_new.all())
         # Without its stamp, a file that holds more is looked at again by the next run too.
         seen = SeenFile(watched.name, watched.stamp if waits is None else 0, _content_of(amendment))
@@ -165,20 +167,21 @@ class NewRowSearch:
         """Without a last row that its writer may go on with; and then for how many seconds that row is to wait."""
         if not rows.is_open or watched.file.is_compressed:
             return rows, None
-        if watched.is_being_written() or watched.has_changed():
+        if watched.has_changed():
             return rows.ended(), QUIET_SECONDS
         alike = self.ledger.beginning_like(rows.hashes[self._header_rows(watched.file) :])
         if any(content.open_bytes > 0 and content.ending == rows.ending for content in alike):
             # It has been taken, here or in the file that this one comes from.
-            return rows, None
-        if rows.cut:
+            until = 0.0
+        elif rows.cut:
             until = watched.changed / 1e9 + CUT_ROW_SECONDS
         elif self.ledger.expects_line_break(watched.owner):
             until = (watched.file.modified or 0) / 1e9 + CUT_ROW_SECONDS
         else:
             until = 0 if self.is_last_look else (watched.file.modified or 0) / 1e9 + QUIET_SECONDS
-        waits = until - time.time()
-        return (rows.ended(), waits) if waits > 0 else (rows, None)
+        if (waits := until - time.time()) > 0:
+            return rows.ended(), waits
+        return (rows.ended(), QUIET_SECONDS) if watched.is_being_written() or watched.has_changed() else (rows, None)
 
     def _size_in_version_1(self, watched: WatchedFile, size: int) -> int:
         """Of this file or, if that is gone and was as large, of one with its name in a folder above, or unpacked."""

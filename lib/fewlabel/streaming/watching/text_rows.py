@@ -149,6 +149,15 @@ class TextRows:
         text = np.frombuffer(content, self.unit, len(content) // width).astype(f"u{width}")
         return bool(span_hashes(text, np.array([0]), np.array([len(text)])).view(np.int64)[0] == ending.open_hash)
 
+    def whole_when_cut_at(self, size: int) -> list[int]:
+        """The row that goes on past this byte, if its beginning alone was well formed."""
+        spans = self.spans[self.spans[:, 0] < size]
+        if not len(spans) or spans[-1, 1] <= size:
+            return []
+        spans[-1, 1] = size
+        shorter = replace(self, spans=spans, size=size, is_in_quotes=True)
+        return [] if shorter.cut == "malformed" else [len(spans) - 1]
+
     def rejected(self, row: int, reason: str) -> Reject:
         [text] = self._texts(self.spans[[row]])
         return Reject(str(self.file.location), f"line {self.spans[row, 2] + 1}", reason, text)
