@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -106,7 +107,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "cluster" in getattr(item, "fixturenames", ()) and not item.get_closest_marker("long_cluster"):
             item.add_marker(pytest.mark.cluster)
-    if "cluster" not in config.getoption("markexpr"):
+    if not re.search(r"(?<!not )\b(long_)?cluster", config.getoption("markexpr")):
         on_cluster = [item for item in items if "cluster" in getattr(item, "fixturenames", ())]
         config.hook.pytest_deselected(items=on_cluster)
         items[:] = [item for item in items if item not in on_cluster]

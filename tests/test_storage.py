@@ -70,6 +70,9 @@ def test_a_worker_maps_only_the_blocks_in_use_and_leaves_no_file(tmp_path, monke
         assert (copy.to_pybytes(), mapped()) == (content, len(content) > 2**20)
     assert not list((tmp_path / "disk").iterdir())
 
+    file.write(b"again")
+    copies.forget("run")
+    assert copies.content("run", file).to_pybytes() == b"again"
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: disk._replace(free=0))
     file.write(b"later")
     assert copies.content("another run", file).to_pybytes() == b"later"

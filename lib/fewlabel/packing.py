@@ -157,12 +157,12 @@ def kept_for_yarn(archive: Path) -> str:
 
     Where there is no such home, it is the URI of the archive itself, which is then uploaded for each command.
     """
-    with suppress(Unreachable):
+    with suppress(Unreachable, OSError):
         home = Location(f"hdfs:///user/{storage_variables().get('HADOOP_USER_NAME')}")
         if home.is_folder():
             if not (copy := home / ".cache" / "fewlabel" / archive.name).exists():
                 print(f"Uploading {copy}; this happens once.", file=sys.stderr)
-                copy.copy_from(Location.of(archive))
+                copy.copy_from(Location.of(archive), replaces=False)  # YARN refuses a file that changes under a job
             return copy.uri
     return archive.as_uri()
 

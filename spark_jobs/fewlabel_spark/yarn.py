@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from fewlabel_spark import settings
 
+_SECONDS_TO_ANSWER = 60
 _SIGNAL_AT_PARENTS_DEATH = 1  # prctl's PR_SET_PDEATHSIG
 
 
@@ -46,10 +47,17 @@ def _ask_yarn(*arguments: str) -> str:
     """Through the client inside Spark, since the launcher need not have the `yarn` program."""
     client = [str(settings.spark_home() / "bin" / "spark-class"), "org.apache.hadoop.yarn.client.cli.ApplicationCLI"]
     environment = os.environ | {"PYSPARK_PYTHON": sys.executable}
-    # In a session of its own, a second Ctrl-C does not reach it.
-    done = subprocess.run(
-        [*client, "application", *arguments], capture_output=True, text=True, env=environment, start_new_session=True
-    )
-    if done.returncode:
+    command = [*client, "application", *arguments]
+    try:
+        # In a session of its own, a second Ctrl-C does not reach it.
+        return subprocess.check_output(
+            command,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            env=environment,
+            start_new_session=True,
+            timeout=_SECONDS_TO_ANSWER,
+        )
+    except subprocess.SubprocessError:
         print("fewlabel: the application may still be running. See `yarn application -list`.", file=sys.stderr)
-    return done.stdout
+        return ""

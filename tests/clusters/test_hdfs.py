@@ -2,6 +2,8 @@
 
 import gzip
 import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,3 +84,15 @@ def test_a_server_that_restarts_is_waited_for(cluster, server):
     (file.parent / "after").write(b"new")
     restart.join()
     assert Location(file.parent.uri + "/after").read() == b"new"
+
+
+def test_a_program_may_end_on_a_glance_at_its_result(cluster, plane):
+    program = "import fewlabel as f, sys; print(len(f.regress(sys.argv[1], target='y', out=sys.argv[2]).rows.head(3)))"
+    command = [sys.executable, "-c", program, plane[0], cluster.new_folder().uri]
+    assert subprocess.check_output(command, text=True) == "3\n"
+
+
+def test_an_archive_that_another_launcher_has_just_uploaded_stays(cluster):
+    (file := cluster.new_folder() / "archive").write(b"first")
+    file.copy_from(Location.of(SAMPLES / "digits.csv"), replaces=False)
+    assert (file.read(), file.parent.names()) == (b"first", ["archive"])

@@ -36,6 +36,17 @@ def test_a_write_that_fails_publishes_nothing(bucket):
     assert not list(bucket.objects.all())
 
 
+def test_a_copy_whose_source_fails_leaves_no_part_of_it(bucket, plane, monkeypatch):
+    def copy_half(source, target, size):
+        target.write(source.read(9))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("shutil.copyfileobj", copy_half)
+    with pytest.raises(KeyboardInterrupt):
+        Location(f"s3://{bucket.name}/copy").copy_from(Location.of(next(plane[0].iterdir())))
+    assert not list(bucket.objects.all())
+
+
 def test_a_bucket_that_does_not_exist_gets_a_message(bucket, plane):
     with pytest.raises(InputError, match="Check the bucket's name"):
         fewlabel.regress(plane[0], target="y", out=f"s3://not-{bucket.name}/out")

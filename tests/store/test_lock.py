@@ -14,7 +14,7 @@ import pytest
 
 import fewlabel
 from fewlabel.pipeline.run import Run
-from fewlabel.storage import Location
+from fewlabel.storage import Location, Unreachable
 from fewlabel.store import lock
 from fewlabel.store.lock import FolderTaken, sole_writer
 from support.tables import two_groups
@@ -125,3 +125,19 @@ def test_only_a_later_attempt_of_a_yarn_application_takes_over_its_lease(root, m
             check_second()
         with pytest.raises(FolderTaken) if takes_over else nullcontext():
             check_first()
+
+
+def test_a_refused_read_is_taken_neither_for_an_ended_lease_nor_for_damage(root, monkeypatch):
+    def refuse(file):
+        raise Unreachable("access is denied")
+
+    label(root)
+    with sole_writer(root) as check, monkeypatch.context() as patch:
+        patch.setattr(Location, "read", refuse)
+        for attempt in (lambda: label(root), lambda: fewlabel.load(root.uri)):
+            with pytest.raises(Unreachable, match="denied"):
+                attempt()
+        check()
+    monkeypatch.setattr(Location, "read", refuse)
+    with pytest.raises(Unreachable, match="denied"):
+        label(root)

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO
@@ -17,12 +18,13 @@ from fewlabel.storage import Location
 _FREE_SHARE_OF_DISK = 0.2
 _BYTES_PER_FILE = 1 << 30
 _MOST_FILES = 256
+_MOST_RUNS = 4
 _LEAST_BYTES_MAPPED = 1 << 20  # a mapping takes a file descriptor for as long as it lives
 
 _Key = tuple[str, Location]
 
 
-@dataclass
+@dataclass(eq=False)
 class _File:
     """Copies, end to end. It has no name, so nothing is left behind when a cluster kills the process."""
 
@@ -47,6 +49,7 @@ class LocalCopies:
 
     def __init__(self) -> None:
         self._files: deque[_File] = deque()
+        self._recent_runs: deque[str] = deque(maxlen=_MOST_RUNS)
         self._lock = threading.Lock()
 
     def content(self, run: str, file: Location) -> pa.Buffer:
@@ -56,9 +59,23 @@ class LocalCopies:
                 return holder.content(key)
         content = file.read()
         with self._lock, suppress(OSError):
+            if run not in self._recent_runs:  # Nobody tells a worker that a run has ended.
+                self._recent_runs.append(run)
+                self._keep(self._recent_runs.__contains__)
             if holder := self._file_with_room():
                 holder.add(key, content)
         return pa.py_buffer(content)
+
+    def forget(self, run: str) -> None:
+        with self._lock:
+            self._keep(lambda other: other != run)
+
+    def _keep(self, is_live: Callable[[str], bool]) -> None:
+        for file in list(self._files):
+            file.places = {key: place for key, place in file.places.items() if is_live(key[0])}
+            if not file.places:
+                self._files.remove(file)
+                file.opened.close()
 
     def _file_with_room(self) -> _File | None:
         # YARN and Spark name their data disks, which are larger than the one of /tmp.

@@ -112,6 +112,7 @@ class FolderScratch(Scratch):
 
     def close(self) -> None:
         side_data.cache.forget(self.run)
+        local_copies.copies.forget(self.run)
 
     def within_reach(self, file: Location) -> Location:
         if self.folder.is_local or not file.is_local:

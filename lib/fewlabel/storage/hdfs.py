@@ -130,6 +130,13 @@ class Hdfs(fs.FileSystemHandler):  # type: ignore[misc]
         self._client.rename(source, destination, overwrite=True)
 
     @_as_os_errors()
+    def move_if_absent(self, source: str, destination: str) -> None:
+        try:
+            self._client.rename(source, destination)
+        except FileExistsError:
+            self._client.delete(source)
+
+    @_as_os_errors()
     def delete_dir(self, path: str) -> None:
         self._client.delete(path, recursive=True)
 

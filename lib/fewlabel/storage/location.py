@@ -207,9 +207,9 @@ class Location:
         with self.create() as file:
             file.write(content)
 
-    def copy_from(self, source: "Location") -> None:
-        """For a remote place. The file need not fit in memory."""
-        self._upload(source.open, source.info().size)
+    def copy_from(self, source: "Location", replaces: bool = True) -> None:
+        """For a remote place. The file need not fit in memory. Unless it `replaces`, a file on HDFS stays."""
+        self._upload(source.open, source.info().size, replaces)
 
     def make_folder(self) -> None:
         if not self._is_object:
@@ -245,7 +245,7 @@ class Location:
         return not self.is_local and self.resolve()[0].type_name in _OBJECT_STORES
 
     @contextmanager
-    def _drafted(self) -> Iterator[pa.NativeFile]:
+    def _drafted(self, replaces: bool = True) -> Iterator[pa.NativeFile]:
         system, path = self.resolve()
         folder, _, name = path.rpartition("/")
         draft = f"{folder}/.{name}.{uuid.uuid4().hex}"
@@ -253,22 +253,25 @@ class Location:
         try:
             with system.open_output_stream(draft, compression=None) as file:
                 yield file
-            system.move(draft, path)
+            (system.move if replaces else system.handler.move_if_absent)(draft, path)
         except BaseException:
             with suppress(OSError):
                 system.delete_file(draft)
             raise
 
-    def _upload(self, source: Callable[[], pa.NativeFile], size: int) -> None:
+    def _upload(self, source: Callable[[], pa.NativeFile], size: int, replaces: bool = True) -> None:
         def upload(system: fs.FileSystem, path: str) -> None:
-            target = system.open_output_stream(path, compression=None) if self._is_object else self._drafted()
-            with source() as content, target as file:
-                shutil.copyfileobj(content, file, _BUFFER_BYTES)
+            with source() as content:
+                if not self._is_object:
+                    with self._drafted(replaces) as file:
+                        return shutil.copyfileobj(content, file, _BUFFER_BYTES)
+                file = system.open_output_stream(path, compression=None)
+                try:
+                    shutil.copyfileobj(content, file, _BUFFER_BYTES)
+                finally:
+                    is_cut = file.tell() < size
+                    file.close()
+                    if is_cut:  # Arrow has no way to abandon an upload: closing it has published a part.
+                        system.delete_file(path)
 
-        try:
-            self._call("write", upload)
-        except KeyboardInterrupt:
-            # Arrow has no way to abandon an upload: closing it has published whatever was written.
-            if self._is_object and self.info().size != size:
-                self.remove()
-            raise
+        self._call("write", upload)

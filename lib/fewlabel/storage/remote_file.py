@@ -1,7 +1,24 @@
 """A file that Arrow can read, made of requests for ranges."""
 
+import atexit
 import io
+import threading
+import time
 from collections.abc import Callable
+from weakref import WeakSet
+
+_QUIET_SECONDS, _MOST_SECONDS_AT_EXIT = 0.3, 5.0
+
+_open_files: "WeakSet[RemoteFile]" = WeakSet()
+_last_use = -_QUIET_SECONDS
+
+
+@atexit.register
+def _await_arrows_threads() -> None:
+    """A scan reads ahead after its caller has what it wants, and aborts Python if it calls back during the exit."""
+    deadline = time.monotonic() + _MOST_SECONDS_AT_EXIT
+    while time.monotonic() < deadline and (_open_files or time.monotonic() < _last_use + _QUIET_SECONDS):
+        time.sleep(0.01)
 
 
 class RemoteFile(io.BufferedIOBase):
@@ -14,6 +31,14 @@ class RemoteFile(io.BufferedIOBase):
 
     def __init__(self, size: int, read_range: Callable[[int, int], bytes]) -> None:
         self._size, self._read_range, self._position = size, read_range, 0
+        self._is_lent = threading.current_thread().name.startswith("Dummy")  # Python did not start that thread
+        if self._is_lent:
+            _open_files.add(self)
+
+    def __del__(self) -> None:
+        global _last_use
+        if self._is_lent:
+            _last_use = time.monotonic()
 
     def readable(self) -> bool:
         return True

@@ -16,6 +16,7 @@ from scipy import sparse
 from fewlabel.blocks import Array, Blocks
 from fewlabel.errors import InputError
 from fewlabel.storable import NAMES_BY_TYPE, TYPES_BY_NAME
+from fewlabel.storage import StorageFault, Unreachable
 
 _FAULTS = (
     *(ValueError, LookupError, TypeError, AttributeError, RecursionError, NotImplementedError),
@@ -32,6 +33,8 @@ def reading(what: str, remedy: str) -> Iterator[None]:
     """Names the fault in stored files that cannot be decoded."""
     try:
         yield
+    except (StorageFault, Unreachable):
+        raise
     except UnknownType as error:
         raise InputError(f"{what} needs a newer fewlabel: it uses {error}. Upgrade.") from None
     except _FAULTS as error:

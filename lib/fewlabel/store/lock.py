@@ -118,10 +118,12 @@ class _Lease:
         for name in self._root.files(recursive=False):
             if (lease := _LEASE.fullmatch(name)) and lease[1] != self._token:
                 try:
-                    _, written, *container = (self._root / name).read().decode().split()
-                    age = time.time() - float(written)
+                    content = (self._root / name).read()
                 except FileNotFoundError:
                     continue
+                try:
+                    _, written, *container = content.decode().split()
+                    age = time.time() - float(written)
                 except ValueError:
                     age, container = LEASE_SECONDS, []
                 has_ended = age >= LEASE_SECONDS or _is_earlier_attempt("".join(container))

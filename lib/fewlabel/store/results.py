@@ -170,8 +170,9 @@ class ResultFolder:
     def _read_manifest(self) -> dict[str, Any]:
         if not self.manifest.exists():
             return {"complete": False, "files": []}
+        content = self.manifest.read()
         with suppress(ValueError, KeyError, TypeError):
-            manifest: dict[str, Any] = json.loads(self.manifest.read())
+            manifest: dict[str, Any] = json.loads(content)
             if manifest["version"] <= _MANIFEST_VERSION and {"complete", "files"} <= manifest.keys():
                 return manifest
         raise InputError(f"{self.manifest} is damaged, or from a newer fewlabel. Choose another --out.")
