@@ -15,6 +15,7 @@ from fewlabel.errors import InputError
 from fewlabel.storage import Location
 from fewlabel.streaming.opening import opened_stream
 from fewlabel_spark.frames import qualified
+from fewlabel_spark.stream_checkpoint import require_file_system
 from fewlabel_spark.stream_queries import Feed
 from fewlabel_spark.submit import submit
 
@@ -29,12 +30,13 @@ def learn_stream(rows: DataFrame, out: Any, **options: Any) -> StreamingQuery:
     """
     if not rows.isStreaming:
         raise InputError("learn_stream takes a streaming DataFrame. For one at rest, use an Estimator.")
+    require_file_system(rows.sparkSession, str(out))
     root = qualified(rows.sparkSession, str(out))
     if root in _attached and not _attached[root][0].isActive:
         _attached.pop(root)[1].join()
     with ExitStack() as claim:
         stream, source, running = claim.enter_context(opened_stream(None, {"quiet": True, **options, "out": root.uri}))
-        feed = Feed(rows.sparkSession, stream, running.partitions)
+        feed = Feed(rows.sparkSession, stream, running.partitions, is_users_query=True)
         query = feed.start(rows, feed.take_rows, source)
         releaser = threading.Thread(target=_release_after, args=(query, feed, claim.pop_all()), daemon=True)
     releaser.start()

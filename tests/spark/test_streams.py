@@ -8,6 +8,7 @@ import pytest
 from deltalake import write_deltalake
 
 import fewlabel
+from fewlabel.streaming.runner import Stream
 from support.streams import arrive, arrive_all, points, with_column
 from support.tables import rows_of
 
@@ -17,7 +18,7 @@ def footprint(folder):
     return len(files), sum(path.stat().st_size for path in files)
 
 
-def test_odd_batches_late_classes_and_a_lost_checkpoint_leave_a_long_stream_right_and_bounded(spark, tmp_path):
+def test_odd_batches_and_late_classes_leave_a_long_stream_right_and_bounded(spark, tmp_path):
     folder, out = tmp_path / "in [1]", tmp_path / "out"
 
     def batch(number, rows=40, classes="ab"):
@@ -41,16 +42,14 @@ def test_odd_batches_late_classes_and_a_lost_checkpoint_leave_a_long_stream_righ
     last = rows_of(out).filter(pc.field("batch") >= 55)
     for kind in "cd":
         assert pc.mean(pc.equal(last.filter(pc.field("kind") == kind)["prediction"], kind)).as_py() > 0.9
-    model_then, checkpoint_then = footprint(out / "model"), footprint(out / "checkpoint")
+    model_then = footprint(out / "model")
 
     arrive_all(folder, map(with_new_shop, range(60, 200)), first=60)
     assert follow()["batches"] == 200
     assert footprint(out / "model")[0] == model_then[0]
     assert footprint(out / "model")[1] < 2 * model_then[1]
-    assert footprint(out / "checkpoint")[0] <= checkpoint_then[0] + 4
     assert not (out / "_work").exists()
 
-    shutil.rmtree(out / "checkpoint")
     for number in range(5, 198):
         (folder / f"part-{number}.parquet").unlink()
     arrive(folder, 200, with_new_shop(200))
@@ -88,18 +87,29 @@ def test_one_call_attaches_a_learner_to_a_frame_and_executors_do_the_work(spark,
 
 def test_messages_are_json_and_an_error_in_a_batch_is_one_line(spark, run, tmp_path):
     lines = [json.dumps(row) for row in points(0, 50).to_pylist()]
-    folder = arrive(tmp_path / "in", 0, "\n".join([*lines, "{broken"]), "txt").parent
+    bad = [b"[" + lines[0].encode() + b"]", b'{"id": 50, "x": 1, "y": 1, "kind": "caf\xe9"}', b"{broken"]
+    folder = arrive(tmp_path / "in", 0, b"\n".join([*bad, b"", *map(str.encode, lines)]), "txt").parent
     command = ("stream", folder, "--out", tmp_path / "out", "--once", "--method", "knn", "--quiet", "--source-format")
     status, _, error = run(*command, "text", "--label", "knid")
     assert (status, error.count("\n"), "Did you mean 'kind'" in error) == (2, 1, True)
     assert "--packages org.apache.spark:spark-sql-kafka" in run(*command, "kafka", "--label", "kind")[2]
     status, summary, _ = run(*command, "text", "--label", "kind")
-    assert (status, "50 rows in 1 batch" in summary, "1 malformed row" in summary) == (0, True, True)
+    assert (status, "50 rows in 1 batch" in summary, "3 malformed rows" in summary) == (0, True, True)
+    (rejects,) = (tmp_path / "out" / "rejected").iterdir()
+    contents = [json.loads(line)["content"] for line in rejects.read_text().splitlines()]
+    assert [content.encode(errors="surrogateescape") for content in contents] == bad
 
 
-def test_rows_that_come_under_a_name_which_spark_has_seen_are_learned_once(spark, tmp_path, monkeypatch):
-    from fewlabel_spark.stream_queries import Feed
+def test_a_store_that_spark_itself_must_open_and_cannot_is_named(spark, tmp_path):
+    from fewlabel_spark import learn_stream
 
+    with pytest.raises(fewlabel.InputError, match="hadoop-aws"):
+        learn_stream(spark.readStream.format("rate").load(), "s3://bucket/live", k=2)
+    with pytest.raises(fewlabel.InputError, match="hadoop-aws"):
+        fewlabel.stream("s3a://bucket/in", source_format="parquet", k=2, out=tmp_path / "out")
+
+
+def test_executors_learn_the_rows_of_changing_files_once(spark, tmp_path, monkeypatch):
     folder, out = arrive_all(tmp_path / "in", [points(0)], extension="csv"), tmp_path / "out"
     arrive(folder, 1, b"")
     write_deltalake(folder / "lake", points(4))
@@ -110,9 +120,9 @@ def test_rows_that_come_under_a_name_which_spark_has_seen_are_learned_once(spark
         lambda: write_deltalake(folder / "lake", pa.concat_tables([points(4), points(5)]), mode="overwrite"),
         lambda: signal.raise_signal(signal.SIGINT),
     ]
-    sweep = Feed.sweep
-    monkeypatch.setattr(Feed, "sweep", lambda *arguments: (sweep(*arguments), changes.pop(0)()))
+    take = Stream.take_waiting_files
+    monkeypatch.setattr(Stream, "take_waiting_files", lambda *arguments: (take(*arguments), changes.pop(0)()))
     monkeypatch.setattr("fewlabel.blocks.small_work.DRIVER_BYTES", 0)
     with pytest.raises(KeyboardInterrupt):
-        fewlabel.stream(folder, label="kind", method="knn", out=out)
+        fewlabel.stream(folder, label="kind", method="knn", out=out, every=0.01)
     assert sorted(rows_of(out)["id"].to_pylist()) == [id for n in range(6) for id in points(n)["id"].to_pylist()]

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import contextmanager
 
 import fewlabel
 from fewlabel.storage import Location
@@ -29,12 +30,21 @@ def main(folder, out, point, batch):
 
     assert os.getpgrp() == os.getpid()
     both = threading.Barrier(len(SOURCES), lambda: os.killpg(os.getpid(), signal.SIGKILL), timeout=60)
-    move_to, take = Location.move_to, Stream.take
+    create, move_to, take = Location.create, Location.move_to, Stream.take
+
+    def die_after(file):
+        if POINTS[point] and POINTS[point].format(batch=f"batch-{int(batch):08}") in file.uri:
+            both.wait()
+
+    @contextmanager
+    def create_and_die(file):
+        with create(file) as sink:
+            yield sink
+        die_after(file)
 
     def move_and_die(file, destination):
         move_to(file, destination)
-        if POINTS[point] and POINTS[point].format(batch=f"batch-{int(batch):08}") in destination.uri:
-            both.wait()
+        die_after(destination)
 
     def take_and_die(stream, *arguments, **position):
         take(stream, *arguments, **position)
@@ -45,7 +55,7 @@ def main(folder, out, point, batch):
         spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)
         fewlabel.stream(folder, out=f"{out}/{name}-out", **OPTIONS, **SOURCES[name])
 
-    Location.move_to, Stream.take = move_and_die, take_and_die
+    Location.create, Location.move_to, Stream.take = create_and_die, move_and_die, take_and_die
     spark = quiet_builder().master("local[2]").getOrCreate()
     threads = [threading.Thread(target=follow, args=(name,)) for name in SOURCES]
     for step in (threading.Thread.start, threading.Thread.join):

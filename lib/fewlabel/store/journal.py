@@ -12,7 +12,7 @@ from typing import Any
 
 from fewlabel.blocks import Engine
 from fewlabel.errors import InputError
-from fewlabel.storage import Location
+from fewlabel.storage import Location, Unreachable
 from fewlabel.store.lock import sole_writer
 from fewlabel.store.models import read_model, write_model
 from fewlabel.store.results import ResultFolder
@@ -76,16 +76,18 @@ class Journal:
     def claimed(self) -> Iterator["Journal"]:
         """Become the only writer, and recover."""
         is_new = ResultFolder(self.root).make()
-        with sole_writer(self.root) as self._check_sole_writer:
+        with sole_writer(self.root) as self.check_sole_writer:
             if not (self.root / _MARKER).exists():
                 self._refuse_other_files()
                 (self.root / _MARKER).write(b"")
             self._recover()
             try:
                 yield self
+            except Unreachable:
+                raise  # It may have cut a commit short, or hidden that one was made.
             except InputError:
                 if not self.batches:
-                    self._check_sole_writer()
+                    self.check_sole_writer()
                     for name in (*_OUR_NAMES, _MARKER):
                         (self.root / name).remove()
                     if is_new and not self.root.files():
@@ -94,12 +96,12 @@ class Journal:
 
     def commit(self, model: Any, state: Any, engine: Engine) -> None:
         """`model` is None while there is none. Both must be storable."""
-        self._check_sole_writer()
+        self.check_sole_writer()
         number, folder = self.batches, self._versions.folder(self.batches)
         written = [] if model is None else write_model(model, folder, engine)
         self._sealing(number).write(b"")
         sync([*_all_in(self.staging), *_all_in(folder), self._sealing(number)])
-        self._check_sole_writer()
+        self.check_sole_writer()
         self._versions.seal(number, state)
         # A model's blocks were in this batch's scratch, which is about to go.
         has_blocks = any("/blocks-" in file.name for file in written)
@@ -118,7 +120,8 @@ class Journal:
 
     def _recover(self) -> None:
         newest = self._versions.newest()
-        if newest is not None and self._sealing(newest).exists():
+        # Only a local disk can hold half of a file. Elsewhere, a state that cannot be read now may be whole.
+        if newest is not None and self.root.is_local and self._sealing(newest).exists():
             try:
                 self._versions.state(newest)
             except InputError:  # The power failed.

@@ -6,6 +6,7 @@ import stat
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from glob import iglob
 
@@ -80,6 +81,10 @@ class WatchedFile:
                 break
         return found
 
+    def is_open_on_hdfs(self) -> bool:
+        """There a file's length and time stand still between the ends of its blocks, so it only seems to rest."""
+        return not self.file.lake and _is_open_on_hdfs(self.file.location)
+
     def is_being_written(self) -> bool:
         """Whether a process has it open for writing, as far as Linux shows."""
         target = self.file.location.canonical().uri
@@ -112,7 +117,8 @@ class WatchedFolder:
         try:
             files = input_files(self.source, self._format or "csv", self._out)
         except (NoRows, FileNotFoundError):
-            if not self.root.exists():
+            # On S3 a folder goes with its last file.
+            if self.root.is_local and not self.root.exists():
                 raise
             return []
         for snapshot in {file.lake.snapshot for file in files if file.lake and file.lake.snapshot.kind != "Delta"}:
@@ -129,6 +135,12 @@ class WatchedFolder:
             found = [each for each in found if _format_named(each.original_path) != "excel" or each.stem not in tables]
         return sorted(found, key=lambda each: each.file.lake.written if each.file.lake else each.file.modified or 0)
 
+    def unlisted_open_files(self) -> list[str]:
+        """Their paths. On HDFS an open file seems empty until its first block is full."""
+        empty = [self.root / name for name, info in self.root.files().items() if not info.size]
+        chosen = [file for file in empty if fnmatchcase(file.uri, f"{self.source.uri}*") or self.source == self.root]
+        return [self.path_of(file) for file in chosen if _is_open_on_hdfs(file)]
+
     def with_format(self, watched: WatchedFile) -> WatchedFile:
         format = self._format or _format_named(watched.original_path)
         format = format or input_files(watched.file.location, None)[0].format
@@ -137,6 +149,12 @@ class WatchedFolder:
 
 def _format_named(path: str) -> str | None:
     return FORMATS.get(suffixes(path)[0])
+
+
+def _is_open_on_hdfs(file: Location) -> bool:
+    with suppress(FileNotFoundError):
+        return file.is_open_on_hdfs()
+    return False
 
 
 def _changed(file: InputFile) -> int:

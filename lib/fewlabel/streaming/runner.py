@@ -99,7 +99,7 @@ class Stream:
     def _reader(self) -> BatchReader:
         journal, state = self.journal, self.state
         typing, required = self.consumer.columns(journal.model, state.memory)
-        return BatchReader(self.reading, typing, required, self._rejects, journal.scratch, not state.has_rows)
+        return BatchReader(self.reading, typing, required, self.rejects, journal.scratch, not state.has_rows)
 
     def has_taken(self, query: str | None, query_batch: int) -> bool:
         """Whether Spark is repeating a batch. Without its checkpoint it would repeat unknown rows: a refusal."""
@@ -112,17 +112,18 @@ class Stream:
             )
         return query_batch <= state.query_batch
 
-    def take_files(self, start: StartEngine, files: Sequence[InputFile], **position: Any) -> None:
-        """Files that nobody changes, from another source."""
+    def take_files(self, start: StartEngine, files: Sequence[InputFile], rejected: int, **position: Any) -> None:
+        """Files that nobody changes, if any, from a source that has itself set `rejected` rows aside."""
         with self._engine(start, sum(file.size for file in files)) as engine:
             with engine.during("read"):
-                arrival = self._reader().read(engine, files)
+                arrival = self._reader().read(engine, files) if files else Arrival(None)
+            arrival = replace(arrival, rejected_rows=arrival.rejected_rows + rejected)
             self.take(engine, arrival, _is_text(files), **position)
 
     def take(self, engine: Engine, arrival: Arrival, is_text: bool = False, **position: Any) -> None:
         """`position` holds the fields of `StreamState` that say how far the source has been read with this batch."""
         journal, state = self.journal, self.state
-        batch = Batch(journal.batches, arrival.table, is_text, journal.staging, self._rejects)
+        batch = Batch(journal.batches, arrival.table, is_text, journal.staging, self.rejects)
         with single_threaded_blas():
             taken = self.consumer.take(batch, journal.model, state.memory)
         rejected = arrival.rejected_rows + taken.rejected_rows
@@ -143,7 +144,7 @@ class Stream:
             print(printable(line), file=sys.stderr, flush=True)
 
     @property
-    def _rejects(self) -> RejectFiles:
+    def rejects(self) -> RejectFiles:
         return RejectFiles(self.journal.staging / "rejected", batch_name(self.journal.batches))
 
     def publish_report(self) -> tuple[str, dict[str, Any]]:

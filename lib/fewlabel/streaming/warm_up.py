@@ -23,6 +23,7 @@ from fewlabel.learners.online import OpenCategories
 from fewlabel.pipeline.fitting import Fitting
 from fewlabel.pipeline.trained import TrainedModel
 from fewlabel.storable import storable
+from fewlabel.storage import Unreachable
 from fewlabel.streaming.plan import Plan
 from fewlabel.streaming.survey import Surveyed
 from fewlabel.tables.part import Part
@@ -117,8 +118,8 @@ def early_model(plan: Plan, data: Dataset) -> Model | None:
         return None
     try:
         return fitting_of(plan).fit(data).model
-    except InputError:
-        if plan.task == "cluster" and data.rows < _ENOUGH_ROWS:
+    except InputError as error:
+        if not isinstance(error, Unreachable) and plan.task == "cluster" and data.rows < _ENOUGH_ROWS:
             return None
         raise
 

@@ -224,6 +224,8 @@ class NewRowSearch:
         return False
 
     def _hashes(self, watched: WatchedFile) -> Array:
+        if watched.is_open_on_hdfs():
+            return NO_HASHES
         try:
             with reading_from(watched.file.name):
                 if not (file := self.folder.with_format(watched).file).has_lines:

@@ -50,6 +50,8 @@ class Watch:
     """Files that hold more than was taken: the stamp, and when to look again even if that stays."""
     _restless: set[str] = field(default_factory=set)
     """Files that have changed while being read. They are copied first."""
+    _open: list[str] = field(default_factory=list)
+    """Files of the latest listing that a writer holds on HDFS."""
 
     def __post_init__(self) -> None:
         self._seen, journal = SeenFolder(self.journal.root), self.journal
@@ -68,12 +70,16 @@ class Watch:
             f"Passed over {counted(self.ledger.set_aside, 'change')} in which rows may have been learned before; the "
             f"reasons are in {self.journal.root / 'rejected'}."
         )
-        return [note] * bool(self._waiting) + [aside] * bool(self.ledger.set_aside)
+        held = some_of([str(self.folder.root / path.lstrip("/")) for path in self._open])
+        unclosed = f"Still open for writing on HDFS, and taken once it is closed: {held}."
+        return [note] * bool(self._waiting) + [unclosed] * bool(self._open) + [aside] * bool(self.ledger.set_aside)
 
     def list_folder(self) -> None:
         """One listing serves a whole backlog."""
         listing, self._present = self.folder.listing(), defaultdict(list)
         self.is_listing_stale = False
+        is_on_hdfs = self.folder.root.uri.startswith(("hdfs:", "viewfs:"))
+        self._open = self.folder.unlisted_open_files() if self.once and is_on_hdfs else []
         for watched in listing:
             self._present[watched.owner].append(watched)
         self.ledger = self.ledger.keeping(watched.name for watched in listing)
@@ -131,6 +137,8 @@ class Watch:
                         raise
                     self._queue.clear()
                     self.is_listing_stale = True
+            elif step.is_open_on_hdfs():
+                self._open.append(step.path)
             elif settled := step.settled():
                 try:
                     search.look_at(settled, step.path not in self._restless)
@@ -143,7 +151,7 @@ class Watch:
             found += any(finding.new for finding in search.findings[before:])
             if not found and sum(map(len, self._seen.unsaved.values())) > _MOST_UNSAVED_HASHES:
                 break
-        if not self._queue and not self.is_listing_stale:
+        if not (self._queue or self.is_listing_stale or self._open):
             search.ledger = replace(search.ledger, entries=search.ledger.entries[:0])
         return search
 
