@@ -42,14 +42,14 @@ NAMED_JOBS = {
     "label_propagation": ("label --method propagation", "--label digit"),
     "lsqr": ("regress --method lsqr", "--target digit"),
 }
-ENDLESS_STEP = """
+SLEEPING_STEP = """
 import sys, time
 from fewlabel.blocks import Blocks
 from fewlabel.storage import Location
 from fewlabel_mr.engine import MRJobEngine
 
-with MRJobEngine(Location(sys.argv[1]), 1, sys.argv[2:]) as engine:
-    Blocks.of(engine, [900]).aggregate("sleep", time.sleep, max)
+with MRJobEngine(Location(sys.argv[1]), 1, sys.argv[3:]) as engine:
+    Blocks.of(engine, [int(sys.argv[2])]).aggregate("sleep", time.sleep, max)
 """
 
 
@@ -69,6 +69,11 @@ class Hadoop:
 
     def engine(self, partitions, *arguments):
         return MRJobEngine(self.folder / "scratch", partitions, [*self.arguments, *arguments])
+
+    def sleeping_step(self, seconds):
+        """A launcher's command line."""
+        program = [sys.executable, "-c", SLEEPING_STEP, f"{self.folder}/scratch", str(seconds)]
+        return [*program, *self.arguments, *PREPARED_PYTHON]
 
     def applications(self):
         return (self.cluster.ask_yarn(f"apps?applicationTags={self.tag}")["apps"] or {}).get("app", [])
@@ -254,9 +259,18 @@ def test_files_beyond_hdfs_go_through_hadoop_itself(hadoop, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@long_cluster
+def test_a_user_who_is_not_the_superuser_needs_only_a_folder_of_their_own(hadoop, monkeypatch):
+    hadoop.folder.make_folder()
+    subprocess.run(["hadoop", "fs", "-chown", "analyst", hadoop.folder.uri], check=True)
+    monkeypatch.setenv("HADOOP_USER_NAME", "analyst")
+    staging = f"--jobconf=yarn.app.mapreduce.am.staging-dir={hadoop.folder.resolve()[1]}/staging"
+    subprocess.run([*hadoop.sleeping_step(0), staging], check=True)
+    assert [(each["user"], each["finalStatus"]) for each in hadoop.applications()] == [("analyst", "SUCCEEDED")]
+
+
 def endless_step(hadoop, until):
-    command = [sys.executable, "-c", ENDLESS_STEP, f"{hadoop.folder}/scratch", *hadoop.arguments, *PREPARED_PYTHON]
-    launcher = subprocess.Popen(command, start_new_session=True)
+    launcher = subprocess.Popen(hadoop.sleeping_step(900), start_new_session=True)
     wait_for(lambda: [each for each in hadoop.applications() if until in (None, each["state"])])
     return launcher
 
