@@ -248,7 +248,7 @@ def test_the_cause_of_a_failed_task_reaches_the_launcher(hadoop):
 def test_so_does_the_reason_why_yarn_refuses_or_kills(hadoop, settings, cause):
     arguments = [f"--jobconf={setting}" for setting in settings]
     with hadoop.engine(2, *arguments) as engine, pytest.raises(JobFailed, match=cause):
-        Blocks.of(engine, [30, 30]).aggregate("sleep", time.sleep, max)
+        Blocks.of(engine, [60, 60]).aggregate("sleep", time.sleep, operator.eq)
 
 
 @long_cluster
