@@ -243,8 +243,13 @@ def test_a_topic_is_learned_on_yarn(cluster, topic, start):
     assert_learned_once(out, 900, rejected=1)
 
 
-@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=long)])
-@pytest.mark.parametrize("store", ["hdfs", "s3"])
+@pytest.mark.parametrize(
+    ("store", "engine"),
+    [
+        ("s3", "local"),
+        *(pytest.param(*each, marks=long) for each in [("s3", "spark"), ("hdfs", "local"), ("hdfs", "spark")]),
+    ],
+)
 def test_a_remote_folder_is_learned_once_through_two_kills(cluster, start, store, engine):
     folder, out = cluster.new_folder(store), cluster.new_folder(store)
     command = [*on(engine), folder.uri, *LSQR, "--out", out.uri]
@@ -262,7 +267,7 @@ def test_a_remote_folder_is_learned_once_through_two_kills(cluster, start, store
 
 def test_a_file_that_is_open_on_hdfs_waits_and_holds_up_no_other(cluster, run):
     folder, out = cluster.new_folder(), cluster.new_folder()
-    command = ("stream", folder.uri, *LSQR, "--out", out.uri, "--engine", "local", "--once")
+    command = ("stream", folder.uri, *LSQR, "--out", out.uri, "--engine", "local", "--once", "--files-per-batch", 3)
     folder.make_folder()
     client, path = hdfs_native.Client("hdfs://", config_dir=cluster.variables["HADOOP_CONF_DIR"]), folder.resolve()[1]
     blocks = hdfs_native.WriteOptions(block_size=1 << 20)
