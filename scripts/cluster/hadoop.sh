@@ -34,6 +34,7 @@ dfs.datanode.address=localhost:$(port 2)
 dfs.datanode.ipc.address=localhost:0
 dfs.datanode.http.address=localhost:0
 END
+  # `enforced` leaves the killing to cgroups. There are none here, so the checks would kill nothing.
   settings_file yarn-site <<END
 yarn.resourcemanager.hostname=localhost
 yarn.resourcemanager.address=localhost:$(port 3)
@@ -52,6 +53,7 @@ yarn.nodemanager.log-dirs=$state/\${node}/logs
 yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage=99
 yarn.nodemanager.env-whitelist=JAVA_HOME,HADOOP_CONF_DIR,PATH,LANG,LD_PRELOAD,SPARK_LOCAL_IP,FEWLABEL_DAEMON,$(IFS=,; echo "${aws[*]%%=*}")
 yarn.nodemanager.user-home-dir=/dev/null
+yarn.nodemanager.resource.memory.enforced=false
 yarn.log-aggregation-enable=true
 yarn.application.classpath=$HADOOP_CONF_DIR
 END

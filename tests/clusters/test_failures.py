@@ -88,7 +88,7 @@ def test_a_really_full_disk_gets_a_message_and_loses_nothing(run, plane, tmp_pat
     command = ["regress", plane[0], "--target", "y", "--out", tmp_path / "out", "--overwrite", "--quiet"]
     assert run(*command)[0] == 0
     before = contents(tmp_path / "out")
-    limited = ["sh", "-c", 'ulimit -f 1; exec "$@"', "sh", *PROGRAMS["fewlabel"], *command]
+    limited = ["sh", "-c", 'ulimit -f 1; PYTHONDONTWRITEBYTECODE=1 exec "$@"', "sh", *PROGRAMS["fewlabel"], *command]
     failed = subprocess.run(limited, capture_output=True, text=True)
     assert (failed.returncode, len(failed.stderr.splitlines())) == (1, 1)
     assert "File too large" in failed.stderr
