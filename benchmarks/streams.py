@@ -142,7 +142,7 @@ def _between_batches(rows_folder: Path, pattern: str) -> Timing:
 
 
 def bench_stream_microbatch(settings: Settings, size: int = 100_000) -> Iterator[Row]:
-    """Both queries watch a folder of Parquet files, a batch each, in place of a cached DataFrame. The time is the
+    """Both sides watch a folder of Parquet files, a batch each, in place of a cached DataFrame. The time is the
     median gap between the ends of batches, from the fifth batch on; the first gap is in brackets.
     """
     count = 6 + settings.repeats

@@ -119,7 +119,7 @@ def bench_sweep(settings: Settings) -> Iterator[Row]:
 def bench_sweep_interfaces(settings: Settings) -> Iterator[Row]:
     """The work of `sweep`, at the same sizes and by the same rules, through the other interfaces. The command's time
     includes starting Python. `pyspark.ml` reads, fits, transforms and writes in a running `local[2]` session. There
-    `stream` is Structured Streaming, whose batches of under 16 MB run on the driver. mrjob uses its `inline` runner,
+    `stream` watches a folder, and its batches of under 16 MB are run on the driver. mrjob uses its `inline` runner,
     which has one process and so one core. An empty cell is work that the interface does not offer."""
     interfaces = {"command": sweep_work.command_line, "`pyspark.ml`": sweep_work.pyspark_ml, "mrjob": sweep_work.mrjob}
     with _inputs(SIZES) as inputs:
