@@ -28,7 +28,7 @@ quietly .venv/bin/pip --python "$work/newest/bin/python" install --no-compile --
 .venv/bin/python scripts/oldest_requirements.py >"$work/oldest.txt"
 quietly .venv/bin/pip --python "$work/oldest/bin/python" install --no-compile --requirement "$work/oldest.txt" --editable .
 
-export SPARK_HOME="$work/spark/pyspark" SPARK_LOCAL_IP=127.0.0.1
+export SPARK_HOME="$work/spark/pyspark" SPARK_LOCAL_IP=127.0.0.1 NUMBA_CACHE_DIR="$work/kernels"
 check() {
   PYTHONPATH="$work/spark" "$1" -m pytest -q -p no:cacheprovider -W ignore::DeprecationWarning \
     -k "not cross_validation" --basetemp "$work/tests-$2" tests/blocks/test_contract.py tests/spark/test_ml.py "${@:3}"

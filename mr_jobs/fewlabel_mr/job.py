@@ -34,7 +34,7 @@ from fewlabel.blocks.serialization import loads
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.blocks.threads import single_threaded_blas
 from fewlabel.errors import InputError
-from fewlabel.storage import Location, trust_addresses
+from fewlabel.storage import Location, trusting_addresses
 
 _OUTCOME = b"outcome"
 _MESSAGE = "a task's message"
@@ -122,7 +122,6 @@ class BlockJob(MRJob):  # type: ignore[misc]
         if self.options.launcher != packing.PYTHON:
             versions = f"The tasks run {packing.PYTHON}, and the launcher {self.options.launcher}"
             return self._refusal(InputError(f"{versions}. Give --python-bin a Python of the launcher's version."))
-        trust_addresses()
         try:
             self.seal.check(self.job_file.uri, content := self.job_file.read())
             return self.seal.loads(self.job_file.uri, content)
@@ -184,7 +183,8 @@ class BlockJob(MRJob):  # type: ignore[misc]
 
         threading.Thread(target=report_status, daemon=True).start()
         try:
-            super().execute()
+            with trusting_addresses():
+                super().execute()
         except Exception:
             with suppress(OSError, InputError):
                 note = failures_of(self.job_file) / uuid.uuid4().hex

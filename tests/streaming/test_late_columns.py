@@ -11,6 +11,8 @@ from fewlabel.learners.online.methods import STREAM_METHODS
 from support.streams import arrive, arrive_all, points, with_column
 from support.tables import rows_of, vectors
 
+NULL_VECTORS = pytest.mark.skipif(pa.__version__ < "26", reason="this Arrow cannot read a null list of fixed size")
+
 
 def batch(number, rows=500, **late):
     """`x` and `y` say nothing. Each late column is made from the rows' classes, as 0 and 1."""
@@ -83,7 +85,7 @@ def test_a_window_keeps_its_older_rows(late, stream, folder, out):
         ("csv", lambda truth: np.array(["north", "south"])[truth]),
         ("jsonl", sensor),
         ("parquet", prose),
-        ("parquet", lambda truth: vectors(np.eye(2)[truth])),
+        pytest.param("parquet", lambda truth: vectors(np.eye(2)[truth]), marks=NULL_VECTORS),
     ],
     ids=["money", "category", "json", "prose", "vector"],
 )

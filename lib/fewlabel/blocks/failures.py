@@ -9,7 +9,7 @@ from typing import Any
 
 from fewlabel.blocks.tasks import AggregateJob, Outcome, ShuffleJob
 from fewlabel.errors import CANNOT_WRITE, InputError
-from fewlabel.storage import Unreachable, trust_addresses
+from fewlabel.storage import Unreachable, trusting_addresses
 
 
 class _CarriedError(InputError):
@@ -25,9 +25,9 @@ def not_shared(detail: object) -> InputError:
 
 @contextmanager
 def _sorting_errors(is_first_contact: bool) -> Iterator[None]:
-    trust_addresses()
     try:
-        yield
+        with trusting_addresses():
+            yield
     except Unreachable as error:
         if is_first_contact:
             raise Unreachable(f"A task on {os.uname().nodename} failed. {error}") from None

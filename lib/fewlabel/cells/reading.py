@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from fewlabel.cells.numbers import Numbers, integers
 from fewlabel.cells.patterns import looked_up, matches
+from fewlabel.cells.spelling import composed
 from fewlabel.cells.times import FIRST_YEAR, NO_TIME, Dates, durations
 from fewlabel.storable import storable
 
@@ -37,7 +38,7 @@ VECTOR = rf"\[\s*{_ITEM}(?:(?:\s*,\s*|\s+){_ITEM})*\s*\]"
 def tidied(cells: pa.Array) -> pa.Array:
     """Without surrounding spaces, and with ASCII's digits, spaces, minus and apostrophe for their look-alikes."""
     if pc.string_is_ascii(cells).false_count:
-        cells = pc.utf8_normalize(cells, "NFKC")
+        cells = composed(cells)
         for old, new in ((r"[\x{2212}\x{2010}-\x{2014}]", "-"), (r"\x{2019}", "'"), (r"\p{Cf}", "")):
             cells = pc.replace_substring_regex(cells, old, new)
     return pc.ascii_trim_whitespace(cells)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from fewlabel.blocks import Array, Matrix, Units
 from fewlabel.cells.reading import LIKELY_GAPS, NULL_MARKS, is_among
-from fewlabel.cells.spelling import spelled, without_point_zero
+from fewlabel.cells.spelling import composed, spelled, without_point_zero
 from fewlabel.features.encoder import Encoder, Fitted, Remarks
 from fewlabel.features.presence import Presence
 from fewlabel.features.scaling import INDICATOR_SCALE, Scaling
@@ -29,7 +29,7 @@ def _category_names(part: Part, name: str) -> pa.Array:
     names = without_point_zero(spelled(part.cells(name)))
     if (truths := pc.is_in(names, pa.array(["True", "False", "TRUE", "FALSE"]))).true_count:
         names = pc.if_else(truths, pc.ascii_lower(names), names)
-    return pc.utf8_normalize(names, "NFKC") if pc.string_is_ascii(names).false_count else names
+    return composed(names)
 
 
 def _folded(names: pa.Array) -> pa.Array:

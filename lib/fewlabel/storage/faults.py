@@ -4,7 +4,8 @@ import errno
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import pyarrow as pa
@@ -30,7 +31,8 @@ _REMEDIES = {
 }
 
 _answered: set[str] = set()
-_is_task = False
+_tasks: list[None] = []
+"""An entry for each that is running in this process."""
 
 
 class Unreachable(InputError):
@@ -47,10 +49,14 @@ def unreachable(action: str, uri: str, cause: str) -> Unreachable:
     return Unreachable(f"Cannot {action} {uri}: {cause}. {remedy}")
 
 
-def trust_addresses() -> None:
+@contextmanager
+def trusting_addresses() -> Iterator[None]:
     """For a cluster's task: the launcher has tried every address, so silence is a fault even at the first call."""
-    global _is_task
-    _is_task = True
+    _tasks.append(None)
+    try:
+        yield
+    finally:
+        _tasks.pop()
 
 
 def patiently(action: str, uri: str, call: Callable[[], T], is_answer: bool = True) -> T:
@@ -70,7 +76,7 @@ def patiently(action: str, uri: str, call: Callable[[], T], is_answer: bool = Tr
             if "QuotaExceeded" in cause:
                 raise OSError(errno.EDQUOT, cause) from None
             is_refusal = _REFUSAL.search(cause) or not isinstance(error, OSError)
-            if is_refusal or not (_is_task or server in _answered or _BUSY.search(cause)):
+            if is_refusal or not (_tasks or server in _answered or _BUSY.search(cause)):
                 raise unreachable(action, uri, cause) from None
             if time.monotonic() >= deadline:
                 raise StorageFault(f"Could not {action} {uri} within {PATIENCE_SECONDS:.0f} s: {cause}") from None

@@ -23,6 +23,7 @@ _TEXT_OR_NAN = re.compile(r'("(?:[^"\\\n]|\\.)*")|NaN')
 _ARRAY = re.compile(r"\s*\[(?=\s*(?:[{\]]|$))")
 _VALUE, _ELEMENT = re.compile(r"\S"), re.compile(r"[^\s,]")
 _NOT_AN_OBJECT = "is not a JSON object"
+_BARE_NULL = re.compile(rb"\n[ \t]*null")
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}\n'))
 
 
@@ -78,8 +79,8 @@ def _parsed_by_arrow(text: str) -> pa.Table | None:
         text = _TEXT_OR_NAN.sub(lambda found: found[1] or "null", text)
     content = text.encode(errors="replace")
     read = partial(arrow_json.read_json, pa.py_buffer(content), arrow_json.ReadOptions(False, len(content) + 1))
-    # Arrow crashes on a line that is a bare null.
-    if content.lstrip().startswith(b"{") and not _too_deep(content, 0):
+    # Arrow crashes on a line that is a bare null, or takes it for a row.
+    if content.lstrip().startswith(b"{") and not _BARE_NULL.search(content) and not _too_deep(content, 0):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             (table := read()).validate()
             # Arrow takes text that looks like a date for one, chunk by chunk, and cannot spell it again.
