@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
 from fewlabel.blocks.serialization import dumps, loads
-from fewlabel.storage import Location, trust_addresses
+from fewlabel.storage import Location, trusting_addresses
 from fewlabel.tables.input_file import Excerpt, InputFile
 from fewlabel.tables.rejects import Reject, RejectFiles
 from fewlabel_spark.frames import map_tables
@@ -67,7 +67,6 @@ def store_messages(
 def _write_messages(
     source: str, encoding: str, drafts: RejectFiles, tables: Iterator[pa.Table]
 ) -> Iterator[pa.RecordBatch]:
-    trust_addresses()
     for table in _gathered(tables):
         lines, rejects = [], []
         for at, value in enumerate(table["value"].to_pylist()):
@@ -84,9 +83,10 @@ def _write_messages(
                 content = value.decode(errors="surrogateescape")
                 rejects.append(Reject(where.get("topic", source), place, str(error), content))
         name, text = uuid.uuid4().hex, "".join(lines).encode(encoding)
-        if lines:
-            (drafts.folder / f"{name}.jsonl").write(text)
-        receipt = _Receipt(name, len(text), len(lines), drafts.write(name, rejects), next(iter(rejects), None))
+        with trusting_addresses():
+            if lines:
+                (drafts.folder / f"{name}.jsonl").write(text)
+            receipt = _Receipt(name, len(text), len(lines), drafts.write(name, rejects), next(iter(rejects), None))
         yield pa.record_batch([[dumps(receipt)]], ["receipt"])
 
 
