@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -80,7 +79,7 @@ def bench_yarn(settings: Settings) -> Iterator[Row]:
 
 def bench_yarn_memory(settings: Settings) -> Iterator[Row]:
     """`regress` on blobs in uncompressed Parquet, from HDFS to HDFS, on two executors with 512 MB of heap and 1,536 MB
-    beside it. YARN checks physical and virtual memory as it does by default. The noise has an RMSE of 1. It needs
+    beside it. YARN kills at its default limits of physical and virtual memory. The noise has an RMSE of 1. It needs
     about 40 GB of temporary disk.
     """
     with _cluster() as folder, tempfile.TemporaryDirectory() as local:
@@ -90,9 +89,9 @@ def bench_yarn_memory(settings: Settings) -> Iterator[Row]:
         size = sum(info.size for info in (folder / "rows").files().values())
         heap = ["--executor-memory", "512m", "--conf", f"spark.executor.memoryOverhead={_CONTAINER_MEGABYTES - 512}m"]
         job = ["regress", (folder / "rows").uri, "--target", "target", "--ignore", "label,truth"]
-        kills, started = _memory_kills(), time.perf_counter()
+        kills = _memory_kills()
         subprocess.check_output([*_SUBMIT, *heap, *job, "--out", (folder / "out").uri])
-        seconds, written, squares = time.perf_counter() - started, folder / "out/rows", []
+        written, squares = folder / "out/rows", []
         for name in written.files():
             with (written / name).open() as file:
                 part = pq.read_table(file, columns=["target", "prediction"])
@@ -104,7 +103,6 @@ def bench_yarn_memory(settings: Settings) -> Iterator[Row]:
             "input": f"{size / 2**30:.2f} GiB",
             "a container": f"{_CONTAINER_MEGABYTES / 1024:.0f} GiB",
             "containers killed for memory": str(_memory_kills() - kills),
-            "seconds": figure(seconds),
             "RMSE": f"{np.sqrt(total / count):.4f}",
         }
 
