@@ -186,7 +186,10 @@ def start(folder: Location, partitions: int | None, arguments: Sequence[str]) ->
     if running := SparkSession.getActiveSession():
         return SparkEngine(running, folder, partitions)
     on_interrupt = signal.getsignal(signal.SIGINT)
-    spark = session_for_command()
+    try:
+        spark = session_for_command()
+    except Py4JJavaError as error:  # such as for a queue that YARN lacks
+        raise JobFailed("start Spark", _cause(error)) from None
     if signal.getsignal(signal.SIGINT) != on_interrupt:
         # PySpark's own handler calls the JVM, which the same Ctrl-C is ending.
         signal.signal(signal.SIGINT, on_interrupt)

@@ -5,6 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
+from py4j.protocol import Py4JJavaError
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
@@ -65,6 +66,12 @@ def session_for_command() -> SparkSession:
     """It runs no MLlib of the user's, so its JVM can do without the module that it would warn of."""
     with settings.java_without_incubator():
         submitted_settings()
+    try:
+        return quiet_builder().getOrCreate()
+    except Py4JJavaError as error:
+        # On YARN, Spark's web page is now and then set up by two of its threads at once.
+        if "ConcurrentModificationException" not in str(error):
+            raise
     return quiet_builder().getOrCreate()
 
 
